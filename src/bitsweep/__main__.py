@@ -1,0 +1,3 @@
+from bitsweep.cli.app import main
+
+main()

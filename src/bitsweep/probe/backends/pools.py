@@ -1,0 +1,74 @@
+"""The BLAS libraries and thread pools that are loaded in this process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import sys
+from typing import Any
+
+import threadpoolctl
+
+from bitsweep.axes import blas
+
+Pool = dict[str, Any]
+
+
+class _SymbolInfo(ctypes.Structure):
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_void_p),
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+    )
+
+
+def library_of(symbol: str, within: str | None = None) -> str | None:
+    """The file that defines a symbol for the whole process or else for the library `within`."""
+    for scope in dict.fromkeys((None, within)):
+        function = getattr(ctypes.CDLL(scope), symbol, None)
+        info = _SymbolInfo()
+        if function and ctypes.CDLL(None).dladdr(function, ctypes.byref(info)):
+            return os.path.realpath(os.fsdecode(info.file))
+    return None
+
+
+def provider(symbol: str, within: str) -> str | None:
+    path = library_of(symbol, within)
+    return blas.name_of(path) if path else None
+
+
+@functools.cache
+def _controller() -> Any:
+    # Finding the libraries is slow, and those that matter are loaded with the framework.
+    return threadpoolctl.ThreadpoolController()
+
+
+def limit(count: int) -> None:
+    _controller().limit(limits=count)
+
+
+def pool_of(path: str | None) -> Pool | None:
+    return next((pool for pool in _controller().info() if os.path.realpath(pool["filepath"]) == path), None)
+
+
+def numpy_core() -> str:
+    module = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
+    return str(module.__file__)
+
+
+@functools.cache
+def _numpy_blas_file() -> str | None:
+    # Wheels rename their BLAS symbols, so that no other library's can take their place.
+    symbols = ("scipy_cblas_sgemm64_", "cblas_sgemm64_", "scipy_cblas_sgemm", "cblas_sgemm")
+    return next(filter(None, (library_of(symbol, numpy_core()) for symbol in symbols)), None)
+
+
+def numpy_blas() -> Pool | None:
+    return pool_of(_numpy_blas_file())
+
+
+def core_type(pool: Pool | None) -> str | None:
+    """The family of kernels that OpenBLAS chose."""
+    return str(pool["architecture"]) if pool and pool["internal_api"] == "openblas" else None

@@ -1,0 +1,83 @@
+"""Random inputs that are the same bytes everywhere.
+
+A value is a hash of the seed, the call's number and the value's index in each dimension, so no shape
+changes it. Only integer arithmetic and correctly rounded float operations follow: the last bit of a
+`log` or `cos` depends on the CPU and on the library's version.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import statistics
+
+import numpy as np
+
+from bitsweep.analysis.bits import Array
+
+_CHUNK = 2**15  # Values hashed at a time, few enough to stay in cache.
+_TABLE_BITS = 12
+_MANTISSA_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
+
+
+def _constant(*words: object) -> np.uint64:
+    return np.uint64(int.from_bytes(hashlib.sha256(repr(words).encode()).digest()[:8], "little") | 1)
+
+
+def _mix(words: Array) -> Array:
+    """SplitMix64's finaliser, in place."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    words ^= words >> np.uint64(31)
+    return words
+
+
+@functools.cache
+def _quantiles() -> tuple[Array, Array]:
+    """The normal distribution's inverse at 4,097 points, rounded far above any libm's error, and its slopes."""
+    count = 2**_TABLE_BITS
+    inverse = statistics.NormalDist().inv_cdf
+    lower = [-4.0, *(round(inverse(k / count) * 2**20) / 2**20 for k in range(1, count // 2))]
+    table = np.array([*lower, 0.0, *(-x for x in reversed(lower))])
+    return table[:-1], np.diff(table) * 2.0 ** (_TABLE_BITS - 64)
+
+
+def _normal(words: Array) -> Array:
+    table, slopes = _quantiles()
+    cell = (words >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
+    within = (words & np.uint64(2 ** (64 - _TABLE_BITS) - 1)).view(np.int64)
+    return np.asarray(table.take(cell) + slopes.take(cell) * within)
+
+
+def _uniform(words: Array, dtype: str) -> Array:
+    below_one = 1 - 2.0 ** -_MANTISSA_BITS[dtype]
+    return np.asarray(np.minimum((words >> np.uint64(11)).view(np.int64) * 2.0**-53, below_one))
+
+
+def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str) -> Array:
+    """`kind` is "normal" or "uniform". bfloat16 values come as float32, for the framework to round."""
+    result = np.empty(shape, "float32" if dtype == "bfloat16" else dtype)
+    if not result.size:
+        return result
+    *outer, width = shape or (1,)
+    starts = np.array([_constant("key", seed, call)])
+    for dimension, length in enumerate(outer):
+        starts = np.add.outer(
+            starts, np.arange(length, dtype=np.uint64) * _constant("step", dimension)
+        ).ravel()
+    step = _constant("step", len(outer))
+    columns = np.arange(min(width, _CHUNK), dtype=np.uint64) * step
+    rows, height = result.reshape(-1, width), max(1, _CHUNK // width)
+    for top in range(0, len(rows), height):
+        for left in range(0, width, _CHUNK):
+            block = rows[top : top + height, left : left + _CHUNK]
+            shifted = starts[top : top + height] + np.uint64(left * int(step) % 2**64)
+            words = _mix(np.add.outer(shifted, columns[: block.shape[1]]))
+            block[...] = _normal(words) if kind == "normal" else _uniform(words, dtype)
+    return result
+
+
+def trial_seed(seed: int, trial: int) -> int:
+    """A 31-bit seed, which every framework's generator takes."""
+    return int(_constant("trial", seed, trial)) >> 33

@@ -1,0 +1,48 @@
+"""A probe's first moments: take the environment and interpreter that its settings need, then serve.
+
+Most numeric switches are read once, when a library loads, and `LD_PRELOAD` only when a process starts.
+So the probe works out its environment on its own node, and replaces itself.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from typing import Any
+
+from bitsweep import axes, bundled
+from bitsweep.axes import values
+from bitsweep.workload import Unsupported
+
+_SERVE = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.serve import main; main(*sys.argv[2:])"
+
+
+def environment(settings: dict[str, Any]) -> dict[str, str]:
+    """This process's environment under `settings`. Raw variables go first, so that an axis owns its own."""
+    variables: dict[str, str | None] = dict(os.environ)
+    for name in sorted(settings, key=lambda name: not name.startswith("env.")):
+        axis = axes.lookup(name)
+        control = axis and axis.control(settings["framework"], settings["device"])
+        if control and control.environment:
+            variables |= control.environment(settings[name])
+    return {name: text for name, text in variables.items() if text is not None}
+
+
+def main(settings_json: str, requests: str, answers: str) -> None:
+    settings = json.loads(settings_json)
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")  # If memory runs out, the kernel should end the probe and not Ray.
+    python = values.interpreter(settings["python"]) if "python" in settings else sys.executable
+    try:
+        command = [python, "-c", _SERVE, str(bundled.PACKAGE.parent), requests, answers]
+        os.execve(python, command, environment(settings))
+    except Unsupported as error:
+        refusal = str(error)
+    except OSError as error:
+        refusal = f"cannot start the interpreter {python}: {error.strerror}"
+
+    from bitsweep.probe import serve
+
+    serve.main(requests, answers, refusal)

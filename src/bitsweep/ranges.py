@@ -1,0 +1,41 @@
+"""Sets of sizes as inclusive ranges."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+Ranges = tuple[tuple[int, int], ...]
+
+
+def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    """Sorted, with ranges that touch or overlap joined."""
+    merged: list[tuple[int, int]] = []
+    for first, last in sorted(ranges):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = (merged[-1][0], max(last, merged[-1][1]))
+        else:
+            merged.append((first, last))
+    return tuple(merged)
+
+
+def of(sizes: Iterable[int]) -> Ranges:
+    return merge((size, size) for size in sizes)
+
+
+def expand(ranges: Ranges) -> list[int]:
+    return [size for first, last in ranges for size in range(first, last + 1)]
+
+
+def count(ranges: Ranges) -> int:
+    return sum(last - first + 1 for first, last in ranges)
+
+
+def contains(ranges: Ranges, size: int) -> bool:
+    return any(first <= size <= last for first, last in ranges)
+
+
+def text(ranges: Ranges, most: int = 6) -> str:
+    """Such as "5..7, 9..11, 16"."""
+    parts = [str(first) if first == last else f"{first}..{last}" for first, last in ranges[:most]]
+    rest = ranges[most:]
+    return ", ".join(parts) + (f" and {count(rest):,} more up to {rest[-1][1]}" if rest else "")
