@@ -14,11 +14,11 @@ class TaskError(ValueError):
     """A task or workload breaks the task interface. The message says what to change."""
 
 
-def suggest(wrong: object, known: Iterable[str]) -> str:
+def suggest(wrong: object, known: Iterable[str], cutoff: float = 0.5) -> str:
     """Name the nearest known word, or all of them where none is near."""
     words = list(known)
     by_lower = {word.lower(): word for word in words}
-    nearest = difflib.get_close_matches(str(wrong).lower(), by_lower, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(str(wrong).lower(), by_lower, n=1, cutoff=cutoff)
     if nearest:
         return f'did you mean "{by_lower[nearest[0]]}"?'
     return f"choose from {', '.join(words)}" if words else "there are none to choose from"

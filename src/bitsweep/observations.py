@@ -98,13 +98,14 @@ class Answer:
 class Ask:
     """What a "sample" job should run. The outputs at `fetch`, a part of `sizes`, come back whole."""
 
+    # At each size, trials come back while they fit in the first figure, and the first trial if it fits in the second.
+    SMALL_OUTPUTS = 2**20
     LARGEST_OUTPUT = 64 * 2**20
 
     sizes: tuple[int, ...]
     trials: tuple[int, ...]
     max_size: int
     fetch: tuple[int, ...] = ()
-    bytes_a_size: int = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +121,8 @@ class Footprint:
     """What the driver must know of a series to plan its crossings. Sizes are one trial's, at the largest size."""
 
     input_bytes: int = 0
+    # The part of those that is sliced to the size.
+    sliced_bytes: int = 0
     output_bytes: int = 0
     # The inputs less what the function's closure holds, which two variants may arrange differently.
     arguments_digest: str | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -123,6 +124,12 @@ def changed_fields(differences: Iterable[Difference]) -> str:
     return "" if names == ["output"] else listed(names, 3)
 
 
+def at(label: str, sizes: str) -> str:
+    """Such as "batch size 2, 4" or "every batch size from 3"."""
+    worded = re.match(r"(every|[\d,]+ of the [\d,]+) (measured )?size", sizes)
+    return sizes.replace("size", label, 1) if worded else f"{label} {sizes}"
+
+
 def finding(one: Series) -> str:
     """What a series shows, without its magnitude or verdict."""
     if one.status != "ok":
@@ -130,7 +137,7 @@ def finding(one: Series) -> str:
     parts = []
     if one.thresholds:
         fields = changed_fields(one.thresholds)
-        parts.append(f"bits{fields and ' of '}{fields} change at {one.label} {thresholds(one)}")
+        parts.append(f"bits{fields and ' of '}{fields} change at {at(one.label, thresholds(one))}")
     if one.nondeterministic_from is not None:
         parts.append(f"nondeterministic from {one.label} {one.nondeterministic_from}")
     if parts:

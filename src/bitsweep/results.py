@@ -151,6 +151,8 @@ class Series:
     output: Output | None = None
     fingerprint: Fingerprint | None = None
     accuracy: tuple[Accuracy, ...] = ()
+    # Why the task's own reference could not be used.
+    reference_error: str | None = None
     remedies: tuple[Remedy, ...] = ()
     failed_remedies: tuple[Remedy, ...] = ()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -104,6 +105,13 @@ class Arguments:
             if a.shape != b.shape or bits.unequal(a, b).any():
                 return True
         return False
+
+    def sliced_bytes(self) -> int:
+        sliced = [source for source in self.sources if source.axis is not None]
+        return sum(
+            math.prod(s.array.shape) * s.backend.to_host(s.backend.copy(s.array, s.axis, 1))[0].itemsize
+            for s in sliced
+        )
 
     def restore(self) -> None:
         self._whole = {}

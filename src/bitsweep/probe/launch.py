@@ -7,8 +7,10 @@ So the probe works out its environment on its own node, and replaces itself.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import json
 import os
+import signal
 import sys
 from typing import Any
 
@@ -34,6 +36,9 @@ def main(settings_json: str, requests: str, answers: str) -> None:
     settings = json.loads(settings_json)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # If memory runs out, the kernel should end the probe and not Ray.
+    if sys.platform == "linux":
+        # PR_SET_PDEATHSIG: a probe that hangs in native code must still end with its supervisor.
+        ctypes.CDLL(None).prctl(1, signal.SIGKILL)
     python = values.interpreter(settings["python"]) if "python" in settings else sys.executable
     try:
         command = [python, "-c", _SERVE, str(bundled.PACKAGE.parent), requests, answers]

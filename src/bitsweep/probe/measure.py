@@ -75,6 +75,7 @@ def _measure(session: Session, blank: Series, allowed: Ranges, seed: int) -> Obs
         dependence.measure(session, sizes) if comparable and not cells.unstable else (None, None)
     )
     sides = {size for threshold in found[:ACCURACY_AT] for size in (threshold.previous, threshold.size)}
+    errors, problem = ((), None) if cells.unstable else accuracy.assess(session, sorted({*sides, sizes[-1]}))
     session.backend.inspect(lambda: first.call(sizes[-1]))
     series = replace(
         blank,
@@ -98,11 +99,13 @@ def _measure(session: Session, blank: Series, allowed: Ranges, seed: int) -> Obs
             values=sum(field.data.size for field in largest.values()),
             nonfinite=bits.count_nonfinite(largest),
         ),
-        accuracy=() if cells.unstable else accuracy.measure(session, sorted({*sides, sizes[-1]})),
+        accuracy=errors,
+        reference_error=problem,
     )
     cells.check_untouched()
     footprint = Footprint(
         input_bytes=session.inputs[0].size_in_bytes,
+        sliced_bytes=first.arguments.sliced_bytes(),
         output_bytes=sum(field.data.nbytes for field in largest.values()),
         arguments_digest=session.arguments_digest,
         trials=tuple(session.numbers),

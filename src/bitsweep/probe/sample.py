@@ -32,7 +32,7 @@ def _sample(session: Session, ask: Ask) -> Sample:
                 hashed.append(hash_output(output))
                 total += sum(field.data.nbytes for field in output.values())
                 # A large output shows a difference in its first trial; small ones need them all.
-                if size in ask.fetch and total <= (ask.bytes_a_size if kept else Ask.LARGEST_OUTPUT):
+                if size in ask.fetch and total <= (Ask.SMALL_OUTPUTS if kept else Ask.LARGEST_OUTPUT):
                     kept.append(
                         {name: field._replace(data=field.data.copy()) for name, field in output.items()}
                     )

@@ -6,6 +6,7 @@ import faulthandler
 import json
 import os
 import pkgutil
+import signal
 import sys
 import traceback
 from typing import TYPE_CHECKING, Any
@@ -80,6 +81,7 @@ def _open(channel: Channel, job: Job) -> Probe:
 
 def main(requests: str, answers: str, refusal: str | None = None) -> None:
     faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
     os.set_inheritable(int(requests), False)
     channel = Channel(int(answers))
     probe = None

@@ -15,7 +15,7 @@ from bitsweep.axes import blas
 Pool = dict[str, Any]
 
 
-class _SymbolInfo(ctypes.Structure):
+class SymbolInfo(ctypes.Structure):
     _fields_ = (
         ("file", ctypes.c_char_p),
         ("base", ctypes.c_void_p),
@@ -28,7 +28,7 @@ def library_of(symbol: str, within: str | None = None) -> str | None:
     """The file that defines a symbol for the whole process or else for the library `within`."""
     for scope in dict.fromkeys((None, within)):
         function = getattr(ctypes.CDLL(scope), symbol, None)
-        info = _SymbolInfo()
+        info = SymbolInfo()
         if function and ctypes.CDLL(None).dladdr(function, ctypes.byref(info)):
             return os.path.realpath(os.fsdecode(info.file))
     return None

@@ -77,7 +77,7 @@ class Choices(Mode):
         return result
 
 
-class _Float64(Mode):
+class Float64(Mode):
     """Turns every narrower float that an operator takes or is asked to make into float64."""
 
     def __init__(self) -> None:
@@ -112,7 +112,7 @@ def in_float64(device: str) -> Iterator[Widening]:
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with torch.autocast(device, enabled=False), _Float64() as mode:
+        with torch.autocast(device, enabled=False), Float64() as mode:
             yield mode.seen
     finally:
         torch.set_default_dtype(default)

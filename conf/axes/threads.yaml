@@ -1,0 +1,2 @@
+# @package _global_
+threads: [1, 2, 4, 8]

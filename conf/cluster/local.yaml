@@ -1,0 +1,1 @@
+address: local  # an embedded Ray, even where RAY_ADDRESS is set

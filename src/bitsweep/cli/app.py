@@ -1,0 +1,56 @@
+"""The `bitsweep` command."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+import bitsweep
+from bitsweep.cli import compare, explain, fix, listing, nodes, options, resume, run, show, ui
+from bitsweep.errors import UserError
+from bitsweep.publish import terminal
+
+app = typer.Typer(
+    help="Find where floating-point results change bits, whether it matters, why, and how to stop it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+for _name, _module in {
+    "run": run,
+    "resume": resume,
+    "show": show,
+    "explain": explain,
+    "fix": fix,
+    "compare": compare,
+    "list": listing,
+    "nodes": nodes,
+    "ui": ui,
+}.items():
+    app.command(_name)(_module.command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"bitsweep {bitsweep.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="bitsweep")
+    except UserError as error:
+        terminal.say(f"bitsweep: {error}", error=True)
+        sys.exit(options.BAD_USAGE)

@@ -1,0 +1,49 @@
+"""`bitsweep list`."""
+
+from __future__ import annotations
+
+from bitsweep import axes, bundled
+from bitsweep.cli import options
+from bitsweep.publish import terminal
+
+_OTHER_AXES = {
+    "size": "8, 1..64 or a list of them; batch_size is another spelling",
+    "env.NAME": "an environment variable, exactly as typed; null is unset",
+    "params.NAME": "a keyword of the task that changes the problem",
+    "variant.NAME": "a keyword of the task that should not change the result",
+    "hardware": "the hardware classes to run on; all that can by default",
+}
+
+
+def command(as_json: options.Json = False) -> None:
+    """List the bundled sweeps, tasks and axes."""
+    from bitsweep.plan import documents, tasks
+
+    sweeps = {
+        name: documents.read(path)[0].get("question", "")
+        for name, path in bundled.files("sweeps", ".yaml").items()
+    }
+    found = tasks.bundled_tasks()
+    sections = {
+        "sweeps": sweeps,
+        "tasks": {name: task.summary for name, task in found.items()},
+        "axes": {name: axis.summary for name, axis in axes.AXES.items()} | _OTHER_AXES,
+    }
+    if as_json:
+        listed = {
+            title: [{"name": name, "summary": text} for name, text in rows.items()]
+            for title, rows in sections.items()
+        }
+        for entry in listed["tasks"]:
+            entry["keywords"] = list(found[entry["name"]].keywords or ())
+        options.print_json(listed)
+        return
+    for name, task in found.items():
+        if task.keywords:
+            sections["tasks"][name] += f" ({', '.join(task.keywords)})"
+    width = max(len(name) for rows in sections.values() for name in rows)
+    blocks = [
+        "\n".join([title.capitalize(), *(f"  {name:{width}}  {text}" for name, text in rows.items())])
+        for title, rows in sections.items()
+    ]
+    terminal.say("\n\n".join(blocks))

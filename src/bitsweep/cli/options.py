@@ -1,0 +1,24 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+Folder = Annotated[
+    Path | None,
+    typer.Argument(metavar="[DIR]", help="A sweep's folder; the latest by default.", show_default=False),
+]
+
+DIFFERENT = 1
+BAD_USAGE = 2
+INCOMPLETE = 3
+INTERRUPTED = 130
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2), flush=True)

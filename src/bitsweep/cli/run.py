@@ -1,0 +1,64 @@
+"""`bitsweep run`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bitsweep import ranges
+from bitsweep.cli import options
+from bitsweep.publish import terminal
+from bitsweep.store import folders
+
+if TYPE_CHECKING:
+    from bitsweep.plan.build import Planned
+
+
+def command(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[SWEEP] [key=value ...]",
+            help="A bundled sweep or a YAML file, then overrides such as task=linear size=1..64 threads=1,2.",
+            show_default=False,
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The sweep's folder.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would run, and run nothing.")] = False,
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write one runnable file for a machine with no Ray.")
+    ] = None,
+    as_json: options.Json = False,
+    multirun: Annotated[bool, typer.Option("-m", "--multirun", hidden=True)] = False,
+) -> None:
+    """Run a sweep."""
+    from bitsweep.plan import build
+
+    planned = build.build(arguments or [])
+    folder = out or Path(folders.RUNS, planned.plan.id)
+    folders.check_free(folder)
+    if dry_run:
+        from bitsweep.publish import preview
+
+        described = preview.describe(planned)
+        options.print_json(described) if as_json else terminal.say(preview.text(described))
+    elif plan:
+        from bitsweep.cli import offline
+
+        offline.write_plan(planned.plan, folder, plan, as_json)
+    else:
+        _run(planned, folder, as_json)
+
+
+def _run(planned: Planned, folder: Path, as_json: bool) -> None:
+    from bitsweep.cli import driving
+
+    if planned.plan.search == "adaptive":
+        count = ranges.count(planned.plan.sizes)
+        terminal.say(f"Searching {count:,} sizes adaptively, from {planned.sizes:,} a series.", error=True)
+    if planned.tracking_uri:
+        os.environ["MLFLOW_TRACKING_URI"] = planned.tracking_uri
+    driving.drive(folder, driving.finish, as_json=as_json, new=planned.plan)

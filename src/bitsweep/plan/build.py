@@ -1,0 +1,83 @@
+"""From the command line's arguments to the plan of a sweep."""
+
+from __future__ import annotations
+
+import datetime
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+import bitsweep
+from bitsweep import search
+from bitsweep.errors import UserError
+from bitsweep.observations import Plan
+from bitsweep.plan import compose, matrix, spec
+from bitsweep.redaction import redact
+
+MOST_CELLS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    matrix: matrix.Matrix
+    # Cells that every series measures; an adaptive search adds more.
+    sizes: int
+    # The config's MLflow URI with its password, which the plan does not hold.
+    tracking_uri: str | None
+
+
+def build(arguments: Sequence[str]) -> Planned:
+    checked = spec.check(compose.compose(arguments))
+    expanded = matrix.expand(checked)
+    options = checked.options
+    sizes = len(search.first_sizes(checked.sizes, options["search"], options["seed"]))
+    if sizes * len(expanded.points) > MOST_CELLS:
+        raise UserError(
+            f"{len(expanded.points):,} series of {sizes:,} sizes are past the limit of {MOST_CELLS:,} cells"
+        )
+    now = datetime.datetime.now().astimezone()
+
+    def section(name: str) -> dict[str, Any]:
+        found = {key.removeprefix(name): value for key, value in options.items() if key.startswith(name)}
+        return {key: redact(value) if isinstance(value, str) else value for key, value in found.items()}
+
+    plan = Plan(
+        id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
+        name=checked.name,
+        created=now.isoformat(timespec="seconds"),
+        version=bitsweep.__version__,
+        tasks={name: task.ref for name, task in checked.tasks.items()},
+        points=expanded.points,
+        links=expanded.links,
+        sizes=checked.sizes,
+        hardware=checked.hardware,
+        cluster=section("cluster."),
+        mlflow=section("mlflow."),
+        config=redact(_resolved(checked)),
+        **{key: value for key, value in options.items() if "." not in key},
+    )
+    return Planned(plan, expanded, sizes, options["mlflow.uri"])
+
+
+def _resolved(checked: spec.Spec) -> str:
+    """The sweep as a file that runs it again."""
+    refs = [task.ref for task in checked.tasks.values()]
+    config = {
+        "task": [
+            ref.name
+            if ref.bundled
+            else f"{f'{ref.root}/{ref.path}' if ref.path else ref.module}:{ref.function}"
+            for ref in refs
+        ],
+        "size": [f"{first}..{last}" for first, last in checked.sizes],
+        **checked.axes,
+        "exclude": checked.exclude or None,
+        "hardware": list(checked.hardware) or None,
+        **checked.options,
+    }
+    kept = {key: value for key, value in config.items() if value is not None}
+    return yaml.safe_dump(kept, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)

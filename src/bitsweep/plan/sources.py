@@ -1,0 +1,124 @@
+"""The files that travel with a task: itself, the neighbours that it imports, and data files that it names."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import contextlib
+import hashlib
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from bitsweep import bundled
+from bitsweep.errors import UserError
+from bitsweep.observations import TaskRef
+
+# Larger data stays where it is, and nodes must have it at the same path.
+MOST_DATA = 32 * 2**20
+_DATA = {
+    ".npy",
+    ".npz",
+    ".pt",
+    ".pth",
+    ".safetensors",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".json",
+    ".jsonl",
+    ".parquet",
+    ".pkl",
+}
+_KERNELS = {".cl", ".cu", ".slang", ".h", ".glsl", ".hlsl"}
+
+
+def parse(path: Path) -> ast.Module | None:
+    """None for a file that is not valid Python. Its series will fail, with the interpreter's own message."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+
+
+def module_file(root: Path, module: str) -> Path | None:
+    base = root.joinpath(*module.split("."))
+    return next((path for path in (base / "__init__.py", Path(f"{base}.py")) if os.path.isfile(path)), None)
+
+
+def _imported(tree: ast.Module, package: tuple[str, ...]) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: len(package) - node.level + 1] if node.level else ()
+            yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield from (str(arg.value) for arg in node.args[:1] if isinstance(arg, ast.Constant))
+
+
+def _named_files(tree: ast.Module, folders: Iterable[Path]) -> Iterator[Path]:
+    texts = [
+        node.value
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    ]
+    # Path(__file__).parent / "data" / "x.npy" names the file in parts.
+    parts = ["", *(text for text in texts if text.isidentifier())]
+    for text in texts:
+        if os.path.splitext(text)[1].lower() in _DATA | _KERNELS:
+            paths = (Path(os.path.normpath(folder / part / text)) for folder in folders for part in parts)
+            yield from (path for path in paths if os.path.isfile(path))
+
+
+def fingerprint(root: Path, path: Path) -> dict[str, str]:
+    """The SHA-256 of each file that travels, by its path under `root`."""
+    found: dict[Path, None] = {}
+    room = MOST_DATA
+    pending = [path]
+    while pending:
+        source = pending.pop()
+        if source in found:
+            continue
+        found[source] = None
+        package = source.relative_to(root).parts[:-1]
+        tree = parse(source) or ast.Module([], [])
+        for module in (".".join(package), *_imported(tree, package)):
+            names = module.split(".")
+            if names[0] not in ("", "bitsweep"):
+                files = (module_file(root, ".".join(names[: depth + 1])) for depth in range(len(names)))
+                pending += filter(None, files)
+        for data in _named_files(tree, [source.parent, root]):
+            if data not in found and data.is_relative_to(root) and 0 < data.stat().st_size <= room:
+                room -= data.stat().st_size
+                found[data] = None
+    return {
+        file.relative_to(root).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
+        for file in sorted(found)
+    }
+
+
+def load(tasks: Iterable[TaskRef]) -> dict[str, str]:
+    """The tasks' files as base64, by SHA-256. Refuses any that has changed since the sweep was planned."""
+    files = {}
+    for task in tasks:
+        # bitsweep itself may have moved, and a folder may have been moved together with its tasks.
+        roots = [bundled.folder("tasks")] if task.bundled else [Path(task.root), Path()]
+        for name, sha in task.files.items():
+            for root in roots:
+                with contextlib.suppress(OSError):
+                    data = (root / name).read_bytes()
+                    if hashlib.sha256(data).hexdigest() == sha:
+                        files[sha] = base64.b64encode(data).decode()
+            if sha not in files:
+                state = "has changed" if (roots[0] / name).exists() else "is gone"
+                raise UserError(
+                    f"{roots[0] / name} {state} since this sweep began, so new results would not belong with its "
+                    "others: put it back, or start a new sweep"
+                )
+    return files

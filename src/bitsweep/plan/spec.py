@@ -1,0 +1,231 @@
+"""A composed config, checked key by key."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bitsweep import axes, ranges, redaction, search
+from bitsweep.axes import values
+from bitsweep.errors import UserError, suggest
+from bitsweep.plan import sizes, tasks
+from bitsweep.plan.compose import COMMAND_LINE, Config
+from bitsweep.plan.tasks import Task
+from bitsweep.ranges import Ranges
+
+MOST_EXHAUSTIVE_SIZES = 1_000_000
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ValueError(f'"{text}" is not a positive number of seconds')
+    return seconds
+
+
+# The keys that are not axes: how each is read, and its default.
+OPTIONS: dict[str, tuple[Callable[[str], Any], Any]] = {
+    "question": (str, None),
+    "trials": (values.count(1, 10_000), 8),
+    "seed": (values.count(0, 2**63), 0),
+    "timeout": (_seconds, 300.0),
+    "search": (values.choice("auto", "exhaustive", "adaptive"), "auto"),
+    "explain": (values.boolean, False),
+    "cluster.address": (str, None),
+    "cluster.cpus": (values.count(1, 4096), None),
+    "cluster.wait": (_seconds, 600.0),
+    "mlflow.uri": (str, None),
+    "mlflow.experiment": (str, "bitsweep"),
+}
+_SECTIONS = ("cudnn", "env", "params", "variant", "cluster", "mlflow")
+_KEYS = (
+    *axes.AXES,
+    *OPTIONS,
+    "task",
+    "size",
+    "batch_size",
+    "hardware",
+    "exclude",
+    "env",
+    "params",
+    "variant",
+)
+_SPELLINGS = {"mlflow.tracking_uri": "mlflow.uri"}
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    tasks: dict[str, Task]
+    sizes: Ranges
+    # Each axis's values in the order given, where None leaves it unset. The four of every series come first.
+    axes: dict[str, list[Any]]
+    exclude: list[dict[str, list[Any]]]
+    hardware: tuple[str, ...]
+    options: dict[str, Any]
+
+
+def check(config: Config) -> Spec:
+    return _Checker(config).spec()
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, (list, dict)):
+        raise ValueError(f"{json.dumps(value)[:60]} is not a single value")
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+class _Checker:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def _where(self, key: str) -> str:
+        origins = self._config.origins
+        return origins.get(key) or origins.get(key.partition(".")[0]) or COMMAND_LINE
+
+    def _fail(self, key: str, problem: object, at: str | None = None) -> UserError:
+        return UserError(redaction.redact(f"{key}: {problem} ({self._where(at or key)})"))
+
+    def _flat(self, mapping: dict[str, Any]) -> dict[str, Any]:
+        flat = {}
+        for key, value in mapping.items():
+            if key in _SECTIONS and isinstance(value, dict):
+                flat |= {f"{key}.{name}": item for name, item in value.items()}
+            elif key in _SECTIONS and value is not None:
+                example = next((name for name in _KEYS if name.startswith(f"{key}.")), f"{key}.NAME")
+                raise self._fail(key, f"it holds keys of its own, such as {example}")
+            elif key not in _SECTIONS and not key.startswith("_"):
+                flat[key] = value
+        return {_SPELLINGS.get(key, key): value for key, value in flat.items()}
+
+    def spec(self) -> Spec:
+        given = self._flat(self._config.values)
+        options = {key: self._option(key, given.pop(key, None)) for key in OPTIONS}
+        special = {key: given.pop(key, None) for key in ("task", "size", "hardware", "exclude")}
+        swept = {name: [axis.default] for name, axis in axes.AXES.items() if axis.default is not None}
+        swept |= {key: self._axis(key, value) for key, value in given.items()}
+        if special["task"] is None:
+            raise UserError(
+                f"the sweep names no task: add `task: linear`, or `task: my_model.py:name` ({self._config.name})"
+            )
+        found = tasks.name_all(
+            self._list("task", special["task"], lambda item: tasks.find(_text(item), self._folders("task")))
+        )
+        self._check_keywords(swept, found)
+        spans = self._list(
+            "size",
+            "1..64" if special["size"] is None else special["size"],
+            lambda item: [sizes.parse(part) for part in _text(item).split(",")],
+        )
+        allowed = ranges.merge(span for parts in spans for span in parts)
+        if options["search"] == "auto":
+            options["search"] = search.automatic(allowed)
+        if options["search"] == "exhaustive" and ranges.count(allowed) > MOST_EXHAUSTIVE_SIZES:
+            raise self._fail(
+                "size", f"past the limit of {MOST_EXHAUSTIVE_SIZES:,} sizes for search=exhaustive"
+            )
+        hardware = tuple(self._list("hardware", special["hardware"], _text)) if special["hardware"] else ()
+        rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
+        exclude = [self._rule(rule, found) for rule in rules]
+        return Spec(self._config.name or "+".join(found), found, allowed, swept, exclude, hardware, options)
+
+    def _folders(self, key: str) -> list[Path]:
+        """Where a relative path is looked for: beside the file that names it, then here."""
+        beside = self._config.folder if self._where(key) != COMMAND_LINE else None
+        return [*([beside] if beside else []), Path()]
+
+    def _option(self, key: str, value: Any) -> Any:
+        parse, default = OPTIONS[key]
+        if isinstance(value, list) and len(value) != 1:
+            raise self._fail(key, "it is no axis, and takes one value; quote text that has commas")
+        return default if value is None else self._list(key, value, lambda item: parse(_text(item)))[0]
+
+    def _list(self, key: str, value: Any, parse: Callable[[Any], Any], at: str | None = None) -> list[Any]:
+        """A value or a list of them, parsed, less repeats."""
+        items = value if isinstance(value, list) else [value]
+        if not items:
+            raise self._fail(key, "the list is empty, so there is nothing to run", at)
+        try:
+            return list({repr(parsed): parsed for parsed in map(parse, items)}.values())
+        except ValueError as error:
+            raise self._fail(key, error, at) from None
+
+    def _axis(self, key: str, value: Any, at: str | None = None) -> list[Any]:
+        section, _, name = key.partition(".")
+        if section in ("env", "params", "variant"):
+            if not (re.fullmatch(r"[^=\0]+", name) if section == "env" else name.isidentifier()):
+                raise self._fail(key, f'"{name}" is not a valid name', at)
+            text = json.dumps(value)
+            if (
+                redaction.is_secret(name) and name != "token" and re.search(r'"\S{6}', text)
+            ) or redaction.redact(text) != text:
+                raise self._fail(
+                    key, "settings are recorded, so they cannot hold a secret; export it instead", at
+                )
+            return self._list(key, value, _variable if section == "env" else _keyword, at)
+        if key not in axes.AXES:
+            raise UserError(f'unknown key "{key}"; {self._nearest_key(key)} ({self._where(at or key)})')
+        axis = axes.AXES[key]
+
+        def parse(item: Any) -> Any:
+            if item is None or _text(item).lower() == "default":
+                return axis.default
+            parsed = axis.parse(_text(item).strip())
+            relative = isinstance(parsed, str) and "/" in parsed and key in ("python", "blas")
+            paths = [folder / parsed for folder in self._folders(key)] if relative else []
+            return next((str(path.absolute()) for path in paths if path.exists()), parsed)
+
+        if isinstance(value, str) and key not in ("python", "driver"):
+            value = value.split(",")
+        return self._list(key, value, parse, at)
+
+    def _nearest_key(self, key: str) -> str:
+        hint = suggest(key, _KEYS, cutoff=0.7)
+        if hint.startswith("did"):
+            return hint
+        section = "env" if key.isupper() else "params"
+        return f"`bitsweep list` shows the axes, and {section}.{key} would pass it to the task"
+
+    def _check_keywords(self, swept: dict[str, list[Any]], found: dict[str, Task]) -> None:
+        for key in swept:
+            name = key.partition(".")[2]
+            if key.startswith(axes.KEYWORDS) and not any(task.takes(name) for task in found.values()):
+                known = dict.fromkeys(word for task in found.values() for word in task.keywords or ())
+                raise self._fail(key, f'no task has the keyword "{name}"; {suggest(name, known)}')
+            if key.startswith("params.") and f"variant.{name}" in swept:
+                raise self._fail(key, f"variant.{name} sets the same keyword; keep one of them")
+
+    def _rule(self, rule: Any, found: dict[str, Task]) -> dict[str, list[Any]]:
+        if not isinstance(rule, dict) or not rule:
+            raise self._fail("exclude", "each entry names settings, such as {dtype: float64, tf32: true}")
+        flat = self._flat(rule)
+        if "size" in flat or "batch_size" in flat:
+            raise self._fail(
+                "exclude", "it leaves out series and not sizes; list the sizes you want under size"
+            )
+        parsed = {key: self._axis(key, value, "exclude") for key, value in flat.items() if key != "task"}
+        if "task" in flat:
+            names = self._list(
+                "task", flat["task"], lambda item: tasks.name_in(_text(item), found), "exclude"
+            )
+            parsed["task"] = names
+        return parsed
+
+
+def _variable(value: Any) -> str | None:
+    if value is not None and "\0" in _text(value):
+        raise ValueError("a variable cannot hold a NUL character")
+    return None if value is None else _text(value)
+
+
+def _keyword(value: Any) -> Any:
+    json.dumps(value, allow_nan=False)
+    return value

@@ -1,0 +1,134 @@
+"""Finding a task and reading its signature, without importing it."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bitsweep import bundled
+from bitsweep.errors import suggest
+from bitsweep.observations import TaskRef
+from bitsweep.plan import sources
+
+
+@dataclass(frozen=True)
+class Task:
+    ref: TaskRef
+    # Keywords with their defaults as written. None if it takes any, or its source does not tell.
+    keywords: dict[str, str] | None
+    summary: str = ""
+
+    def takes(self, keyword: str) -> bool:
+        return self.keywords is None or keyword in self.keywords
+
+
+def bundled_tasks() -> dict[str, Task]:
+    return {
+        name: _from_file(path, path.parent, name, is_bundled=True)
+        for name, path in bundled.files("tasks", ".py").items()
+    }
+
+
+def find(text: str, folders: list[Path]) -> Task:
+    """A bundled name, `file.py:function` or `package.module:function`. Raises `ValueError` with the reason."""
+    place, colon, function = text.strip().rpartition(":")
+    if not colon:
+        place, function = function, ""
+    if place.lower().endswith(".py") or "/" in place:
+        path = next(
+            (f / Path(place).expanduser() for f in folders if (f / Path(place).expanduser()).is_file()), None
+        )
+        if path is None:
+            raise ValueError(f"the file {place} does not exist")
+        root = path = path.resolve()
+        while (root.parent / "__init__.py").is_file() and root.parent.name.isidentifier():
+            root = root.parent
+        return _from_file(path, root.parent, function)
+    if colon:
+        return _from_module(place, function, folders)
+    known = bundled.files("tasks", ".py")
+    name = place.lower().replace("-", "_")
+    if name not in known:
+        raise ValueError(
+            f'"{text}" is no bundled task; {suggest(text, known)} Your own is written file.py:function'
+        )
+    return _from_file(known[name], known[name].parent, name, is_bundled=True)
+
+
+def _from_module(module: str, function: str, folders: list[Path]) -> Task:
+    if not all(part.isidentifier() for part in module.split(".")):
+        raise ValueError(f'"{module}" is neither a .py file nor a module\'s name')
+    for root in (*(folder.resolve() for folder in folders), *map(Path, filter(None, sys.path))):
+        if path := sources.module_file(root, module):
+            task = _from_file(path, root, function, installed=root.name.endswith("-packages"))
+            return replace(task, ref=replace(task.ref, module=module))
+    raise ValueError(f"there is no module {module} here or on the Python path")
+
+
+def _from_file(
+    path: Path, root: Path, function: str, is_bundled: bool = False, installed: bool = False
+) -> Task:
+    relative = path.relative_to(root)
+    tree = sources.parse(path)
+    keywords, summary = _signature(tree, function, path) if tree else (None, "")
+    if not function:
+        raise ValueError(f"name the function too: {path.name}:function")
+    ref = TaskRef(
+        name=function,
+        module=".".join(relative.with_suffix("").parts).removesuffix(".__init__"),
+        function=function,
+        root=str(root),
+        path=None if installed else relative.as_posix(),
+        files={} if installed else sources.fingerprint(root, path),
+        bundled=is_bundled,
+    )
+    return Task(ref, keywords, summary)
+
+
+def _signature(tree: ast.Module, function: str, path: Path) -> tuple[dict[str, str] | None, str]:
+    defined = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    bound = [
+        getattr(node, "asname", None) or getattr(node, "name", None) or getattr(node, "id", None)
+        for node in ast.walk(tree)
+        if isinstance(node, (ast.alias, ast.FunctionDef, ast.ClassDef))
+        or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    ]
+    if not function:
+        raise ValueError(f"name the function too: {path.name}:{next(reversed(defined), 'function')}")
+    if function not in bound and "*" not in bound and "__getattr__" not in bound:
+        raise ValueError(f'{path.name} has no function "{function}"; {suggest(function, defined)}')
+    if function not in defined or defined[function].decorator_list:
+        return None, ""
+    node = defined[function]
+    summary = (ast.get_docstring(node) or ast.get_docstring(tree) or "").partition("\n")[0]
+    positional = [*node.args.posonlyargs, *node.args.args]
+    defaults = [None] * (len(positional) - len(node.args.defaults)) + node.args.defaults
+    pairs = list(zip([*positional, *node.args.kwonlyargs], [*defaults, *node.args.kw_defaults], strict=True))
+    keywords = {argument.arg: ast.unparse(default) if default else "" for argument, default in pairs[1:]}
+    return None if node.args.kwarg else keywords, summary
+
+
+def name_all(found: list[Task]) -> dict[str, Task]:
+    """A task is named for its function, and for its file too where two share that name."""
+    named = {}
+    short = Counter(task.ref.function for task in found)
+    longer = Counter((task.ref.module, task.ref.function) for task in found)
+    for task in found:
+        ref = task.ref
+        place = ref.module if longer[ref.module, ref.function] == 1 else f"{ref.root}/{ref.path}"
+        name = ref.function if short[ref.function] == 1 or ref.bundled else f"{place}:{ref.function}"
+        named[name] = replace(task, ref=replace(ref, name=name))
+    return named
+
+
+def name_in(text: str, found: dict[str, Task]) -> str:
+    """The name that `exclude` means. A task that an override has taken out of the sweep matches nothing."""
+    for name in (text, text.lower(), text.rpartition(":")[2]):
+        if name in found:
+            return name
+    if ":" in text or text.lower() in bundled.files("tasks", ".py"):
+        return text
+    raise ValueError(f'"{text}" is not a task of this sweep; {suggest(text, found)}')

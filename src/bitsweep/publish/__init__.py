@@ -1,0 +1,1 @@
+"""Showing results: the terminal, the HTML report and MLflow."""

@@ -1,0 +1,262 @@
+"""What a sweep found, as sentences and grouped rows that any renderer can lay out."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bitsweep import phrases, ranges
+from bitsweep.publish.groups import GroupNamer
+from bitsweep.results import VERDICTS, Crossing, Results, Series
+
+T = TypeVar("T")
+K = TypeVar("K")
+
+
+@dataclass(frozen=True)
+class Row:
+    """Series of one task that have the same result."""
+
+    series: tuple[Series, ...]
+    # Where the bits change, or that they do not.
+    result: str
+    magnitude: str
+    verdict: str
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def measured(results: Results) -> list[Series]:
+    return [one for one in results.series if one.status == "ok"]
+
+
+def _result(one: Series, most: int) -> str:
+    if not one.thresholds:
+        return "no change" if one.verdict == "no_change" else phrases.finding(one)
+    fields = phrases.changed_fields(one.thresholds)
+    unsteady = f"; nondeterministic from {one.nondeterministic_from}" if one.nondeterministic_from else ""
+    return f"{phrases.thresholds(one, most)}{fields and ' in '}{fields}{unsteady}"
+
+
+def rows(series: Iterable[Series], most: int = 8) -> list[Row]:
+    """Series that have only crossings get no row. `most` caps the sizes listed in one."""
+    groups = grouped(
+        (one for one in series if one.verdict != "not_compared"),
+        lambda one: (one.task, _result(one, most), one.verdict, tuple(t.size for t in one.thresholds)),
+    )
+    return [
+        Row(
+            tuple(group),
+            result,
+            phrases.magnitude(t for one in group for t in one.thresholds),
+            phrases.verdict(verdict) if sizes else "",
+        )
+        for (_, result, verdict, sizes), group in groups.items()
+    ]
+
+
+def blamed(crossing: Crossing) -> bool:
+    """Whether a crossing shows that its axis, and nothing else, changes bits."""
+    return crossing.status == "differs" and crossing.repeated and not _confounders(crossing)
+
+
+def _confounders(crossing: Crossing) -> tuple[str, ...]:
+    # What a machine's libraries default to is part of that machine, and what an interpreter's do is part of it.
+    return () if crossing.axis in ("hardware", "python") else crossing.also_differs
+
+
+def lead(results: Results) -> list[str]:
+    """The answer, in a few sentences."""
+    ran = measured(results)
+    if not ran:
+        return ["No series ran, so there is no finding."]
+    sentences = [*_size_sentence(ran), *_verdict_sentence(ran), *_settings_sentence(results)]
+    if not sentences:
+        sentences = [
+            "Nothing was compared: these outputs depend on the size, so sweep a setting, such as threads=1,2."
+        ]
+    if results.pending:
+        sentences.append(f"This is incomplete: {phrases.counted(results.pending, 'series')} did not run yet.")
+    return sentences
+
+
+def _label(series: Iterable[Series]) -> str:
+    labels = {one.label for one in series}
+    return labels.pop() if len(labels) == 1 else "size"
+
+
+def _size_sentence(ran: list[Series]) -> list[str]:
+    compared = [one for one in ran if one.thresholds or one.verdict == "no_change"]
+    changing = [one for one in compared if one.thresholds]
+    if not compared:
+        return []
+    label = _label(compared)
+    if not changing:
+        which = "" if len(ran) == 1 else f" in {phrases.counted(len(compared), 'series')}"
+        return [f"No bits change with the {label}{which}, at the sizes and inputs measured."]
+    findings = {phrases.finding(one) for one in changing}
+    which = "" if len(ran) == 1 else f" in {len(changing):,} of {len(ran):,} series"
+    if len(findings) == 1:
+        finding = findings.pop()
+        return [f"{finding[0].upper()}{finding[1:]}{which}."]
+    firsts = sorted({one.thresholds[0].size for one in changing})
+    start = f"first at {firsts[0]}" if len(firsts) == 1 else f"from as early as {firsts[0]}"
+    return [f"Bits change with the {label}{which}, {start}."]
+
+
+def _verdict_sentence(ran: list[Series]) -> list[str]:
+    counts = Counter(one.verdict for one in ran)
+    verdicts = [name for name in reversed(VERDICTS[2:]) if counts[name]]
+    if len(verdicts) == 1:
+        share = (
+            "" if verdicts != ["nondeterministic"] or len(ran) == 1 else f" in {counts[verdicts[0]]:,} series"
+        )
+        return [f"Verdict: {phrases.verdict(verdicts[0])}{share}."]
+    verdicts.sort(key=lambda name: name == "undetermined")
+    return (
+        [f"Verdicts: {phrases.listed(f'{counts[v]:,} {phrases.verdict(v)}' for v in verdicts)}."]
+        if verdicts
+        else []
+    )
+
+
+def _settings_sentence(results: Results) -> list[str]:
+    by_axis = grouped(results.crossings, lambda crossing: crossing.axis)
+    guilty = [axis for axis, found in by_axis.items() if any(map(blamed, found))]
+    if guilty:
+        return [f"Changing {' or '.join(filter(None, [', '.join(guilty[:-1]), guilty[-1]]))} changes bits."]
+    if any(crossing.status == "differs" for crossing in results.crossings):
+        return ["Bits differ between settings, and no single one can be blamed."]
+    quiet = [
+        axis for axis, found in by_axis.items() if any(c.status == "same" and not c.unverified for c in found)
+    ]
+    return [f"No change was seen with {phrases.listed(quiet)}."] if quiet else []
+
+
+def evidence(results: Results, most: int = 3) -> list[str]:
+    """For each verdict that needs a reason, worst first, the evidence of one series that has it."""
+    ran = measured(results)
+    namer = GroupNamer(ran)
+    groups = grouped(
+        (one for one in ran if one.evidence), lambda one: (one.verdict or "", _gist(one.evidence or ""))
+    )
+    lines = []
+    for verdict, gist in sorted(groups, key=lambda key: -VERDICTS.index(key[0]))[:most]:
+        group = groups[verdict, gist]
+        example = max(group, key=lambda one: max((t.max_eps or 0 for t in one.thresholds), default=0))
+        who = namer.name([example] if any(c.isdigit() for c in gist.replace("float64", "")) else group, 1)
+        lines.append(
+            f"{phrases.verdict(verdict).capitalize()}{'' if who == 'all' else f' ({who})'}: {example.evidence}"
+        )
+    return lines
+
+
+def _gist(sentence: str) -> str:
+    """A sentence less its figures."""
+    words = sentence.partition(": ")[2] or sentence
+    if "difference shrinks" in words or "difference vanishes" in words:
+        return "0"
+    return " ".join("0" if word[:1].isdigit() or word[1:2].isdigit() else word for word in words.split())
+
+
+def axis_lines(results: Results) -> list[tuple[str, str]]:
+    """For each crossed axis, whether and where it changed bits. Axes that nothing could run are left out."""
+    series = {one.id: one for one in results.series}
+    lines = []
+    for axis, found in grouped(results.crossings, lambda crossing: crossing.axis).items():
+        ran = [c for c in found if all(series[name].status == "ok" for name in c.series)]
+        if ran:
+            lines.append((axis, _axis_line(ran, series)))
+    return lines
+
+
+def _axis_line(found: list[Crossing], series: dict[str, Series]) -> str:
+    statuses = grouped(found, lambda crossing: crossing.status)
+    differing, same = statuses["differs"], statuses["same"]
+    parts = []
+    if differing:
+        parts.append(_differences(differing, len(differing) + len(same), series))
+    elif same:
+        caveat = ", but the setting could not be read back, so it may have been ignored"
+        parts.append(
+            f"no change in {phrases.counted(len(same), 'crossing')}{caveat * any(c.unverified for c in same)}"
+        )
+    if same and found[0].axis == "hardware":
+        pairs = [
+            pair
+            for pair, group in grouped(found, lambda c: c.values).items()
+            if all(c.status == "same" for c in group)
+        ]
+        parts += [f"identical bits on {a} and {b}" for a, b in pairs[:4]]
+    for status, words in (
+        ("inputs_differ", "the inputs differ"),
+        ("nondeterministic", "a side is nondeterministic"),
+    ):
+        if statuses[status]:
+            parts.append(f"{words} in {phrases.counted(len(statuses[status]), 'crossing')}")
+    return "; ".join(parts) or f"not compared: {found[0].reason}"
+
+
+def _differences(differing: list[Crossing], total: int, series: dict[str, Series]) -> str:
+    label = _label(series[c.series[0]] for c in differing)
+    places = grouped(differing, phrases.crossing_sizes)
+    where = phrases.at(label, next(iter(places)))
+    if len(places) > 1:
+        firsts = sorted({c.differs[0][0] for c in differing})
+        where = f"some sizes from {label} {firsts[0]}"
+    text = f"differs at {where}" + (f" in {len(differing):,} of {total:,} crossings" if total > 1 else "")
+    pairs = grouped(differing, lambda crossing: repr(crossing.values))
+    if len(pairs) == 1:
+        text = f"{' against '.join(_value(differing[0], side, series) for side in (0, 1))} {text}"
+    if size := phrases.magnitude(differing):
+        text += f", {size}"
+    if fields := phrases.changed_fields(differing):
+        text += f", in {fields}"
+    if any(map(blamed, differing)):
+        return text
+    if others := dict.fromkeys(name for crossing in differing for name in _confounders(crossing)):
+        return f"{text}; so does {phrases.listed(others)}, so neither alone is to blame"
+    return f"{text}; not repeated in another process, so the axis is not blamed"
+
+
+def _value(crossing: Crossing, side: int, series: dict[str, Series]) -> str:
+    value = crossing.values[side]
+    if value is None and crossing.axis.startswith("env."):
+        return "unset"
+    return phrases.value(
+        series[crossing.series[side]].effective.get(crossing.axis) if value is None else value
+    )
+
+
+def caveats(results: Results) -> list[str]:
+    """What was measured less fully than asked, or could not be checked."""
+    ran = measured(results)
+    namer = GroupNamer(ran)
+
+    def about(group: list[Series]) -> str:
+        return "" if len(group) == len(ran) else f" ({namer.name(group, 1)})"
+
+    lines = [
+        f"It {text}{about(group)}"
+        for text, group in list(grouped((one for one in ran if one.errors), phrases.errors).items())[:3]
+    ]
+    if moved := [one for one in ran if one.position_dependent]:
+        which = "" if len(moved) == len(ran) else f" in {phrases.counted(len(moved), 'series')}"
+        lines.append(f"A row's bits depend on its position in the batch{which}.")
+    for name in dict.fromkeys(name for one in ran for name in one.unverified):
+        group = [one for one in ran if name in one.unverified]
+        lines.append(f"Unverified: nothing shows that {name} reached the code that ran{about(group)}.")
+    if sampled := [ranges.count(one.measured) for one in ran if one.search == "adaptive"]:
+        count = f"{min(sampled):,}" + (f" to {max(sampled):,}" if max(sampled) > min(sampled) else "")
+        lines.append(
+            f"The search was adaptive: {count} of {ranges.count(results.sizes):,} sizes ran. "
+            "A change that ends again between two of them is not seen."
+        )
+    return lines

@@ -1,0 +1,73 @@
+"""The progress bar, on standard error. Where that is no terminal, a line now and then takes its place."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+
+from bitsweep import search
+from bitsweep.observations import Job
+from bitsweep.publish import terminal
+from bitsweep.schedule.executor import Watcher
+
+_LINE_EVERY = 15.0
+
+
+class Bar(Watcher):
+    def __init__(self) -> None:
+        console = Console(stderr=True)
+        self._live = console.is_terminal
+        self._progress = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TextColumn("{task.fields[count]}"),
+            TimeRemainingColumn(),
+            TextColumn("left"),
+            console=console,
+            transient=True,
+            disable=not self._live,
+            refresh_per_second=4,
+            speed_estimate_period=120,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._progress.add_task("starting Ray", total=None, count="")
+        self._partial: dict[str, float] = {}
+        self._done = self._total = self._cells = 0
+        self._said = time.monotonic()
+
+    def __enter__(self) -> Bar:
+        self._progress.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._progress.stop()
+
+    def stage(self, name: str, jobs: Sequence[Job]) -> None:
+        self._done, self._total = 0, len(jobs)
+        self._cells = len(search.first_sizes(jobs[0].sizes, jobs[0].search, jobs[0].seed))
+        self._progress.reset(self._task, description=name, total=len(jobs))
+        self._show()
+
+    def progress(self, job: Job, cells: int) -> None:
+        self._partial[job.series] = 0.9 * min(cells / self._cells, 1)
+        self._show()
+
+    def done(self, job: Job) -> None:
+        self._partial.pop(job.series, None)
+        self._done += 1
+        self._show()
+
+    def _show(self) -> None:
+        count = f"{self._done:,}/{self._total:,} series"
+        self._progress.update(self._task, completed=self._done + sum(self._partial.values()), count=count)
+        if not self._live and time.monotonic() - self._said > _LINE_EVERY:
+            self._said = time.monotonic()
+            [task] = self._progress.tasks
+            left = f", about {task.time_remaining:.0f} s left" if task.time_remaining else ""
+            terminal.say(f"{task.description}: {count}{left}", error=True)

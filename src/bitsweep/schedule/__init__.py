@@ -1,0 +1,1 @@
+"""Getting jobs to probes: the inventory, placement, supervision and retries."""

@@ -1,0 +1,133 @@
+"""Which jobs to hand to Ray next, and with what reservation. Ray picks the node within the class.
+
+Only as much is handed over as the class has room for. That bounds the work in flight, keeps CPU work from
+queueing ahead of GPU work, and lets a free core go on with the group whose probe is warm.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from bitsweep.observations import Job
+
+if TYPE_CHECKING:
+    from bitsweep.schedule.inventory import Node
+
+LARGEST_UNIT = 32
+# Seconds that starting a probe costs. Less work than this is left to the probe that is already at it.
+_PROBE_START = 2.0
+
+
+@dataclass(eq=False)
+class Group:
+    """Jobs that may share a probe."""
+
+    key: str
+    threads: int
+    on_gpu: bool
+    jobs: deque[Job] = field(default_factory=deque)
+    running: int = 0
+    seconds_a_job: float | None = None
+
+
+@dataclass(eq=False)
+class Unit:
+    """One Ray task: some jobs of a group. Answered ones are taken off the front."""
+
+    group: Group
+    jobs: deque[Job]
+    cpus: int
+    gpus: int
+    nodes: frozenset[str]
+
+
+class Pool:
+    """One hardware class: its living nodes, and the work that waits for them."""
+
+    def __init__(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        self.units: set[Unit] = set()
+        # Groups with jobs left, by whether they need a GPU. The first is the next to be served.
+        self._waiting: dict[bool, dict[str, Group]] = {True: {}, False: {}}
+        self._left = 0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.units or self._left)
+
+    def add(self, key: str, job: Job) -> None:
+        on_gpu = job.settings["device"] != "cpu"
+        group = self._waiting[on_gpu].setdefault(key, Group(key, job.settings["threads"], on_gpu))
+        group.jobs.append(job)
+        self._left += 1
+
+    def finish(self, unit: Unit) -> None:
+        """Unanswered jobs wait again. The group goes first, since the worker that came free has its probe."""
+        self.units.remove(unit)
+        group = unit.group
+        group.running -= 1
+        group.jobs.extendleft(reversed(unit.jobs))
+        self._left += len(unit.jobs)
+        if group.jobs:
+            self._waiting[group.on_gpu] = {group.key: group} | self._waiting[group.on_gpu]
+
+    def drain(self) -> list[Job]:
+        """Give up on the jobs that wait."""
+        jobs = []
+        for groups in self._waiting.values():
+            while groups:
+                group = groups.popitem()[1]
+                jobs += group.jobs
+                group.jobs.clear()
+        self._left = 0
+        return jobs
+
+    def next_unit(self) -> Unit | None:
+        if not self.nodes:
+            return None
+        cpus = sum(node.cpus for node in self.nodes)
+        free_cpus = cpus - sum(unit.cpus for unit in self.units)
+        # A GPU that Ray does not count, such as an integrated one, takes one series at a time.
+        free_gpus = (sum(node.gpus for node in self.nodes) or 1) - sum(
+            unit.group.on_gpu for unit in self.units
+        )
+        on_gpu = bool(self._waiting[True]) and free_gpus > 0
+        group = self._choose(self._waiting[on_gpu], free_cpus) or (
+            self._choose(self._waiting[False], free_cpus - free_gpus) if on_gpu else None
+        )
+        if group is None:
+            return None
+        # Units shrink as the work runs out, so that all cores finish together.
+        count = min(len(group.jobs), LARGEST_UNIT, math.ceil(self._left / (2 * cpus)))
+        nodes = self._eligible(group)
+        unit = Unit(
+            group,
+            deque(group.jobs.popleft() for _ in range(count)),
+            cpus=self._reservation(group),
+            gpus=int(group.on_gpu and any(node.gpus for node in nodes)),
+            nodes=frozenset(node.id for node in nodes if node.cpus >= self._reservation(group)),
+        )
+        self._left -= count
+        group.running += 1
+        self.units.add(unit)
+        del self._waiting[group.on_gpu][group.key]
+        if group.jobs:
+            self._waiting[group.on_gpu][group.key] = group
+        return unit
+
+    def _eligible(self, group: Group) -> list[Node]:
+        return [node for node in self.nodes if node.gpus and group.on_gpu] or self.nodes
+
+    def _reservation(self, group: Group) -> int:
+        """A thread count above every node's cores takes a whole node."""
+        return min(group.threads, max(node.cpus for node in self._eligible(group)))
+
+    def _choose(self, groups: dict[str, Group], free_cpus: int) -> Group | None:
+        for group in groups.values() if free_cpus > 0 else ():
+            quick = group.seconds_a_job is not None and group.seconds_a_job * len(group.jobs) < _PROBE_START
+            if self._reservation(group) <= free_cpus and not (group.running and quick):
+                return group
+        return None

@@ -1,0 +1,199 @@
+"""Starting a probe, feeding it jobs, and turning its crash or hang into one failed series.
+
+This module is sent to Ray workers by value, so it imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import io
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+# ("progress", cells) or ("answer", JSON text). Answers come in the order of the jobs.
+Event = tuple[str, Any]
+
+_LAUNCH = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.launch import main; main(*sys.argv[2:])"
+_PROGRESS_EVERY = 0.5
+# Waking for each cell would take time from the probe.
+_PAUSE = 0.01
+
+
+def setup_limit(timeout: float) -> float:
+    """Seconds allowed for starting a probe or building one trial, which may load a model."""
+    return max(60.0, 5 * timeout)
+
+
+class _Ended(Exception):
+    def __init__(self, reason: str, output: str, retry: bool) -> None:
+        self.answer = json.dumps(
+            {"answer": {"status": "failed", "reason": reason, "traceback": output or None}}
+        )
+        self.retry = retry
+
+
+def _descendants(pid: int) -> list[int]:
+    children = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            children += map(int, listing.read_text().split())
+    return [found for child in children for found in (child, *_descendants(child))]
+
+
+class ProbeProcess:
+    def __init__(self, code: str, settings: dict[str, Any], environment: dict[str, str]) -> None:
+        self.used = False
+        self.reusable = True
+        self._scratch = tempfile.mkdtemp(dir=code)
+        self._output = tempfile.TemporaryFile(dir=code)  # noqa: SIM115
+        self._buffer = bytearray()
+        requests, self._requests = os.pipe()
+        self._answers, answers = os.pipe()
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _LAUNCH, code, json.dumps(settings), str(requests), str(answers)],
+            env=environment | {"BITSWEEP_SCRATCH": self._scratch},
+            stdin=subprocess.DEVNULL,
+            stdout=self._output,
+            stderr=self._output,
+            pass_fds=(requests, answers),
+        )
+        os.close(requests)
+        os.close(answers)
+        os.set_blocking(self._requests, False)
+
+    def ask(self, job: dict[str, Any], files: dict[str, str]) -> Generator[Event, None, str]:
+        """Yields progress and returns the answer. Raises `_Ended` if the probe crashes or hangs."""
+        needed = {sha: files[sha] for sha in job["task"]["files"].values()}
+        unsent = memoryview(json.dumps({"job": job, "files": needed}).encode() + b"\n")
+        shared, self.used = self.used, True
+        self._output.truncate(0)
+        self._output.seek(0)
+        size, cells = None, 0
+        heard = reported = time.monotonic()
+        while True:
+            readable, writable, _ = select.select(
+                [self._answers], [self._requests] if unsent else [], [], 0.25
+            )
+            if writable:
+                with contextlib.suppress(BrokenPipeError):
+                    unsent = unsent[os.write(self._requests, unsent) :]
+            chunk = os.read(self._answers, 2**20) if readable else b""
+            self._buffer += chunk
+            if b"\n" in chunk:
+                *lines, self._buffer = self._buffer.split(b"\n")
+                heard = time.monotonic()
+                for message, line in ((json.loads(line), line) for line in lines):
+                    if "answer" in message:
+                        self.reusable = message["reusable"]
+                        return line.decode()
+                    size, cells = message["at"], max(cells, message["done"])
+                time.sleep(_PAUSE)
+            where = "while setting up" if size is None else f"at size {size}"
+            # The pipe alone cannot tell, since a process that the task forked may hold it open.
+            if not chunk and (readable or self._process.poll() is not None):
+                raise self._crash(where, shared)
+            limit = setup_limit(job["timeout"]) if size is None else job["timeout"]
+            if time.monotonic() - heard > limit:
+                reason = f"timed out {where} after {limit:g} s: raise timeout= if it needs longer"
+                raise _Ended(reason, self._where_it_is(), retry=False)
+            if time.monotonic() - reported > _PROGRESS_EVERY:
+                reported = time.monotonic()
+                yield "progress", cells
+
+    def _crash(self, where: str, shared: bool) -> _Ended:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        code = self._process.returncode
+        if code == -signal.SIGKILL:
+            return _Ended(f"killed {where}, most likely for running out of memory", self._tail(), retry=True)
+        how = (
+            f"crashed with {signal.strsignal(-code)}".lower()
+            if code and code < 0
+            else f"exited with status {code}"
+        )
+        # An earlier series in the same probe may have done the damage.
+        return _Ended(f"{how} {where}", self._tail(), retry=shared)
+
+    def _where_it_is(self) -> str:
+        self._process.send_signal(signal.SIGUSR1)  # The probe prints its stack.
+        time.sleep(0.2)
+        return self._tail()
+
+    def _tail(self) -> str:
+        self._output.seek(max(0, self._output.seek(0, io.SEEK_END) - 16000))
+        text = self._output.read().decode(errors="replace").partition("\nExtension modules:")[0]
+        return "\n".join([line for line in text.splitlines() if "/bitsweep/probe/" not in line][-30:]).strip()
+
+    def close(self) -> None:
+        if self._process.poll() is None:
+            for pid in (*_descendants(self._process.pid), self._process.pid):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        self._process.wait()
+        os.close(self._requests)
+        os.close(self._answers)
+        self._output.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+class Supervisor:
+    """Keeps its last probe warm, since importing a framework takes longer than most series."""
+
+    def __init__(self, bundle: bytes, scratch: str | None = None) -> None:
+        self._code = tempfile.mkdtemp(prefix="bitsweep-", dir=scratch)
+        with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
+            archive.extractall(self._code)
+        self._probe: ProbeProcess | None = None
+        self._key = ""
+        atexit.register(self.close)
+
+    def run(
+        self,
+        key: str,
+        jobs: list[dict[str, Any]],
+        files: dict[str, str],
+        environment: dict[str, str],
+        keep_warm: bool = True,
+    ) -> Iterator[Event]:
+        """Jobs that may share a probe, and the key that says so."""
+        if key != self._key:
+            self._retire()
+        self._key = key
+        for job in jobs:
+            for last_try in (False, True):
+                probe = self._probe = self._probe or ProbeProcess(self._code, job["settings"], environment)
+                probe.reusable = False
+                try:
+                    answer = yield from probe.ask(job, files)
+                    break
+                except _Ended as ended:
+                    answer = ended.answer
+                    if last_try or not ended.retry:
+                        break
+                finally:
+                    if not probe.reusable:
+                        self._retire()
+            yield "answer", answer
+        if not keep_warm:
+            self._retire()
+
+    def _retire(self) -> None:
+        if self._probe:
+            self._probe.close()
+        self._probe = None
+
+    def close(self) -> None:
+        self._retire()
+        shutil.rmtree(self._code, ignore_errors=True)

@@ -1,0 +1,95 @@
+"""Ending every process that this one started when it ends, even by `kill -9`.
+
+Two of Ray's agents otherwise outlive their driver by a minute. The watchdog is this file, run on its own:
+it holds a pidfd for each descendant of its parent, so it can never signal another process that was given
+the same number, and ends them all when its standard input closes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+
+_LOOK_EVERY = 0.05
+
+
+@contextlib.contextmanager
+def guard(*folders: str) -> Iterator[None]:
+    """On leaving, or on this process's death, its descendants are ended and `folders` are removed."""
+    command = [sys.executable, "-I", "-S", __file__, str(os.getpid()), *folders]
+    watchdog = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    )
+    try:
+        yield
+    finally:
+        watchdog.communicate()
+
+
+def _parent(pid: int) -> int | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            return int(stat.read().rpartition(b")")[2].split()[1])
+    except (OSError, IndexError):
+        return None
+
+
+class _Family:
+    def __init__(self, root: int) -> None:
+        self._root = root
+        self._seen = {os.getpid()}
+        self.members: dict[int, int] = {}
+
+    def look(self) -> None:
+        """Take in the processes that are new since the last look, and let go of those that have ended."""
+        present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+        parents = {pid: _parent(pid) for pid in present - self._seen}
+        self._seen = present
+        root = self._root if os.getppid() == self._root else 0
+        while new := [
+            pid for pid, parent in parents.items() if parent in self.members or (root and parent == root)
+        ]:
+            for pid in new:
+                parent = parents.pop(pid)
+                with contextlib.suppress(OSError):
+                    handle = os.pidfd_open(pid)
+                    if _parent(pid) == parent:
+                        self.members[pid] = handle
+                    else:
+                        os.close(handle)
+        for pid, handle in list(self.members.items()):
+            if select.select([handle], [], [], 0)[0]:
+                os.close(self.members.pop(pid))
+
+    def signal(self, number: int) -> None:
+        for handle in self.members.values():
+            with contextlib.suppress(OSError):
+                signal.pidfd_send_signal(handle, number)
+
+
+def _watch(root: int, folders: list[str]) -> None:
+    family = _Family(root)
+    if os.path.isdir("/proc"):
+        while not select.select([sys.stdin], [], [], _LOOK_EVERY)[0]:
+            family.look()
+        # Stopped first, so that none can start another that would be orphaned unseen.
+        for _ in range(2):
+            family.look()
+            family.signal(signal.SIGSTOP)
+        family.signal(signal.SIGKILL)
+        for handle in family.members.values():
+            select.select([handle], [], [], 5)
+    else:
+        sys.stdin.read()
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    _watch(int(sys.argv[1]), sys.argv[2:])

@@ -1,0 +1,1 @@
+"""The journal, results.json and the folders that hold them."""

@@ -1,0 +1,1 @@
+"""Running a sweep: its passes, from a plan and a journal, on any executor."""
