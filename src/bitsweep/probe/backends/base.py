@@ -7,12 +7,13 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from bitsweep.analysis.bits import Array
+from bitsweep.probe.backends import arithmetic
 from bitsweep.results import Fingerprint
 from bitsweep.workload import Unsupported
 
@@ -106,7 +107,7 @@ class Backend(ABC):
         return x.transpose(order)
 
     def copy(self, x: Any, axis: int | None, size: int, offset: int = 0) -> Any:
-        """The first `size` entries along `axis`, or all, in new C-ordered memory `offset` elements past alignment."""
+        """The first `size` entries along `axis`, or all, in new C order, `offset` elements past alignment."""
         data, dtype = self.to_host(x)
         return self.from_host(np.array(head(data, axis, size), order="C"), dtype)
 
@@ -191,8 +192,9 @@ class Backend(ABC):
     def interpreter(self) -> str:
         return os.path.abspath(sys.executable)
 
-    def fingerprint(self) -> Fingerprint | None:
-        return None
+    def fingerprint(self) -> Fingerprint:
+        """Not cached: it is cheap, and a task can change the precision or turn flushing on."""
+        return replace(arithmetic.of_arrays(self), matmul_mantissa_bits=arithmetic.matmul_mantissa_bits(self))
 
     def state(self) -> Any:
         """Process-wide state that is no axis, which a task could change under the next series."""
@@ -220,7 +222,7 @@ class Backend(ABC):
 
     @contextmanager
     def widened(self) -> Iterator[Widening]:
-        """Held around a call whose arguments and modules are float64. Raises `Unsupported` if it cannot work."""
+        """Held around a call whose arguments and modules are float64. May raise `Unsupported`."""
         if self.compiled:
             raise Unsupported("a compiled kernel keeps its own types")
         yield Widening()
