@@ -1,0 +1,16 @@
+"""`bitsweep explain`: add the cause of each threshold and crossing."""
+
+from __future__ import annotations
+
+from bitsweep.cli import options
+from bitsweep.store import folders
+
+
+def command(folder: options.Folder = None, as_json: options.Json = False) -> None:
+    """Add the cause of each threshold and crossing: operator, kernel, order of adding, and a script."""
+    found = folders.find(folder)
+
+    from bitsweep.cli.driving import drive
+    from bitsweep.sweep.explaining import explain
+
+    drive(found, explain, as_json=as_json)

@@ -1,0 +1,16 @@
+"""`bitsweep fix`: try remedies, and list those that held."""
+
+from __future__ import annotations
+
+from bitsweep.cli import options
+from bitsweep.store import folders
+
+
+def command(folder: options.Folder = None, as_json: options.Json = False) -> None:
+    """Try remedies on fresh trials, and list those that held, with their cost and the lines to paste."""
+    found = folders.find(folder)
+
+    from bitsweep.cli.driving import drive
+    from bitsweep.sweep.fixing import fix
+
+    drive(found, fix, as_json=as_json)
