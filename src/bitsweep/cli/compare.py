@@ -1,0 +1,32 @@
+"""`bitsweep compare`: what moved between two sweeps."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bitsweep import records
+from bitsweep.analysis.compare import compare
+from bitsweep.cli import options
+from bitsweep.publish import comparison
+from bitsweep.publish.terminal import say
+from bitsweep.store import reading
+
+_EXIT = {"same": 0, "differs": options.DIFFERENT, "cannot_tell": options.INCOMPLETE}
+
+
+def command(
+    a: Annotated[Path, typer.Argument(metavar="A", help="The baseline: a sweep's folder or a results file.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The sweep to compare with it.")],
+    as_json: options.Json = False,
+) -> None:
+    """Report what moved between two sweeps. Exits 1 on a difference, and 3 if it cannot tell."""
+    first, second = reading.load(a), reading.load(b)
+    found = compare(first, second)
+    if as_json:
+        options.print_json(records.encode(found))
+    else:
+        say(comparison.text(found, first, second))
+    raise typer.Exit(_EXIT[found.status])

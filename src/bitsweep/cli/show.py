@@ -1,0 +1,47 @@
+"""`bitsweep show`: a sweep again, as its summary, JSON, CSV or Markdown."""
+
+from __future__ import annotations
+
+import enum
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bitsweep import records
+from bitsweep.cli import options
+from bitsweep.errors import UserError
+from bitsweep.publish.terminal import say
+from bitsweep.store import reading
+
+
+class Format(str, enum.Enum):
+    TEXT = "text"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
+def command(
+    path: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DIR]", help="A sweep's folder or a results file; the latest by default."),
+    ] = None,
+    form: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="CSV has a row for each threshold.")
+    ] = Format.TEXT,
+    as_json: options.Json = False,
+) -> None:
+    """Print a sweep again, or export it."""
+    from bitsweep.publish import export, summary
+
+    if as_json and form is not Format.TEXT:
+        raise UserError(f"--json and --format {form.value} are two formats: give one")
+    found = reading.locate(path)
+    results = reading.load(found)
+    if as_json:
+        print(json.dumps(records.encode(results)))
+    elif form is Format.TEXT:
+        say(summary.text(results, found if found.is_dir() else None))
+    else:
+        say(export.table(results) if form is Format.CSV else export.markdown(results))

@@ -1,0 +1,33 @@
+"""A series' measured sizes by bit class, for whatever draws them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from bitsweep.analysis.spans import common, without
+from bitsweep.results import Series
+
+# The number that every class past the listed ones shares.
+FURTHER = 7
+
+
+class Span(NamedTuple):
+    first: int
+    last: int
+    # 1 for the class of the largest size. None where sizes were not compared or do not repeat their bits.
+    number: int | None
+
+
+def spans(series: Series) -> list[Span]:
+    """In order of size."""
+    left = series.measured
+    found = []
+    if series.bit_classes or series.thresholds:
+        limit = series.nondeterministic_from
+        stable = left if limit is None else common(left, ((0, limit - 1),))
+        left = without(left, stable)
+        for number, members in enumerate(series.bit_classes[: FURTHER - 1], 1):
+            found += [Span(first, last, number) for first, last in common(stable, members)]
+            stable = without(stable, members)
+        found += [Span(first, last, FURTHER) for first, last in stable]
+    return sorted([*found, *(Span(first, last, None) for first, last in left)])

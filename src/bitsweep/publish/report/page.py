@@ -1,0 +1,106 @@
+"""Putting the report together."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from importlib import resources
+
+from bitsweep import phrases
+from bitsweep.publish import accuracy, findings, summary
+from bitsweep.publish.names import Namer, machine
+from bitsweep.publish.report import rows
+from bitsweep.publish.report.scale import WIDTH, Scale
+from bitsweep.results import Results
+
+MOST_LISTED = 50
+
+_LEGEND = {
+    "threshold": "threshold",
+    "class-1": "bit class of the largest size",
+    **{f"class-{number}": f"class {number}" for number in range(2, 7)},
+    "class-7": "further classes",
+    "unstable": "nondeterministic",
+    "raised": "raised an error",
+    "measured": "compared across settings only",
+    "unmeasured": "not measured",
+}
+# (id, ground, ink, path) of the fills that report.css names.
+_TEXTURES = (
+    ("rising", "#009e73", "#fff", "M-1 5L5-1M-1 1L1-1M3 5L5 3"),
+    ("falling", "#f0e442", "#000", "M-1-1L5 5M-1 3L1 5M3-1L5 1"),
+    ("level", "#7b3294", "#fff", "M0 1.5h4"),
+    ("dots", "#9aa3ad", "#000", "M1 1.5h1.5"),
+    ("checks", "#fff", "#9a1b1b", "M0 .5h2M0 1.5h2M2 2.5h2M2 3.5h2"),
+    ("crosses", "#000", "#ff8a80", "M0 0L4 4M0 4L4 0"),
+)
+
+
+@dataclass
+class _NotRun:
+    finding: str
+    traceback: str | None
+    names: list[str] = field(default_factory=list)
+
+
+def render(results: Results) -> str:
+    import jinja2
+    from markupsafe import Markup
+
+    def asset(name: str) -> str:
+        return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+    scale = Scale(rows.sizes_run(results))
+    data = rows.Rows(results, scale).data()
+    drawn = {
+        kind for place in {row[2] for row in data["series"]} for kind, path in data["pool"][place] if path
+    }
+    common = Counter(threshold.size for series in results.series for threshold in series.thresholds[:4])
+    labels = {series.label for series in results.series if series.status == "ok"}
+    script = asset("report.js")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.from_string(asset("report.html.jinja")).render(
+        results=results,
+        answer=" ".join(findings.lead(results)),
+        notes=[*findings.evidence(results), *findings.caveats(results)],
+        settings=findings.axis_lines(results),
+        accuracy=accuracy.lines(results),
+        summary=summary.text(results),
+        data=data,
+        label=labels.pop() if len(labels) == 1 else "size",
+        width=WIDTH,
+        ticks=scale.ticks(size for size, _ in common.most_common(4)),
+        stretched=scale.stretched,
+        legend=[(kind, meaning) for kind, meaning in _LEGEND.items() if kind in {*drawn, "unmeasured"}],
+        textures=_TEXTURES,
+        not_run=_not_run(results),
+        most=MOST_LISTED,
+        hardware=_hardware(results),
+        style=Markup(asset("report.css")),
+        script=Markup(script),
+        script_hash="sha256-" + base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _not_run(results: Results) -> list[_NotRun]:
+    namer = Namer((series.task, series.settings) for series in results.series)
+    groups: dict[str, _NotRun] = {}
+    for series in sorted(results.series, key=lambda series: series.status):
+        if series.status != "ok":
+            finding = phrases.finding(series)
+            group = groups.setdefault(finding, _NotRun(finding, series.traceback))
+            group.names.append(namer(series, with_hardware=len(results.hardware) > 1))
+    return list(groups.values())
+
+
+def _hardware(results: Results) -> list[tuple[str, str]]:
+    described = []
+    for name, hardware in results.hardware.items():
+        versions = ", ".join(f"{library} {version}" for library, version in hardware.libraries.items())
+        python = hardware.python and f"Python {hardware.python}"
+        parts = [machine(hardware), python, versions, phrases.settings(hardware.environment)]
+        described.append((name, "; ".join(part for part in parts if part)))
+    return described

@@ -1,0 +1,172 @@
+"""The rows of the report's maps, as the data that its script draws."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from bitsweep import phrases, ranges
+from bitsweep.publish.names import Namer, machine
+from bitsweep.publish.report import classes
+from bitsweep.publish.report.scale import Scale
+from bitsweep.results import VERDICTS, Crossing, Hardware, Remedy, Results, Series, Threshold
+
+# A series' first thresholds are told one by one, and the rest in groups that share a verdict and a cause.
+ONE_BY_ONE, MOST_GROUPS = 4, 8
+
+Fact = tuple[str, str | None]
+
+
+def sizes_run(results: Results) -> ranges.Ranges:
+    spans = {span for series in results.series for span in series.measured}
+    spans |= {(error.size, error.size) for series in results.series for error in series.errors}
+    return ranges.merge(spans | {span for c in results.crossings for span in (*c.compared, *c.differs)})
+
+
+class Rows:
+    """A row is [name, settings, drawing, verdict, finding, facts], each but the name by its place in `pool`.
+
+    Large sweeps repeat themselves, so pooling keeps the file small.
+    """
+
+    def __init__(self, results: Results, scale: Scale) -> None:
+        self._results = results
+        self._scale = scale
+        self._places: dict[Hashable, int] = {}
+        self._namer = Namer((series.task, series.settings) for series in results.series)
+        self._series = {series.id: series for series in results.series}
+        self._drawings: dict[Hashable, int] = {}
+        self._settings = {series.id: self._pooled_settings(series) for series in results.series}
+
+    def data(self) -> dict[str, Any]:
+        ran = [series for series in self._results.series if series.status == "ok"]
+        ran.sort(key=lambda series: (series.task, -VERDICTS.index(series.verdict or "not_compared")))
+        crossings = [c for c in self._results.crossings if c.status not in ("same", "not_compared")]
+        rows = {
+            "series": list(map(self._series_row, ran)),
+            "crossings": list(map(self._crossing_row, crossings)),
+        }
+        return {**rows, "pool": list(self._places)}
+
+    def _pool(self, value: Hashable) -> int:
+        return self._places.setdefault(value, len(self._places))
+
+    def _pooled_settings(self, series: Series) -> list[int]:
+        named = {"task": series.task, **series.settings, "hardware": series.hardware}
+        return [self._pool((axis, phrases.value(value))) for axis, value in named.items()]
+
+    def _name(self, series: Series) -> str:
+        return self._namer(series, with_hardware=len(self._results.hardware) > 1)
+
+    def _draw(self, layers: tuple[tuple[str, ranges.Ranges], ...], marks: tuple[int, ...] = ()) -> int:
+        if (layers, marks) not in self._drawings:
+            paths = [(kind, self._scale.bars(spans)) for kind, spans in layers if spans]
+            self._drawings[layers, marks] = self._pool((*paths, ("threshold", self._scale.marks(marks))))
+        return self._drawings[layers, marks]
+
+    def _row(
+        self, name: str, settings: list[int], drawing: int, verdict: str, finding: str, facts: Iterator[Fact]
+    ) -> Any:
+        known = [self._pool(fact) for fact in facts if fact[1]]
+        return [name, settings, drawing, self._pool(phrases.verdict(verdict)), self._pool(finding), known]
+
+    def _series_row(self, series: Series) -> Any:
+        layers: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        for first, last, number in classes.spans(series):
+            limit = series.nondeterministic_from
+            if number or limit is None or limit > last:
+                layers[f"class-{number}" if number else "measured"].append((first, last))
+            else:
+                layers["measured"] += [(first, limit - 1)] if first < limit else []
+                layers["unstable"].append((max(first, limit), last))
+        layers["raised"] = [(error.size, error.size) for error in series.errors]
+        # In this order the rarer classes are drawn last, and so stay visible where sizes share a pixel.
+        ordered = tuple((kind, tuple(layers[kind])) for kind in sorted(layers))
+        drawing = self._draw(ordered, tuple(threshold.size for threshold in series.thresholds))
+        size = phrases.magnitude(series.thresholds)
+        finding = phrases.finding(series) + (size and f" ({size})")
+        facts = _series_facts(series, self._results.hardware.get(series.hardware or ""))
+        return self._row(
+            self._name(series), self._settings[series.id], drawing, series.verdict or "", finding, facts
+        )
+
+    def _crossing_row(self, crossing: Crossing) -> Any:
+        first, second = (self._series[side] for side in crossing.series)
+        decided = crossing.status == "differs"
+        layers = (("class-1", crossing.compared), ("class-2", crossing.differs))
+        drawing = self._draw(layers if decided else (("measured", crossing.compared),))
+        size = phrases.magnitude([crossing])
+        finding = crossing.reason or phrases.verdict(crossing.status)
+        if decided:
+            finding = f"differ at {phrases.crossing_sizes(crossing)}" + (size and f" ({size})")
+        if crossing.also_differs:
+            finding += f"; they also differ in {phrases.listed(crossing.also_differs)}"
+        name = f"{self._name(first)}, against {crossing.axis}={phrases.value(crossing.values[1])}"
+        settings = sorted({*self._settings[first.id], *self._settings[second.id]})
+        return self._row(name, settings, drawing, crossing.status, finding, _crossing_facts(crossing))
+
+
+def _series_facts(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
+    yield "Evidence", series.evidence
+    yield from _threshold_facts(series)
+    if series.position_dependent:
+        yield "Position", "A row's bits depend on its position in the batch."
+    if series.errors:
+        yield "Errors", phrases.errors(series)
+    for reference in dict.fromkeys(accuracy.reference for accuracy in series.accuracy):
+        errors = [f"{a.max_rel:.2g} at {a.size}" for a in series.accuracy if a.reference == reference]
+        yield "Accuracy", f"Relative error against the {reference} reference: {', '.join(errors)}."
+    yield from (("Remedy", _remedy(remedy)) for remedy in series.remedies)
+    yield "Did not help", "\n".join(remedy.summary for remedy in series.failed_remedies)
+    yield "Measured", f"{phrases.coverage(series.measured)} on {phrases.counted(series.trials, 'trial')}"
+    yield "Settings", phrases.settings(series.settings)
+    yield "Read back", phrases.settings(series.effective)
+    yield "Not read back", ", ".join(series.unverified)
+    yield "Hardware", machine(hardware) if hardware else None
+    yield "Libraries", ", ".join(f"{name} {version}" for name, version in series.libraries.items())
+    yield "Series", series.id
+
+
+def _threshold_facts(series: Series) -> Iterator[Fact]:
+    groups: dict[Hashable, list[Threshold]] = defaultdict(list)
+    for place, threshold in enumerate(series.thresholds):
+        alike = (threshold.verdict, threshold.cause and threshold.cause.summary)
+        groups[place if place < ONE_BY_ONE else alike].append(threshold)
+    told = list(groups.values())
+    for group in told[: ONE_BY_ONE + MOST_GROUPS]:
+        sizes = phrases.thresholds(replace(series, thresholds=tuple(group), pattern=None))
+        yield f"At {sizes}", _thresholds(group)
+    if rest := sum(map(len, told[ONE_BY_ONE + MOST_GROUPS :])):
+        yield "More", f"{phrases.counted(rest, 'threshold')} in results.json"
+
+
+def _thresholds(group: Sequence[Threshold]) -> str:
+    first = group[0]
+    fields = phrases.changed_fields(group)
+    rows = first.rows and len(group) == 1 and f"in rows {ranges.text((first.rows,))}"
+    parts = [phrases.verdict(first.verdict), phrases.magnitude(group), fields and f"in {fields}", rows]
+    return ", ".join(part for part in parts if part) + (
+        f".\nCause: {first.cause.summary}" if first.cause else "."
+    )
+
+
+def _remedy(remedy: Remedy) -> str:
+    return "\n".join(filter(None, [remedy.summary, remedy.code]))
+
+
+def _crossing_facts(crossing: Crossing) -> Iterator[Fact]:
+    yield "Reason", crossing.reason
+    yield "Differs at", ranges.text(crossing.differs, 20)
+    yield "Compared at", (crossing.compared and phrases.coverage(crossing.compared)) or None
+    yield "Fields", phrases.changed_fields([crossing])
+    yield "Growth", crossing.growth
+    yield "Cause", crossing.cause.summary if crossing.cause else None
+    if crossing.status == "differs":
+        repeated = "Both sides gave their own bits again in another process."
+        yield (
+            "Control",
+            repeated if crossing.repeated else "Not repeated in another process, so no axis is blamed.",
+        )
+    yield "Series", " and ".join(crossing.series)

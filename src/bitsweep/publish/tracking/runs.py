@@ -1,0 +1,196 @@
+"""What each MLflow run holds. Users search by these names, so they stay in every later release."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bitsweep import phrases, ranges
+from bitsweep.observations import Plan
+from bitsweep.results import Crossing, Hardware, Results, Series
+
+SWEEP, SERIES = "bitsweep.sweep", "bitsweep.series"
+# Up to this many sizes, `bits_changed` has a step at each. Beyond, only the corners of its line do.
+EVERY_STEP_UP_TO = 256
+
+# (size, value) by metric. A metric that describes a whole run has one point, at step 0.
+Metrics = dict[str, list[tuple[int, float]]]
+
+_STATUS = {"ok": "FINISHED", "failed": "FAILED", "unsupported": "KILLED"}
+# The most that every kind of MLflow store accepts.
+_LONGEST_KEY, _LONGEST_VALUE = 250, 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """A tag whose value is empty is absent."""
+
+    status: str
+    params: dict[str, str]
+    tags: dict[str, str]
+    metrics: Metrics
+
+
+def key(name: str) -> str:
+    return re.sub(r"[^\w.\- ]", "_", name)[:_LONGEST_KEY]
+
+
+def _texts(values: Mapping[str, Any]) -> dict[str, str]:
+    def text(value: Any) -> str:
+        return phrases.value(value)[:_LONGEST_VALUE].encode(errors="backslashreplace").decode()
+
+    return {key(name): "" if value is None else text(value) for name, value in values.items()}
+
+
+def _scalars(**values: float | None) -> Metrics:
+    return {name: [(0, value)] for name, value in values.items() if value is not None}
+
+
+def _largest(values: Iterable[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _corners(sizes: Sequence[int], edges: Iterable[int]) -> list[int]:
+    """The ends, and each edge with its neighbours: a line through these is the line through every size."""
+    places = {bisect_left(sizes, edge) + shift for edge in edges for shift in (-1, 0, 1)} | {
+        0,
+        len(sizes) - 1,
+    }
+    return [sizes[place] for place in sorted(places) if 0 <= place < len(sizes)]
+
+
+def _line(sizes: Sequence[int], values: Iterable[float]) -> list[tuple[int, float]]:
+    """The points less those inside a level stretch, since MLflow's cost is by the point."""
+    points = list(zip(sizes, values, strict=True))
+    return [
+        point
+        for place, point in enumerate(points)
+        if place in (0, len(points) - 1) or not points[place - 1][1] == point[1] == points[place + 1][1]
+    ]
+
+
+def _metrics(series: Series) -> Metrics:
+    found = series.thresholds
+    metrics = _scalars(
+        sizes_measured=ranges.count(series.measured), nondeterministic_from=series.nondeterministic_from
+    )
+    metrics["relative_error"] = [(accuracy.size, accuracy.max_rel) for accuracy in series.accuracy]
+    sizes = sorted(series.digests)
+    if not (found or series.bit_classes):
+        return metrics
+    eps = {threshold.size: threshold.max_eps or 0.0 for threshold in found}
+    edges = sorted(eps)
+    steps = sizes if len(sizes) <= EVERY_STEP_UP_TO else _corners(sizes, edges)
+    return metrics | {
+        "bits_changed": [(size, float(size in eps)) for size in steps],
+        "thresholds": _line(steps, (bisect_left(edges, size + 1) for size in steps)),
+        "change_eps": _line(steps, (eps.get(size, 0.0) for size in steps)),
+        **_scalars(
+            first_threshold=min(edges, default=None),
+            last_threshold=max(edges, default=None),
+            max_eps=_largest(threshold.max_eps for threshold in found) if found else 0,
+            max_abs=_largest(threshold.max_abs for threshold in found) if found else 0,
+        ),
+    }
+
+
+def _searchable(items: Iterable[object]) -> str:
+    """Commas at both ends, so that LIKE '%,4,%' finds 4 and not 14."""
+    return "".join(f",{item}" for item in items) + "," if items else ""
+
+
+def child(series: Series, name: str, hardware: Hardware | None) -> Run:
+    ran = series.status == "ok"
+    machine = {
+        "hardware": series.hardware,
+        "cpu": hardware and hardware.cpu,
+        "gpu": hardware and hardware.gpu,
+    }
+    params = {"task": series.task, **series.settings, "hardware": series.hardware}
+    if ran:
+        params |= {f"effective.{name}": value for name, value in series.effective.items()}
+        params |= {f"version.{name}": value for name, value in series.libraries.items()}
+        params |= {**machine, "trials": series.trials, "sizes": phrases.coverage(series.measured)}
+    causes = dict.fromkeys(threshold.cause.summary for threshold in series.thresholds if threshold.cause)
+    tags = {
+        "mlflow.runName": name[:_LONGEST_KEY],
+        SERIES: series.id,
+        **machine,
+        "status": series.status,
+        "verdict": series.verdict,
+        "finding": phrases.finding(series),
+        "evidence": series.evidence,
+        "threshold_sizes": _searchable([threshold.size for threshold in series.thresholds]),
+        "unverified": _searchable(series.unverified),
+        "cause": " ".join(causes),
+        "remedy": series.remedies[0].summary if series.remedies else None,
+    }
+    return Run(
+        status=_STATUS[series.status],
+        params={name: text for name, text in _texts(params).items() if text},
+        tags=_texts(tags),
+        metrics={name: points for name, points in _metrics(series).items() if points} if ran else {},
+    )
+
+
+def crossed(crossings: Sequence[Crossing]) -> tuple[dict[str, str], Metrics]:
+    """The tags and metrics that a series gains from those of its crossings that differ."""
+    causes = dict.fromkeys(crossing.cause.summary for crossing in crossings if crossing.cause)
+    axes = sorted({crossing.axis for crossing in crossings})
+    tags = _texts({"differs_across": _searchable(axes), "crossing_cause": " ".join(causes)})
+    if not crossings:
+        return tags, {}
+    differing = Counter(size for crossing in crossings for size in ranges.expand(crossing.differs))
+    sizes = ranges.expand(ranges.merge(span for crossing in crossings for span in crossing.compared))
+    gaps = dict(sorted(gap for crossing in crossings for gap in crossing.gaps))
+    metrics = {
+        "crossings_differing": _line(sizes, (differing[size] for size in sizes)),
+        "crossing_gap": list(gaps.items()),
+    }
+    return tags, {name: points for name, points in metrics.items() if points}
+
+
+def parent(plan: Plan) -> Run:
+    params = {
+        "sweep": plan.name,
+        "tasks": ", ".join(plan.tasks),
+        "sizes": phrases.coverage(plan.sizes),
+        "trials": plan.trials,
+        "seed": plan.seed,
+        "search": plan.search,
+    }
+    tags = {
+        "mlflow.runName": f"{plan.name} {plan.id}".strip()[-_LONGEST_KEY:],
+        "question": plan.question,
+        "bitsweep.version": plan.version,
+    }
+    return Run(status="RUNNING", params=_texts(params), tags=_texts(tags), metrics={})
+
+
+def ended(results: Results, summary: str) -> Run:
+    """What the parent gains at the end."""
+    statuses = Counter(series.status for series in results.series)
+    note = "".join(f"    {line}\n" for line in summary.splitlines())
+    tags = {
+        "complete": results.complete,
+        "cpu": ", ".join(dict.fromkeys(hardware.cpu for hardware in results.hardware.values())),
+        "gpu": ", ".join(dict.fromkeys(h.gpu for h in results.hardware.values() if h.gpu)),
+        # The note is Markdown, where an indented block stays text.
+        "mlflow.note.content": note,
+    }
+    return Run(
+        status="FINISHED" if results.complete else "KILLED" if results.pending else "FAILED",
+        params={},
+        tags=_texts(tags),
+        metrics=_scalars(
+            series_ok=statuses["ok"],
+            series_failed=statuses["failed"],
+            series_unsupported=statuses["unsupported"],
+            series_with_thresholds=sum(bool(series.thresholds) for series in results.series),
+            crossings_that_differ=sum(crossing.status == "differs" for crossing in results.crossings),
+        ),
+    )

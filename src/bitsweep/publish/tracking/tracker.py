@@ -1,0 +1,88 @@
+"""The driver's end of logging. MLflow is slow to import and may hang, so it lives in a child process."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import shlex
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from bitsweep.observations import Plan
+from bitsweep.publish.tracking import places
+
+# Seconds that the child may go without progress once the sweep is over.
+STALL = 90.0
+# Seconds that the child has to mark a sweep as killed once its standard input has closed.
+GRACE = 3.0
+
+_DEFAULTS = {
+    # The child retries by itself, after looking at what arrived. A blind retry could create a run twice.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+}
+_START = "import sys; sys.path[:] = sys.argv[2:]; from bitsweep.publish.tracking.child import main; main()"
+
+
+class Tracker:
+    """Logs a sweep's journal to MLflow while it grows. Nothing that MLflow does can fail the sweep."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self._folder = folder
+        self._plan = plan
+
+    def __enter__(self) -> Tracker:
+        request = {"folder": str(self._folder.resolve()), "mlflow": self._plan.mlflow}
+        self._child = subprocess.Popen(
+            [sys.executable, "-c", _START, json.dumps(request), *map(os.path.abspath, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            env={**_DEFAULTS, **os.environ, **places.NO_TELEMETRY, "MLFLOW_CONFIGURE_LOGGING": "false"},
+            # Out of reach of Ctrl-C, so that an interrupted sweep is logged too.
+            start_new_session=True,
+        )
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        assert self._child.stdin and self._child.stdout
+        self._child.stdin.close()
+        self._child.stdout.close()
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(GRACE)
+        finally:
+            self._child.kill()
+            self._child.wait()
+
+    def finish(self, within: float = float("inf")) -> str:
+        """Log what is left and the folder's files. Returns where the runs are, or why they are not there."""
+        failure = self._wait(time.monotonic() + within)
+        receipt = places.receipt(self._folder)
+        if failure is None and receipt:
+            return places.directions(self._folder, receipt)
+        return (
+            f"MLflow logging did not finish: {failure}\n"
+            f"The results are safe, and `bitsweep resume {shlex.quote(str(self._folder))}` logs the rest."
+        )
+
+    def _wait(self, deadline: float) -> str | None:
+        """The child answers with a space for each step of progress, then with its failure or null in JSON."""
+        assert self._child.stdin and self._child.stdout
+        with suppress(BrokenPipeError):
+            self._child.stdin.write(b"finish\n")
+        answer = b""
+        while not answer.endswith(b"\n"):
+            patience = min(STALL, deadline - time.monotonic())
+            if patience <= 0 or not select.select([self._child.stdout], [], [], patience)[0]:
+                return f"no answer for {STALL:.0f} s" if patience == STALL else "it was cut short"
+            if not (more := self._child.stdout.read(65536)):
+                return f"its process ended with status {self._child.wait()}"
+            answer += more
+        failure: str | None = json.loads(answer)
+        return failure

@@ -1,0 +1,46 @@
+"""A saved view for the MLflow UI, which by itself shows no param or metric and folds the child runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from bitsweep.observations import Plan
+from bitsweep.publish.tracking import runs
+
+_NAME = "attributes.`Run Name`"
+_CHARTS = {
+    "thresholds": "Thresholds up to each size",
+    "change_eps": "Change from the previous size, in eps",
+    "crossings_differing": "Crossings that differ at each size",
+}
+_MOST_AXES = 8
+
+
+def of(plan: Plan, axes: list[str], any_ran: bool) -> dict[str, Any]:
+    """Series that could not run are left out, unless there is no other kind."""
+    widths = {
+        "metrics.`first_threshold`": 130,
+        "metrics.`thresholds`": 105,
+        "metrics.`max_eps`": 100,
+        "tags.`verdict`": 115,
+        "tags.`finding`": 460,
+        "tags.`differs_across`": 180,
+        **{f"params.`{runs.key(axis)}`": 110 for axis in axes[:_MOST_AXES]},
+    }
+    condition = "!=" if any_ran else "="
+    return {
+        "searchFilter": f"tags.`{runs.SWEEP}` = '{plan.id}' and tags.status {condition} 'unsupported'",
+        "orderByKey": "tags.`mlflow.runName`",
+        "orderByAsc": True,
+        "selectedColumns": list(widths),
+        "columnOrder": [_NAME, *widths],
+        "columnWidths": {_NAME: 380, **widths},
+        "runsHiddenMode": "FIRST_20_RUNS",
+        "compareRunSections": [{"uuid": "sizes", "name": "By size", "display": True, "columns": 1}],
+        "compareRunCharts": [
+            {"uuid": key, "metricSectionId": "sizes", "type": "LINE", "metricKey": key, "displayName": title}
+            for key, title in _CHARTS.items()
+        ],
+        # Otherwise the sections are sorted by name.
+        "isAccordionReordered": True,
+    }
