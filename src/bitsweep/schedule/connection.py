@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
+import secrets
+import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -53,12 +55,17 @@ def _init(**options: Any) -> None:
         warnings.simplefilter("ignore")
         import ray
 
+        hook = sys.excepthook
         ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+        sys.excepthook = hook  # Ray's reports to the cluster first, and hangs if that is gone.
 
 
 def _start(cluster: dict[str, Any], scratch: str) -> None:
     # Ray's head asks cloud metadata addresses where it runs, unless a file in HOME says that it is local.
     Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    # Ray would make this token itself, and announce it on the terminal.
+    Path(scratch, ".ray").mkdir()
+    Path(scratch, ".ray", "auth_token").write_text(secrets.token_hex(32))
     os.environ.update(LOOPBACK | {machine.USER_HOME: str(Path.home()), "HOME": scratch})
     _init(
         address="local",
