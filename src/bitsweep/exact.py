@@ -77,6 +77,8 @@ def _floats(*values: Any) -> tuple[list[Array], np.dtype[Any]]:
 def _sum_of_products(factors: list[Array], dtype: np.dtype[Any]) -> Any:
     """Of one vector, or of two multiplied entry by entry."""
     total, nonfinite = 0, 0.0
+    # Once glibc has freed a block this large, it stops returning each chunk's memory to the kernel.
+    np.empty(64 * _CHUNK)
     with np.errstate(all="ignore"):
         for start in range(0, len(factors[0]), _CHUNK):
             chunks = [factor[start : start + _CHUNK].astype(np.float64) for factor in factors]

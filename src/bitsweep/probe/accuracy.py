@@ -37,10 +37,6 @@ def assess(session: Session, sizes: list[int]) -> tuple[tuple[Accuracy, ...], st
         return (), problem
 
 
-def measure(session: Session, sizes: list[int]) -> tuple[Accuracy, ...]:
-    return assess(session, sizes)[0]
-
-
 def _errors(
     session: Session, sizes: list[int], label: str, truth_at: Callable[[Trial, int], Output]
 ) -> tuple[Accuracy, ...]:
@@ -63,11 +59,13 @@ def _errors(
 def _own_reference(trial: Trial, size: int) -> Output:
     def on_host(x: Any) -> Any:
         found = trial.backend.host(x)
-        return x if found is None else found[0].copy(order="K")
+        return x if found is None else found[0]
 
     workload = trial.workload
     assert workload.reference is not None
-    result = workload.reference(*trees.apply(on_host, trial.prepare(size)))
+    arguments = trees.apply(on_host, trial.prepare(size))
+    trial.arguments.restore()  # These copies are now the reference's to change.
+    result = workload.reference(*arguments)
     return Reader(trial.backend, workload.out_dims, workload.compare).read(result, size)
 
 

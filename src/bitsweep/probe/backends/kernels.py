@@ -124,8 +124,11 @@ class KernelBackend(Backend):
     def fingerprint(self) -> Fingerprint:
         return arithmetic.read(self.probed)
 
-    def fma(self) -> bool | None:
-        return arithmetic.read(self.probed).fuses
+    def fma(self) -> bool | str:
+        """A driver that may fuse and does not is told apart from one that may not."""
+        if arithmetic.read(self.probed).fuses:
+            return True
+        return False if self.settings.get("fma") is False else "unused"
 
     def fast_math(self) -> bool:
         """Each fingerprint kernel leaves this after the shared results."""

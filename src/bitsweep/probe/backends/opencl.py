@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
+import pyopencl.tools
 
 from bitsweep.analysis.bits import Array
 from bitsweep.axes.kernels import is_driver
@@ -39,10 +40,12 @@ class OpenclBackend(KernelBackend):
         super().__init__(settings)
         if self.device == "cpu":
             os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(settings.get("threads", 1))))
+        self._pooled_size = 0
         problem = ""
         for device in _devices(self.device, settings.get("driver")):
             try:
                 self._queue = cl.CommandQueue(cl.Context([device]))
+                self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self._queue))
                 self.fingerprint()  # A runtime can list a device for which it builds no kernel.
                 return
             except (cl.Error, CompileError) as error:
@@ -62,7 +65,7 @@ class OpenclBackend(KernelBackend):
         return isinstance(x, cl.array.Array)
 
     def upload(self, data: Array) -> Any:
-        return cl.array.to_device(self._queue, data)
+        return cl.array.to_device(self._queue, data, self._pool)
 
     def download(self, x: Any) -> Array:
         queue = x.queue or self._queue
@@ -77,6 +80,10 @@ class OpenclBackend(KernelBackend):
         return (id(x.base_data) << 64) + x.offset, tuple(x.strides)
 
     def copy(self, x: Any, axis: int | None, size: int, offset: int = 0) -> Any:
+        # Reusing a large buffer is far cheaper than a new one, but the pool would keep those of every size.
+        if size != self._pooled_size:
+            self._pooled_size = size
+            self._pool.free_held()
         if axis or not x.flags.c_contiguous:
             return super().copy(x, axis, size)
         return (x if axis is None else x[:size]).copy()

@@ -7,6 +7,7 @@ import functools
 import os
 import re
 import tempfile
+from collections.abc import Callable
 
 import torch
 
@@ -17,8 +18,8 @@ _LIBRARY = os.path.realpath(os.path.join(os.path.dirname(torch.__file__), "lib",
 
 # MKL's numbers for its reproducibility branches (mkl_types.h).
 _CBWR = {
-    **{1: "OFF", 2: "AUTO", 3: "COMPATIBLE", 4: "SSE2", 6: "SSSE3", 7: "SSE4_1", 8: "SSE4_2"},
-    **{9: "AVX", 10: "AVX2", 12: "AVX512", 14: "AVX512_E1"},
+    1: "OFF", 2: "AUTO", 3: "COMPATIBLE", 4: "SSE2", 6: "SSSE3", 7: "SSE4_1", 8: "SSE4_2",
+    9: "AVX", 10: "AVX2", 12: "AVX512", 14: "AVX512_E1",
 }
 _CBWR_STRICT = 0x10000
 
@@ -54,23 +55,28 @@ def _cbwr() -> str | None:
     return name and name + (",STRICT" if code & _CBWR_STRICT else "")
 
 
-@functools.cache
-def _onednn_isa() -> str | None:
-    """oneDNN tells its instruction set only by printing it, once."""
-    if not torch.backends.mkldnn.is_available():
-        return None
+def onednn_log(call: Callable[[], object]) -> str:
+    """What oneDNN prints during a call, if asked to be verbose."""
     with tempfile.TemporaryFile("w+") as printed:
         saved = os.dup(1)
         os.dup2(printed.fileno(), 1)
         try:
             with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
-                torch.ones(64, dtype=torch.float32).to_mkldnn().relu()
+                call()
         finally:
             ctypes.CDLL(None).fflush(None)
             os.dup2(saved, 1)
             os.close(saved)
         printed.seek(0)
-        line = re.search(r",isa:(.+)", printed.read())
+        return printed.read()
+
+
+@functools.cache
+def _onednn_isa() -> str | None:
+    """oneDNN tells its instruction set only by printing it, once."""
+    if not torch.backends.mkldnn.is_available():
+        return None
+    line = re.search(r",isa:(.+)", onednn_log(lambda: torch.ones(64, dtype=torch.float32).to_mkldnn().relu()))
     return line[1].strip() if line else None
 
 
