@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -9,10 +10,13 @@ from bitsweep import phrases
 from bitsweep.publish.names import Namer
 from bitsweep.results import Cause, Crossing, Remedy, Results, Series
 
+WIDTH = 110
 MOST_GROUPS = 6
 MOST_CAUSES = 4
 # The cheapest remedies are shown with their code.
 WITH_CODE = 2
+# Code is indented this far, and never wrapped.
+_CODE = " " * 7
 
 Lines = tuple[str, ...]
 
@@ -23,7 +27,18 @@ def lines(results: Results) -> list[str]:
     why = [(names[one.id], *_thresholds(one)) for one in results.series]
     why += [(_between(c, names), *_cause(c.cause, "")) for c in results.crossings if c.cause]
     fixes = [(names[one.id], _remedies(one), ()) for one in results.series]
-    return [*_grouped("Why", why), *_grouped("Remedies for", fixes)]
+    return [
+        part for line in (*_grouped("Causes", why), *_grouped("Remedies", fixes)) for part in _wrapped(line)
+    ]
+
+
+def _wrapped(line: str) -> list[str]:
+    if line.startswith(_CODE):
+        return [line]
+    indent = " " * (len(line) - len(line.lstrip()) + 2)
+    return textwrap.wrap(
+        line, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _between(crossing: Crossing, names: dict[str, str]) -> str:
@@ -39,14 +54,12 @@ def _grouped(heading: str, entries: Iterable[tuple[str, Lines, Lines]]) -> list[
             groups[text].append((name, scripts))
     found = []
     for text, members in list(groups.items())[:MOST_GROUPS]:
-        found.append(
-            f"{heading}{': ' if heading == 'Why' else ' '}{phrases.listed((name for name, _ in members), 3)}"
-        )
+        found.append(f"{heading} for {phrases.listed((name for name, _ in members), 3)}:")
         found += [f"  {line}" for line in text]
         if scripts := members[0][1]:
             found.append(f"  To reproduce: {', '.join(scripts)}")
     if left := sum(len(members) for members in list(groups.values())[MOST_GROUPS:]):
-        found.append(f"{heading} {left:,} more: see report.html or results.json.")
+        found.append(f"{heading} for {left:,} more: see report.html or results.json.")
     return found
 
 
@@ -66,11 +79,7 @@ def _thresholds(one: Series) -> tuple[Lines, Lines]:
     for size in examined[:MOST_CAUSES]:
         repeats = sum(cause.details.get("repeats") == size for cause in causes.values())
         words, script = _cause(causes[size], "  ")
-        again = (
-            f", which {phrases.counted(repeats, 'later threshold')} repeat (not examined):"
-            if repeats
-            else ":"
-        )
+        again = f" (standing for {repeats:,} more of its period):" if repeats else ":"
         text += (f"At {one.label} {size}{again}", *words)
         scripts += script
     if examined[MOST_CAUSES:]:
@@ -85,7 +94,7 @@ def _remedies(one: Series) -> Lines:
     for rank, remedy in enumerate(one.remedies, 1):
         text.append(f"{rank}. {remedy.summary}")
         if remedy.code and rank <= WITH_CODE:
-            text += [f"     {line}" for line in remedy.code.splitlines()]
+            text += [_CODE + line for line in remedy.code.splitlines()]
     failed = [remedy for remedy in one.failed_remedies if "name" in remedy.details]
     if failed and not one.remedies:
         text.append("None of those tried held.")

@@ -1,0 +1,1 @@
+"""Why bits change: the operator, its kernel, its order of adding, and a script that shows it."""

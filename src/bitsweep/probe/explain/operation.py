@@ -1,0 +1,65 @@
+"""One call that can be repeated on other values: an operator, or a whole workload."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bitsweep.analysis.bits import Array
+from bitsweep.probe import trees
+from bitsweep.probe.backends.base import Backend
+
+
+class Operation:
+    """`operands` are the float arrays among the arguments, on the host. Change them through `write`."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        fn: Callable[..., Any],
+        arguments: Sequence[Any],
+        read: Callable[[Any], Array],
+        held: Sequence[Any] = (),
+    ) -> None:
+        """`read` picks the array of interest from a result. `held` are arrays that `fn` has without being given them."""
+        self._backend, self._fn, self._read = backend, fn, read
+        self._arguments = list(arguments)
+        given = trees.reachable(self._arguments, backend.holds_values)
+        self.shapes = tuple(tuple(x.shape) for x in given)
+        self.operands: list[Array] = []
+        self.dtypes: set[str] = set()
+        # The arrays whose host copy is not their own memory, by operand.
+        self._remote: dict[int, Any] = {}
+        self._changed: set[int] = set()
+        for x in (*given, *filter(backend.is_array, held)):
+            data, dtype = self._host(x)
+            if data.dtype.kind == "f" and data.size and data.flags.writeable:
+                if not np.may_share_memory(data, self._host(x)[0]):
+                    self._remote[len(self.operands)] = x
+                self.operands.append(data)
+                self.dtypes.add(dtype)
+
+    def _host(self, x: Any) -> tuple[Array, str]:
+        found = self._backend.host(x)
+        assert found is not None
+        return found
+
+    def write(self, operand: int, index: Any, values: Any) -> None:
+        self.operands[operand][index] = values
+        if operand in self._remote:
+            self._changed.add(operand)
+
+    def call(self) -> Any:
+        while self._changed:
+            self._upload(self._changed.pop())
+        return self._fn(*self._arguments)
+
+    def _upload(self, operand: int) -> None:
+        old = self._remote[operand]
+        new = self._remote[operand] = self._backend.from_host(self.operands[operand], None)
+        self._arguments = trees.apply(lambda x: new if x is old else x, self._arguments)
+
+    def output(self) -> Array:
+        return self._read(self.call())

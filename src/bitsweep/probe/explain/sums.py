@@ -1,0 +1,74 @@
+"""The order in which an operation adds the terms of one output value, checked by replaying it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from bitsweep import records
+from bitsweep.analysis import bits
+from bitsweep.probe import draws
+from bitsweep.probe.explain import long_sums, order
+from bitsweep.probe.explain.facts import Order
+from bitsweep.probe.explain.operation import Operation
+from bitsweep.probe.explain.order import HUGE, NoOrder
+from bitsweep.probe.explain.terms import Terms
+from bitsweep.probe.serve import describe
+
+# A tree is probed term by term if one call for each term takes no more CPU time than this.
+_SECONDS = 1.0
+# Two orders agree on one input about one time in three, so a replay must match on many.
+_DRAWS = 32
+
+
+def find(operation: Operation, element: tuple[int, ...], tick: Callable[[], None]) -> Order:
+    try:
+        with np.errstate(all="ignore"):
+            terms = Terms(operation, element, tick)
+            with terms.probing():
+                short = min(_cost(terms) for _ in range(2)) * terms.leaves <= _SECONDS
+                return _whole_tree(terms) if short else long_sums.recover(terms, tick)
+    except NoOrder as error:
+        return Order(reason=str(error))
+    except Exception as error:  # A workload may well refuse NaNs or huge values.
+        return Order(reason=f"it raised on the probing values ({describe(error)})")
+
+
+def _cost(terms: Terms) -> float:
+    start = time.thread_time()
+    terms.value()
+    return time.thread_time() - start
+
+
+def _whole_tree(terms: Terms) -> Order:
+    terms.fill(1)
+    tree = order.recover(
+        terms.leaves, lambda i, j: terms.leaves - round(terms.sum_with({i: HUGE, j: -HUGE}, 1))
+    )
+    terms.fill(0)
+    fused = [terms.fuses(leaf, neighbour) for leaf, neighbour in enumerate(order.neighbours(tree))]
+
+    a, b = (draws.draw("normal", (terms.leaves, _DRAWS + 1), 0, call, terms.dtype.name) for call in (0, 1))
+    a[:, 0], b[:, 0] = terms.a, terms.b
+    b[terms.count if terms.products else 0 :] = 1
+    found = []
+    for column in range(_DRAWS + 1):
+        terms.fill(a[:, column], b[:, column])
+        found.append(terms.value())
+    matching = [
+        accumulator
+        for accumulator in dict.fromkeys((terms.dtype, np.dtype("float64")))
+        if not bits.unequal(terms.finish(order.replay(tree, a, b, fused, accumulator)), np.array(found)).any()
+    ]
+    wider = matching and matching[0] != terms.dtype
+    return Order(
+        words=order.describe(tree, terms.count) + (", in float64" if wider else ""),
+        terms=terms.count,
+        # The first product of each lane has nothing to fuse with. If most are like it, neither word fits.
+        fused=any(fused) if terms.products and not 0 < sum(fused) < terms.count // 2 else None,
+        verified=bool(matching),
+        reason=None if matching else "its replay gives other bits",
+        digest=records.identify([tree.additions, fused]),
+    )

@@ -1,0 +1,139 @@
+"""One output value of an operation as a sum of products, found without knowing what the operation is."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from bitsweep.analysis.bits import Array
+from bitsweep.probe.explain.operation import Operation
+from bitsweep.probe.explain.order import NoOrder
+
+Region = tuple[slice, ...]
+
+_NOT_A_SUM = "it is not a plain sum of values or of products"
+
+
+class Terms:
+    """Leaf k below `count` is `a[k] * b[k]`. A bias is one more leaf, whose `b` is 1."""
+
+    def __init__(self, operation: Operation, element: tuple[int, ...], tick: Callable[[], None]) -> None:
+        self._operation, self._element, self._tick = operation, element, tick
+        if operation.dtypes not in ({"float32"}, {"float64"}):
+            raise NoOrder("orders are recovered in float32 and float64 only")
+        self.dtype = operation.operands[0].dtype
+        self.expected = self.value()
+        if not np.isfinite(self.expected) or self.value() != self.expected:
+            raise NoOrder("the value is not finite, or does not repeat")
+        regions = {k: region for k in range(len(operation.operands)) if (region := self._region(k))}
+        sizes = {k: operation.operands[k][region].size for k, region in regions.items()}
+        self.count = max(sizes.values(), default=0)
+        self._factors = [(k, regions[k]) for k, size in sizes.items() if size == self.count]
+        self._bias = [(k, regions[k]) for k, size in sizes.items() if size == 1]
+        if self.count < 2 or len(self._factors) > 2 or len(self._bias) > 1:
+            raise NoOrder(_NOT_A_SUM)
+        if len(self._factors) + len(self._bias) < len(regions):
+            raise NoOrder(_NOT_A_SUM)
+        self.leaves = self.count + len(self._bias)
+        self.products = len(self._factors) == 2
+        # A mean divides its sum.
+        self.divisor = 1
+        a = [operation.operands[k][region].ravel() for k, region in (self._factors[0], *self._bias)]
+        self.a = np.concatenate(a)
+        self.b = (
+            np.ones(self.leaves, self.dtype)
+            if self.products
+            else np.broadcast_to(self.dtype.type(1), self.leaves)
+        )
+        for k, region in self._factors[1:]:
+            self.b[: self.count] = operation.operands[k][region].ravel()
+
+    def value(self) -> Any:
+        self._tick()
+        return self._operation.output()[self._element]
+
+    def _reaches(self, operand: int, region: Region) -> bool:
+        saved = self._operation.operands[operand][region].copy()
+        self._operation.write(operand, region, np.nan)
+        try:
+            return bool(np.isnan(self.value()))
+        finally:
+            self._operation.write(operand, region, saved)
+
+    def _region(self, operand: int) -> Region | None:
+        """The box of an operand that the value depends on, found by putting NaNs in it."""
+        shape = self._operation.operands[operand].shape
+        region = [slice(0, length) for length in shape]
+        if not shape or not self._reaches(operand, tuple(region)):
+            return None
+        for dim, length in enumerate(shape):
+
+            def reaches(start: int | None, stop: int | None, dim: int = dim) -> bool:
+                return self._reaches(operand, (*region[:dim], slice(start, stop), *region[dim + 1 :]))
+
+            ends = range(1, length + 1)
+            first = 0 if reaches(0, 1) else bisect.bisect(ends, False, key=lambda n: reaches(0, n))
+            after = 0 if reaches(-1, None) else bisect.bisect(ends, False, key=lambda n: reaches(-n, None))
+            region[dim] = slice(first, length - after)
+        return tuple(region)
+
+    def fill(self, a: Any, b: Any = 1) -> None:
+        """Set every leaf, from one value or from one for each."""
+        for values, (k, region) in zip((a, b), self._factors, strict=False):
+            shape = self._operation.operands[k][region].shape
+            self._operation.write(
+                k, region, values[: self.count].reshape(shape) if np.ndim(values) else values
+            )
+        for k, region in self._bias:
+            self._operation.write(k, region, a[-1] if np.ndim(a) else a)
+
+    def put(self, leaf: int, value: float, factor: int = 0) -> None:
+        k, region = self._factors[factor] if leaf < self.count else self._bias[0]
+        rest, index = leaf % self.count, []
+        for part in reversed(region):
+            rest, position = divmod(rest, part.stop - part.start)
+            index.append(part.start + position)
+        self._operation.write(k, tuple(reversed(index)), value)
+
+    def sum_with(self, values: Mapping[int, float], others: float) -> float:
+        """The sum with a few leaves changed, after a `fill(others)`."""
+        for leaf, value in values.items():
+            self.put(leaf, value)
+        found = float(self.value()) * self.divisor
+        for leaf in values:
+            self.put(leaf, others)
+        if not math.isfinite(found):
+            raise NoOrder(_NOT_A_SUM)
+        return found
+
+    def fuses(self, leaf: int, neighbour: int) -> bool:
+        """Whether a product reaches its addition unrounded, after a `fill(0)`."""
+        if not self.products or leaf >= self.count:
+            return False
+        small = 2.0 ** -(np.finfo(self.dtype).nmant // 2 + 2)
+        self.put(leaf, 1 + small, factor=1)
+        found = self.sum_with({leaf: 1 + small, neighbour: -(1 + 2 * small)}, 0)
+        self.put(leaf, 1, factor=1)
+        return found != 0
+
+    def finish(self, total: Array) -> Array:
+        """The output for a replayed sum."""
+        return np.asarray(total / self.dtype.type(self.divisor), self.dtype)
+
+    @contextmanager
+    def probing(self) -> Iterator[None]:
+        """Checks that the value is a sum, and puts the operands back afterwards."""
+        try:
+            self.fill(0)
+            one = self.sum_with({0: 1}, 0)
+            self.divisor = self.count if math.isclose(one * self.count, 1, rel_tol=1e-6) else 1
+            if not math.isclose(self.sum_with({0: -5, self.leaves - 1: 2}, 0), -3, rel_tol=1e-6):
+                raise NoOrder(_NOT_A_SUM)
+            yield
+        finally:
+            self.fill(self.a, self.b)

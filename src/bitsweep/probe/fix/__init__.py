@@ -1,0 +1,1 @@
+"""Measuring a series again under a remedy."""
