@@ -9,10 +9,11 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\).*/
 # The software Vulkan driver that .ci/vulkan installs, where it has.
 LAVAPIPE := $(wildcard .venv-vulkan/share/vulkan/icd.d/*.json)
 ifneq ($(LAVAPIPE),)
-export VK_ADD_DRIVER_FILES ?= $(CURDIR)/$(LAVAPIPE)
+export VK_ICD_FILENAMES ?= $(CURDIR)/$(LAVAPIPE)
 endif
 
 .PHONY: sweep ui install test test-gpu lint bench
+.DEFAULT_GOAL := sweep
 
 sweep: $(VENV)/.installed
 	@$(BIN)/bitsweep run $(if $(SWEEP),"$(SWEEP)") $(ARGS)
@@ -49,3 +50,5 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.installed-dev: $(VENV)/.installed
 	@$(PIP) --editable ".[dev,models,vulkan]" >&2
 	@touch $@
+
+-include cluster/cluster.mk

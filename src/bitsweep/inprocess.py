@@ -57,11 +57,12 @@ def check(
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(backend.generators_kept())
-        stack.callback(lambda: [module.close() for module in modules.values()])
         session = Session(backend, tick=lambda size, done: None)
         session.add(
             0, trial.build(backend, workload, allowed[-1][1], modules, None), inputs.Digester(modules)
         )
+        for module in modules.values():
+            stack.callback(module.close)
         stack.enter_context(backend.running(grad))
         effective = settings.read(backend)
         name = getattr(fn, "__name__", type(fn).__name__)

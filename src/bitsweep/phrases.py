@@ -17,12 +17,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 or noun.endswith("series") else "s")
 
 
-def listed(items: Iterable[object], most: int = 6) -> str:
+def listed(items: Iterable[object], most: int = 6, last: str = "and") -> str:
     """Such as "a, b and c"."""
     words = [str(item) for item in items]
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def lower(sentence: str) -> str:
+    """A sentence, to follow a comma or a colon."""
+    return sentence[:1].lower() + sentence[1:]
 
 
 def value(setting: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,18 +57,24 @@ class _Source(FileConfigSource):  # type: ignore[misc]
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = self.primary if config_path.removesuffix(".yaml") == _PRIMARY else self._file(config_path)
-        values, origins = documents.read(path) if path else ({}, {})
-        header = self._get_header_dict(path.read_text("utf-8-sig", errors="replace")[:512] if path else "")
+        header = self._get_header_dict(_first_lines(path) if path else "")
         group = str(Path(config_path).parent).replace("/", ".")
         package = (header["package"] or group).replace("_global_", "").strip(".")
-        for key, where in origins.items():
-            _Source.origins.setdefault(f"{package}.{key}".lstrip("."), where)
+        values, origins = documents.read(path, package) if path else ({}, {})
+        _Source.origins = origins | _Source.origins
         return ConfigResult(
             config=OmegaConf.create(values),
             path=f"{self.scheme()}://{self.path}",
             provider=self.provider,
             header=header,
         )
+
+
+def _first_lines(path: Path) -> str:
+    """Where a `# @package` header stands. If the file cannot be read, `documents` says why."""
+    with contextlib.suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as stream:
+        return stream.read(512)
+    return ""
 
 
 def _existing(path: Path) -> Path | None:

@@ -33,8 +33,8 @@ def number(text: str) -> int | float | None:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
-def read(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
-    """The file's keys, with dotted ones nested, and where each one stands."""
+def read(path: Path, package: str = "") -> tuple[dict[str, Any], dict[str, str]]:
+    """The file's keys, with dotted ones nested, and where each stands. `package` is the key it goes under."""
     try:
         with path.open("rb") as stream:
             data = stream.read(LARGEST_FILE + 1)
@@ -44,7 +44,7 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
         raise UserError(f"{path} is past the limit of {LARGEST_FILE:,} bytes for a config file")
     try:
         document = _Document(path, yaml.SafeLoader(data))
-        return document.read(), document.origins
+        return document.read(package), document.origins
     except yaml.MarkedYAMLError as error:
         marks = [mark.line + 1 for mark in (error.problem_mark, error.context_mark) if mark]
         context = f" {error.context} from line {marks[-1]}" if error.context and len(set(marks)) > 1 else ""
@@ -63,7 +63,7 @@ class _Document:
         self._values = 0
         self.origins: dict[str, str] = {}
 
-    def read(self) -> dict[str, Any]:
+    def read(self, package: str) -> dict[str, Any]:
         root = self._loader.get_single_node()
         if root is None:
             return {}
@@ -72,7 +72,8 @@ class _Document:
                 f"a config is lines of `key: value`, such as `task: linear` ({self._where(root)})"
             )
         self._count(root, 0)
-        return self._mapping(root, (), False)
+        keys = tuple(filter(None, package.split(".")))
+        return self._mapping(root, keys, package.partition(".")[0] in _TYPED)
 
     def _where(self, node: yaml.Node) -> str:
         return f"{self._path}, line {node.start_mark.line + 1}"
@@ -117,7 +118,9 @@ class _Document:
             if not isinstance(key, yaml.ScalarNode):
                 raise UserError(f"a key must be a name ({self._where(key)})")
             section, dot, rest = key.value.partition(".")
-            parts = (section, rest) if dot and section in _SECTIONS and not typed else (key.value,)
+            parts: tuple[str, ...] = (
+                (section, rest) if dot and section in _SECTIONS and not typed else (key.value,)
+            )
             parts = parts if keys else (canonical(parts[0]), *parts[1:])
             if parts in written:
                 raise UserError(

@@ -95,7 +95,7 @@ class _Checker:
         return UserError(redaction.redact(f"{key}: {problem} ({self._where(at or key)})"))
 
     def _flat(self, mapping: dict[str, Any]) -> dict[str, Any]:
-        flat = {}
+        flat: dict[str, Any] = {}
         for key, value in mapping.items():
             if key in _SECTIONS and isinstance(value, dict):
                 flat |= {f"{key}.{name}": item for name, item in value.items()}

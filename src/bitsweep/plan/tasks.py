@@ -43,6 +43,8 @@ def find(text: str, folders: list[Path]) -> Task:
         )
         if path is None:
             raise ValueError(f"the file {place} does not exist")
+        if path.suffix != ".py":
+            raise ValueError(f"{place} is not a .py file")
         root = path = path.resolve()
         while (root.parent / "__init__.py").is_file() and root.parent.name.isidentifier():
             root = root.parent

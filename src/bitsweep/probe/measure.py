@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitsweep import ranges, search
+from bitsweep import phrases, ranges, search
 from bitsweep.analysis import bits
 from bitsweep.errors import TaskError
 from bitsweep.observations import Footprint, Job, Observation
@@ -15,7 +15,7 @@ from bitsweep.probe.cells import Cells, Mutated, stored_digest
 from bitsweep.probe.serve import describe
 from bitsweep.probe.session import Probe, Session
 from bitsweep.probe.trial import Output as Fields
-from bitsweep.probe.verdicts import Judge
+from bitsweep.probe.verdicts import NO_WIDER_TYPE, Judge
 from bitsweep.ranges import Ranges
 from bitsweep.results import VERDICTS, Output, Series, SizeError, Threshold
 from bitsweep.workload import Unsupported
@@ -138,7 +138,9 @@ def _verdict(session: Session, series: Series, comparable: Fields) -> tuple[str,
     if series.thresholds:
         worst = max(series.thresholds, key=lambda t: (VERDICTS.index(t.verdict), t.max_eps or 0))
         cause = _likely_cause(session, series, worst.verdict)
-        return worst.verdict, f"At {series.label} {worst.size}: {_lower(worst.evidence or '')}{cause}"
+        if worst.evidence == NO_WIDER_TYPE.evidence:
+            return NO_WIDER_TYPE
+        return worst.verdict, f"At {series.label} {worst.size}, {phrases.lower(worst.evidence or '')}{cause}"
     if not comparable:
         return "not_compared", None
     if ranges.count(series.measured) == 1:
@@ -146,10 +148,6 @@ def _verdict(session: Session, series: Series, comparable: Fields) -> tuple[str,
     if _vacuous(comparable):
         return "undetermined", "The output is empty or all NaN, so its agreeing shows nothing."
     return "no_change", None
-
-
-def _lower(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:]
 
 
 def _likely_cause(session: Session, series: Series, verdict: str) -> str:

@@ -35,7 +35,7 @@ class Reader:
         fields = {}
         for name in sorted(found):
             data, dtype = found[name]
-            dim, compare = self._rule(name)
+            dim, compare = self.rule(name)
             if compare == "ignore":
                 continue
             if data.dtype.kind not in "biufc":
@@ -77,7 +77,8 @@ class Reader:
             prefix = path or (_ROOT if isinstance(key, int) else "")
             yield from self._leaves(entry, f"{prefix}.{key}" if prefix else str(key), inside_object)
 
-    def _rule(self, name: str) -> tuple[int, str]:
+    def rule(self, name: str) -> tuple[int, str]:
+        """A field's `out_dims` and `compare`."""
         if name not in self._rules:
             dim, compare = self._option("out_dims", name, 0), self._option("compare", name, "rows")
             self._rules[name] = (0, "ignore") if dim == "ignore" else (dim, compare)

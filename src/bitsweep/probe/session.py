@@ -22,6 +22,7 @@ from bitsweep.observations import Job
 from bitsweep.probe import draws, inputs, settings, tasks, trial
 from bitsweep.probe.backends.base import Backend, ModuleState
 from bitsweep.probe.case import Shared, TrialCase
+from bitsweep.probe.inputs import Digester, Inputs
 from bitsweep.probe.trial import Trial
 from bitsweep.workload import Unsupported
 
@@ -37,7 +38,7 @@ class Session:
     tick: Callable[[int, int], None]
     trials: list[Trial] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
-    inputs: list[inputs.Inputs] = field(default_factory=list)
+    inputs: list[Inputs] = field(default_factory=list)
     # Filled in when the session ends.
     effective: dict[str, Any] = field(default_factory=dict)
     unverified: tuple[str, ...] = ()
@@ -52,7 +53,7 @@ class Session:
     def arguments_digest(self) -> str:
         return inputs.join(found.given for found in self.inputs)
 
-    def add(self, number: int, made: Trial, digester: inputs.Digester) -> None:
+    def add(self, number: int, made: Trial, digester: Digester) -> None:
         found = digester.of(made)
         made.given = made.held = []  # Only the digest needed them.
         if all(found.everything != earlier.everything for earlier in self.inputs):
@@ -110,7 +111,7 @@ class Probe:
         session = Session(backend, self.channel.at)
         shared = Shared()
         modules: dict[int, ModuleState] = {}
-        digester = inputs.Digester(modules)
+        digester = Digester(modules)
         largest = max_size or job.sizes[-1][1]
         for number in range(job.trials) if numbers is None else numbers:
             self.channel.setting_up()

@@ -30,7 +30,8 @@ class Loader:
         self._forget(task)
         in_place = _is_in_place(task)
         self._root = task.root if in_place else self._unpack(task, files)
-        sys.path.insert(0, self._root)
+        if task.path and not task.bundled:
+            sys.path.insert(0, self._root)
         os.chdir(_START_FOLDER if in_place else self._root)
         importlib.invalidate_caches()
         module = _import(task, self._root)
@@ -46,13 +47,13 @@ class Loader:
         """Drop the modules that an earlier series loaded, and with them any state they hold."""
         if self._root is None:
             return
-        if self._root in sys.path:
-            sys.path.remove(self._root)
+        if sys.path[0] == self._root:
+            del sys.path[0]
         paths = {os.path.join(self._root, path) for path in task.files}
-        for name in [
-            name for name, module in sys.modules.items() if vars(module or os).get("__file__") in paths
-        ]:
-            del sys.modules[name]
+        for name, module in list(sys.modules.items()):
+            # Through __dict__, since asking a lazy module for an attribute imports it.
+            if str(getattr(module, "__dict__", {}).get("__file__")) in paths:
+                del sys.modules[name]
 
     def _unpack(self, task: TaskRef, files: dict[str, str]) -> str:
         key = repr(sorted(task.files.items()))

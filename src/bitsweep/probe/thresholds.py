@@ -62,7 +62,7 @@ def pattern(found: list[Threshold]) -> Pattern | None:
 
 def bit_classes(cells: Cells, sizes: list[int], found: list[Threshold]) -> tuple[Ranges, ...]:
     """The sizes that agree with the largest, then those that agree with the largest of the rest, and so on."""
-    classes = []
+    classes: list[Ranges] = []
     left = sizes
     while left and len(classes) < MOST_BIT_CLASSES:
         unbroken = not any(left[0] < threshold.size <= left[-1] for threshold in found)

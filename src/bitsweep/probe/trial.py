@@ -14,6 +14,7 @@ from bitsweep.errors import TaskError
 from bitsweep.probe import draws, trees
 from bitsweep.probe.arguments import Arguments, Source
 from bitsweep.probe.backends.base import Backend, ModuleState, Widening, is_torch_module
+from bitsweep.probe.case import TrialCase
 from bitsweep.probe.outputs import Reader
 from bitsweep.workload import Steps, Workload
 
@@ -45,7 +46,7 @@ class Trial:
         self.given = [*(given or ()), *self.arguments.given]
         # What the function holds without having been given it.
         self.held = trees.reachable(
-            workload.fn, lambda x: backend.is_module(x) or backend.holds_values(x), skip=(Backend,)
+            workload.fn, lambda x: backend.is_module(x) or backend.holds_values(x), skip=(Backend, TrialCase)
         )
         own = {id(x): x for x in (*self.given, *self.held) if backend.is_module(x)}
         for key in own.keys() - modules.keys():
@@ -152,8 +153,13 @@ class Iteration(Trial):
             done, [state] = 0, self.arguments.at(size)
         for _ in range(size - done):
             for module in self.modules:
-                module.restore() if self.careful else module.clear_gradients()
+                module.clear_gradients()
             state = self._step(state)
+        if not done and any(module.dirty() for module in self.modules):
+            raise TaskError(
+                "the step changes a module's parameters or buffers, and all that changes must be in the state: "
+                "keep them there, and call the module with torch.func.functional_call"
+            )
         self._runs[run] = (size, state)
         self.arguments.restore()  # The state is the step's to change in place.
         return state

@@ -63,7 +63,7 @@ class Judge:
         """`outputs` are the shared entries of trial `index`, and `change` is how they differ."""
         trial = self._cells.session.trials[index]
         if self._already_wide and not change.discrete and (change.difference.max_eps or 0) <= _ORDINARY:
-            return _NO_WIDER_TYPE
+            return NO_WIDER_TYPE
         try:
             return self._compare(index, trial, sizes, _Pair(*outputs), change)
         except Exception as error:
@@ -98,7 +98,7 @@ class Judge:
                     "as after a tie or a cast that could not be widened.",
                 )
         if not widened:
-            return _NO_WIDER_TYPE
+            return NO_WIDER_TYPE
         flipped = "An integer output" if change.discrete else chose and self._flipped(index, trial, sizes)
         if flipped:
             return Judgement(
@@ -142,8 +142,8 @@ class Judge:
         return None
 
 
-_NO_WIDER_TYPE = Judgement(
-    "undetermined", "It already runs in float64, so no wider run can show that it is rounding."
+NO_WIDER_TYPE = Judgement(
+    "undetermined", "It runs in float64 already, so no wider run can show that it is rounding."
 )
 
 

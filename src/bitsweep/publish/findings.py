@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -107,8 +108,7 @@ def _size_sentence(ran: list[Series]) -> list[str]:
         finding = findings.pop()
         return [f"{finding[0].upper()}{finding[1:]}{which}."]
     firsts = sorted({one.thresholds[0].size for one in changing})
-    start = f"first at {firsts[0]}" if len(firsts) == 1 else f"from as early as {firsts[0]}"
-    return [f"Bits change with the {label}{which}, {start}."]
+    return [f"Bits change with the {label}{which}, first at {phrases.listed(firsts, 5, 'or')}."]
 
 
 def _verdict_sentence(ran: list[Series]) -> list[str]:
@@ -131,7 +131,7 @@ def _settings_sentence(results: Results) -> list[str]:
     by_axis = grouped(results.crossings, lambda crossing: crossing.axis)
     guilty = [axis for axis, found in by_axis.items() if any(map(blamed, found))]
     if guilty:
-        return [f"Changing {' or '.join(filter(None, [', '.join(guilty[:-1]), guilty[-1]]))} changes bits."]
+        return [f"Changing {phrases.listed(guilty, 12, 'or')} changes bits."]
     if any(crossing.status == "differs" for crossing in results.crossings):
         return ["Bits differ between settings, and no single one can be blamed."]
     quiet = [
@@ -141,29 +141,25 @@ def _settings_sentence(results: Results) -> list[str]:
 
 
 def evidence(results: Results, most: int = 3) -> list[str]:
-    """For each verdict that needs a reason, worst first, the evidence of one series that has it."""
+    """For each kind of evidence, worst verdict first, that of the series with the largest change."""
     ran = measured(results)
     namer = GroupNamer(ran)
-    groups = grouped(
-        (one for one in ran if one.evidence), lambda one: (one.verdict or "", _gist(one.evidence or ""))
-    )
+    groups = grouped((one for one in ran if one.evidence), lambda one: (one.verdict or "", _gist(one)))
     lines = []
-    for verdict, gist in sorted(groups, key=lambda key: -VERDICTS.index(key[0]))[:most]:
-        group = groups[verdict, gist]
+    for key in sorted(groups, key=lambda key: -VERDICTS.index(key[0]))[:most]:
+        group = groups[key]
         example = max(group, key=lambda one: max((t.max_eps or 0 for t in one.thresholds), default=0))
-        who = namer.name([example] if any(c.isdigit() for c in gist.replace("float64", "")) else group, 1)
-        lines.append(
-            f"{phrases.verdict(verdict).capitalize()}{'' if who == 'all' else f' ({who})'}: {example.evidence}"
-        )
+        if len({one.evidence for one in group}) > 1:
+            who = f", as in {namer.name([example])}"
+        else:
+            who = "" if len(group) == len(ran) else f" in {namer.name(group)}"
+        lines.append(f"{phrases.verdict(key[0]).capitalize()}{who}: {phrases.lower(example.evidence or '')}")
     return lines
 
 
-def _gist(sentence: str) -> str:
-    """A sentence less its figures."""
-    words = sentence.partition(": ")[2] or sentence
-    if "difference shrinks" in words or "difference vanishes" in words:
-        return "0"
-    return " ".join("0" if word[:1].isdigit() or word[1:2].isdigit() else word for word in words.split())
+def _gist(one: Series) -> str:
+    """The evidence less its figures. All evidence of rounding says the same."""
+    return "" if one.verdict == "rounding" else re.sub(r"\d[\d.e+-]*", "", one.evidence or "")
 
 
 def axis_lines(results: Results) -> list[tuple[str, str]]:
@@ -210,8 +206,9 @@ def _differences(differing: list[Crossing], total: int, series: dict[str, Series
     where = phrases.at(label, next(iter(places)))
     if len(places) > 1:
         firsts = sorted({c.differs[0][0] for c in differing})
-        where = f"some sizes from {label} {firsts[0]}"
-    text = f"differs at {where}" + (f" in {len(differing):,} of {total:,} crossings" if total > 1 else "")
+        where = f"{label} {phrases.listed(firsts, 5, 'or')}"
+    share = f" in {len(differing):,} of {total:,} crossings" if total > 1 else ""
+    text = f"differs{share}, first at {where}" if len(places) > 1 else f"differs at {where}{share}"
     pairs = grouped(differing, lambda crossing: repr(crossing.values))
     if len(pairs) == 1:
         text = f"{' against '.join(_value(differing[0], side, series) for side in (0, 1))} {text}"

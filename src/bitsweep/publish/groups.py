@@ -27,12 +27,12 @@ class GroupNamer:
         inside = {one.id for one in group}
         outside = [labels for name, labels in self._labels.items() if name not in inside]
         left = [self._labels[one.id] for one in group]
-        parts = []
+        parts: list[str] = []
         while left and len(parts) < most:
             box = self._box(left, outside)
             parts.append(" ".join(_words(name, values) for name, values in box.items()) or "all")
             left = [labels for labels in left if not _fits(labels, box)]
-        return "; ".join(parts) + (f"; {len(left):,} more" if left else "")
+        return "; ".join(parts) + (f"; {len(left):,} more series" if left else "")
 
     def _box(self, left: list[Labels], outside: list[Labels]) -> dict[str, list[str | None]]:
         """Start from one series' settings; drop or widen each as far as no outsider comes in."""

@@ -78,7 +78,11 @@ def _sizes_to_fetch(log: Log, crossing: Crossing) -> list[int]:
 
 def _sample(sweep: Sweep, asks: dict[str, list[Ask]], lost: set[str]) -> Iterator[tuple[str, Ask, Sample]]:
     """Answers to each series' asks. Series whose node is lost on the way are added to `lost`."""
-    reachable = [name for name in asks if sweep.reaches(sweep.log.observations[name].series.hardware)]
+    log = sweep.log
+    hardware = {name: log.observations[name].series.hardware or "" for name in asks}
+    reachable = [name for name in asks if sweep.reaches(hardware[name])]
+    # A class that is only away for now leaves its crossings open for `resume`.
+    lost.update(name for name in asks.keys() - reachable if not log.classes[hardware[name]].offline)
     for job, answer in sweep.execute(
         [sweep.job("sample", name, asks=asks[name]) for name in reachable], STAGE
     ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,7 +23,11 @@ class Sweep:
         self._executor = executor
         self._files = files
         self._watcher = watcher
-        self._classes = executor.classes()
+
+    @functools.cached_property
+    def _classes(self) -> list[ClassSeen]:
+        """Asked for late, since asking starts Ray."""
+        return self._executor.classes()
 
     def record(self, record: Record) -> None:
         self._journal.append(record)

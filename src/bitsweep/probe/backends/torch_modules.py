@@ -38,7 +38,7 @@ def _same_bits(a: Any, b: Any) -> bool:
     def raw(x: Any) -> Any:
         return x.contiguous().reshape(-1).view(torch.uint8)
 
-    # Comparing values first is quick, and only NaNs and zeros of either sign mislead it.
+    # Comparing values is quicker, but finds a NaN unequal to itself.
     return bool(torch.equal(a, b) or torch.equal(raw(a), raw(b)))
 
 
@@ -66,7 +66,10 @@ class Snapshot:
         self._trainable = [t for t in tensors.values() if t.is_leaf and t.requires_grad]
 
     def arrays(self) -> list[Any]:
-        return [kept.untouched for kept in self._kept]
+        attributes = [
+            x for layer, _ in self._training for x in vars(layer).values() if isinstance(x, torch.Tensor)
+        ]
+        return [*(kept.untouched for kept in self._kept), *attributes]
 
     def clear_gradients(self) -> None:
         for tensor in self._trainable:
