@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-import os
-import signal
-import sys
+import math
+import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from bitsweep import records
-from bitsweep.cli import options
+from bitsweep import phrases, records
+from bitsweep.cli import background, options
 from bitsweep.errors import UserError
 from bitsweep.observations import Plan
 from bitsweep.plan import sources
@@ -19,21 +19,30 @@ from bitsweep.publish import terminal
 from bitsweep.publish.progress import Bar
 from bitsweep.publish.tracking import Tracker
 from bitsweep.results import Results
-from bitsweep.schedule import connection, watchdog
+from bitsweep.schedule import connection
 from bitsweep.store import folders
+from bitsweep.store import journal as journals
 from bitsweep.store.journal import Journal
 from bitsweep.sweep import crossings
 from bitsweep.sweep.engine import Sweep
 
-if TYPE_CHECKING:
-    from bitsweep.schedule.dispatch import RayExecutor
+# Seconds that MLflow has to catch up with a sweep that was cut short. `resume` logs the rest.
+_LOGGING_WHEN_STOPPED = 10.0
 
 
 def finish(sweep: Sweep) -> None:
     """Run whatever the sweep still lacks."""
-    sweep.measure()
+    log = sweep.log
+    own = [name for name, seen in log.classes.items() if not seen.offline]
+    if own and log.missing() and not any(map(sweep.reaches, own)):
+        raise UserError(
+            f"this sweep began on {phrases.listed(own)}, and no node here is of such a hardware class: set "
+            "RAY_ADDRESS to its cluster, or put back the libraries and variables that `bitsweep show --json` lists"
+        )
+    if not own or log.missing():
+        sweep.measure()
     crossings.examine(sweep)
-    if sweep.log.plan.explain:
+    if log.plan.explain:
         from bitsweep.sweep import explaining
 
         explaining.explain(sweep)
@@ -41,50 +50,67 @@ def finish(sweep: Sweep) -> None:
 
 def drive(folder: Path, work: Callable[[Sweep], None], *, as_json: bool, new: Plan | None = None) -> NoReturn:
     """Do `work` on the sweep in `folder`, which is made first if its plan is `new`. Ends the process."""
+    background.exit_after(lambda: _drive(folder, work, as_json, new))
+
+
+def _drive(folder: Path, work: Callable[[Sweep], None], as_json: bool, new: Plan | None) -> int:
     journal = Journal.create(folder, new) if new else Journal(folder)
-    plan = journal.log.plan
+    log, plan = journal.log, journal.log.plan
     files = sources.load(plan.tasks.values())
-    scratch = connection.scratch_folder()
-    with watchdog.guard(scratch), Tracker(folder, plan) as tracker:
-        status = 0
+    advice = (
+        f"\nNothing that finished is lost: `bitsweep resume {shlex.quote(str(folder))}` goes on from here."
+    )
+    with background.on(plan.cluster) as running, contextlib.ExitStack() as stack:
+        tracker, stopped = None, None
+
+        def track() -> Tracker:
+            if new:
+                folders.remember(folder)
+            return stack.enter_context(Tracker(folder, plan))
+
         try:
             with Bar() as bar:
-                work(Sweep(journal, _executor(plan, scratch), files, bar))
-        except KeyboardInterrupt:
-            status = options.INTERRUPTED
-        except UserError as error:
-            terminal.say(f"bitsweep: {error}", error=True)
-            status = options.BAD_USAGE
-        except OSError as error:
-            terminal.say(f"bitsweep: cannot write in {folder}: {error.strerror}", error=True)
-            status = options.INCOMPLETE
-        if status != options.BAD_USAGE:
-            folders.remember(folder)
-            results = journal.log.results()
-            _publish(results, folder, plan, tracker, as_json)
-            status = status or (0 if results.complete else options.INCOMPLETE)
-    # The watchdog has ended Ray's processes, so there is nothing for Ray's slow exit handlers to do.
-    sys.stdout.flush()
-    os._exit(status)
+                running.start(lambda: work(Sweep(journal, running.cluster, files, bar)))
+                # MLflow is slow to load, so it starts beside Ray, unless the sweep may yet be refused.
+                if new and (plan.hardware or connection.address(plan.cluster)):
+                    running.wait(until=lambda: log.classes)
+                tracker = track()
+                running.wait()
+        except BaseException as error:
+            stopped = error
+        journal.seal()
+        status = background.report(stopped, advice) if stopped else 0
+        if status == options.BAD_USAGE:
+            if new and not tracker:
+                journal.discard()
+            return status
+        for address, why in running.cluster.inventory.left_out.items() if running.cluster.inventory else ():
+            terminal.say(f"bitsweep: the node at {address} was left out, since {why}", error=True)
+        tracker = tracker or track()
+        # Work that was cut short may still be using the log.
+        results = (journals.read(folder) if stopped else log).results()
+        try:
+            _publish(results, folder, plan, as_json)
+        except folders.CannotWrite as error:
+            return status or background.report(error, advice)
+        terminal.say(tracker.finish(_LOGGING_WHEN_STOPPED if stopped else math.inf), error=as_json)
+        return status or (0 if results.complete else options.INCOMPLETE)
 
 
-def _executor(plan: Plan, scratch: str) -> RayExecutor:
-    connection.connect(plan.cluster, scratch)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-
-    from bitsweep.schedule.dispatch import RayExecutor
-
-    return RayExecutor(plan.cluster["wait"], None if connection.address(plan.cluster) else scratch)
-
-
-def _publish(results: Results, folder: Path, plan: Plan, tracker: Tracker, as_json: bool) -> None:
+def _publish(results: Results, folder: Path, plan: Plan, as_json: bool) -> None:
+    """The findings are printed even if the files cannot be written."""
     from bitsweep.publish import report, summary
 
     document = json.dumps(records.encode(results))
     text = summary.text(results, folder)
-    folders.write_aside(folder / folders.RESULTS, document + "\n")
-    folders.write_aside(folder / "report.html", report.render(results))
-    folders.write_aside(folder / "config.yaml", plan.config)
-    folders.write_aside(folder / "summary.txt", terminal.plain(text) + "\n")
-    print(document, flush=True) if as_json else terminal.say(text)
-    terminal.say(tracker.finish(), error=as_json)
+    try:
+        folders.write_aside(folder / folders.RESULTS, document + "\n")
+        folders.write_aside(folder / "config.yaml", plan.config)
+        folders.write_aside(folder / "summary.txt", terminal.plain(text) + "\n")
+        folders.write_aside(folder / "report.html", report.render(results))
+    except folders.CannotWrite:
+        text = summary.text(results)
+        raise
+    finally:
+        with contextlib.suppress(BrokenPipeError):
+            print(document, flush=True) if as_json else terminal.say(text)

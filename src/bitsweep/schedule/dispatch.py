@@ -1,4 +1,4 @@
-"""Running jobs on Ray: each answer streams back as it comes, and lost work is tried again."""
+"""Running one stage's jobs on Ray: each answer streams back as it comes, and lost work is tried again."""
 
 from __future__ import annotations
 
@@ -10,14 +10,21 @@ from typing import Any
 
 import ray
 
-from bitsweep.observations import Answer, ClassSeen, Job
-from bitsweep.schedule import bundle, executor, inventory, machine, supervisor, worker
+from bitsweep import records
+from bitsweep.observations import Answer, Job
+from bitsweep.redaction import redact
+from bitsweep.schedule import executor
 from bitsweep.schedule.executor import Watcher
+from bitsweep.schedule.inventory import NODE_LABEL, Inventory
 from bitsweep.schedule.placement import Pool, Unit
 
-# A job that was running this often when its worker or node was lost is taken to be the cause.
+# A job that was running this often when its worker was lost is taken to be the cause.
 ATTEMPTS = 3
-_HEALTH_EVERY = 2.0
+# A worker reports while it waits on its probe, so one that is silent for this long is frozen or cut off.
+_FROZEN_AFTER = 120.0
+_HEALTH_EVERY = 1.0
+# Reports of progress a second from all workers together, so that they cannot swamp the driver.
+_MOST_REPORTS = 100
 
 Answers = Iterator[tuple[Job, Answer]]
 
@@ -26,69 +33,58 @@ Answers = Iterator[tuple[Job, Answer]]
 class _Flight:
     pool: Pool
     unit: Unit
-    # When the worker last began or answered a job; None while Ray has not started the task.
-    since: float | None = None
-    answered: int = 0
+    # None until Ray has started the task.
+    node: str | None = None
+    heard: float = 0.0
+    answered: float | None = None
 
 
-class RayExecutor:
-    def __init__(self, wait: float, scratch: str | None) -> None:
+class Dispatch:
+    def __init__(
+        self, inventory: Inventory, files: dict[str, str], watcher: Watcher, wait: float, scratch: str | None
+    ) -> None:
         """`wait` is how long a class may stay too busy to start anything. `scratch` is a folder on every node."""
-        for module in (machine, supervisor, worker):
-            ray.cloudpickle.register_pickle_by_value(module)
-        self.nodes = inventory.take()
-        self.wait = wait
-        self.scratch = scratch
-        self.bundle = ray.put(bundle.pack())
-        self.remote = ray.remote(max_retries=0)(worker.run)
-
-    def classes(self) -> list[ClassSeen]:
-        return list({node.hardware.id: node.hardware for node in self.nodes}.values())
-
-    def run(self, jobs: Sequence[Job], stage: str, files: dict[str, str], watcher: Watcher) -> Answers:
-        return _Dispatch(self, ray.put(files), watcher).run(jobs, stage)
-
-
-class _Dispatch:
-    def __init__(self, owner: RayExecutor, files: Any, watcher: Watcher) -> None:
-        self._owner = owner
-        self._files = files
+        self._inventory = inventory
+        self._files = ray.put(files)
         self._watcher = watcher
+        self._wait = wait
+        self._scratch = scratch
+        self._report_every = min(max(0.5, sum(node.cpus for node in inventory.nodes) / _MOST_REPORTS), 30)
         self._pools: dict[str, Pool] = {}
         self._flights: dict[Any, _Flight] = {}
         self._losses: Counter[int] = Counter()
-        self._last_active: dict[str, float] = {}
+        self._last_active: dict[Pool, float] = {}
+        # What was wrong with the node that a class gave up on last.
+        self._faults: dict[Pool, str] = {}
 
     def run(self, jobs: Sequence[Job], stage: str) -> Answers:
+        for name in dict.fromkeys(job.hardware for job in jobs):
+            self._pools[name] = Pool([node for node in self._inventory.nodes if node.hardware.id == name])
         for job in jobs:
-            if job.hardware not in self._pools:
-                self._pools[job.hardware] = Pool(
-                    [n for n in self._owner.nodes if n.hardware.id == job.hardware]
-                )
             self._pools[job.hardware].add(stage + executor.probe_key(job.task, job.settings), job)
         checked = 0.0
         while any(pool.busy for pool in self._pools.values()):
-            if time.monotonic() - checked > _HEALTH_EVERY:
+            if not self._flights or time.monotonic() - checked > _HEALTH_EVERY:
                 yield from self._check_health()
                 checked = time.monotonic()
             for pool in self._pools.values():
                 while unit := pool.next_unit():
                     self._submit(pool, unit)
             streams = list(self._flights)
-            if streams and ray.wait(streams, timeout=0.5)[0]:
-                for stream in ray.wait(streams, num_returns=len(streams), timeout=0)[0]:
+            if streams and (ready := ray.wait(streams, timeout=0.5)[0]):
+                for stream in ray.wait(streams, num_returns=len(streams), timeout=0)[0] or ready:
                     yield from self._receive(stream)
-            elif not streams:
-                checked = 0.0
 
     def _submit(self, pool: Pool, unit: Unit) -> None:
-        task = self._owner.remote.options(
+        task = self._inventory.remote.options(
             num_cpus=unit.cpus,
             num_gpus=unit.gpus,
-            label_selector={inventory.NODE_LABEL: f"in({','.join(sorted(unit.nodes))})"},
+            label_selector={NODE_LABEL: f"in({','.join(sorted(unit.nodes))})"},
         )
-        requests = [executor.request(job) for job in unit.jobs]
-        stream = task.remote(self._owner.bundle, self._files, unit.group.key, requests, self._owner.scratch)
+        jobs = records.encode(list(unit.jobs))
+        stream = task.remote(
+            self._inventory.bundle, self._files, unit.group.key, jobs, self._scratch, self._report_every
+        )
         self._flights[stream] = _Flight(pool, unit)
 
     def _receive(self, stream: Any) -> Answers:
@@ -99,46 +95,76 @@ class _Dispatch:
         except (StopIteration, ray.exceptions.RayError) as error:
             yield from self._end(stream, error)
             return
-        now = time.monotonic()
-        if kind == "progress":
+        flight.heard = self._last_active[flight.pool] = now = time.monotonic()
+        if kind == "started":
+            flight.node = value
+        elif kind == "progress":
             self._watcher.progress(unit.jobs[0], value)
-            return
-        if kind == "answer":
-            # A unit's first job may include the start of a probe.
-            if flight.answered and flight.since:
-                unit.group.seconds_a_job = now - flight.since
-            flight.answered += 1
+        else:
+            # A unit's first job is not timed, since it may include the start of a probe.
+            if flight.answered:
+                unit.group.seconds_a_job = now - flight.answered
+            flight.answered = now
             yield unit.jobs.popleft(), executor.answer(value)
-        flight.since = now
 
-    def _end(self, stream: Any, error: BaseException) -> Answers:
+    def _land(self, stream: Any) -> None:
         flight = self._flights.pop(stream)
-        jobs = flight.unit.jobs
-        if jobs:
-            self._losses[id(jobs[0])] += 1
-            if self._losses[id(jobs[0])] >= ATTEMPTS:
-                reason = f"its Ray worker was lost {ATTEMPTS} times while it ran ({type(error).__name__})"
-                yield jobs.popleft(), Answer(status="lost", reason=reason)
         flight.pool.finish(flight.unit)
 
-    def _check_health(self) -> Answers:
-        """Ray waits without end for a node that is gone or busy, so both are looked for here."""
-        alive, now = inventory.alive(), time.monotonic()
-        for name, pool in self._pools.items():
-            pool.nodes = [node for node in pool.nodes if node.id in alive]
-            flights = {stream: flight for stream, flight in self._flights.items() if flight.pool is pool}
-            if not flights or any(flight.since for flight in flights.values()):
-                self._last_active[name] = now
-            stalled = now - self._last_active.setdefault(name, now) > self._owner.wait
-            for stream, flight in flights.items():
-                if stalled or flight.unit.nodes.isdisjoint(alive):
-                    ray.cancel(stream, force=True)
-                    pool.finish(self._flights.pop(stream).unit)
-            if stalled or not pool.nodes:
-                reason = f"no node of the hardware class {name} " + (
-                    f"came free within {self._owner.wait:g} s (cluster.wait)"
-                    if pool.nodes
-                    else "is in the cluster"
+    def _end(self, stream: Any, error: BaseException) -> Answers:
+        flight = self._flights[stream]
+        if flight.unit.jobs:
+            yield from self._blame(flight, error)
+        self._land(stream)
+
+    def _blame(self, flight: _Flight, error: BaseException) -> Answers:
+        """Count a unit's early end against its node or against the job that was running."""
+        pool, jobs = flight.pool, flight.unit.jobs
+        cause = getattr(error, "cause", error)
+        what = redact(f"{type(cause).__name__}: {cause}".partition("\n")[0][:200]).removesuffix(": ")
+        if isinstance(cause, OSError) and flight.node:
+            # A node that cannot start a probe, for a full disk say, would take job after job and fail each.
+            pool.keep({node.id for node in pool.nodes} - {flight.node})
+            self._faults[pool] = what
+        else:
+            self._losses[id(jobs[0])] += 1
+        if self._losses[id(jobs[0])] >= ATTEMPTS:
+            if isinstance(error, ray.exceptions.OutOfMemoryError):
+                answer = Answer(
+                    status="failed", reason=f"its node ran out of memory {ATTEMPTS} times as it ran"
                 )
+            else:
+                answer = Answer(status="lost", reason=f"its Ray worker was lost {ATTEMPTS} times ({what})")
+            yield jobs.popleft(), answer
+
+    def _check_health(self) -> Answers:
+        """Ray waits without end for a node that is gone, busy or frozen, so each is looked for here."""
+        now = time.monotonic()
+        for pool in self._pools.values():
+            pool.keep(self._inventory.alive)
+        for stream, flight in list(self._flights.items()):
+            if flight.node:
+                self._last_active[flight.pool] = now
+                if now - flight.heard > _FROZEN_AFTER and not ray.wait([stream], timeout=1)[0]:
+                    ray.cancel(stream, force=True)
+                    yield from self._end(stream, RuntimeError(f"silent for {_FROZEN_AFTER:g} s"))
+        for name, pool in self._pools.items():
+            stalled = now - self._last_active.setdefault(pool, now) > self._wait
+            usable = {node.id for node in pool.nodes}
+            for stream, flight in list(self._flights.items()):
+                if (
+                    flight.pool is pool
+                    and not flight.node
+                    and (stalled or usable.isdisjoint(flight.unit.nodes))
+                ):
+                    ray.cancel(stream, force=True)
+                    self._land(stream)
+            if stalled or not usable:
+                reason = f"no node of the hardware class {name} {self._why_not(pool)}"
                 for job in pool.drain():
                     yield job, Answer(status="lost", reason=reason)
+
+    def _why_not(self, pool: Pool) -> str:
+        if pool.nodes:
+            return f"came free within {self._wait:g} s (cluster.wait)"
+        return f"can start a probe ({self._faults[pool]})" if pool in self._faults else "is in the cluster"

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from bitsweep import axes, records
-from bitsweep.observations import Answer, ClassSeen, Job
-from bitsweep.redaction import redact
+from bitsweep.observations import Answer, ClassSeen, Job, TaskRef
 
 
 class Watcher:
@@ -34,7 +33,7 @@ class Executor(Protocol):
         """One answer for each job, in any order."""
 
 
-def probe_key(task: Any, settings: dict[str, Any]) -> str:
+def probe_key(task: TaskRef, settings: dict[str, Any]) -> str:
     """Series with the same key may share a probe.
 
     Users' task files do not share one, since importing a file can change the process in any way. Under
@@ -50,15 +49,6 @@ def probe_key(task: Any, settings: dict[str, Any]) -> str:
     return records.identify([None if task.bundled else [task.root, task.module], shared])
 
 
-def request(job: Job) -> dict[str, Any]:
-    """A job as a supervisor takes it."""
-    encoded: dict[str, Any] = records.encode(job)
-    return encoded
-
-
 def answer(text: str) -> Answer:
-    """An answer from a supervisor. A crash's output has not been through the probe's redaction."""
-    found = records.decode(Answer, json.loads(text)["answer"])
-    if found.traceback is None:
-        return found
-    return Answer(status=found.status, reason=found.reason, traceback=redact(found.traceback))
+    """An answer from a supervisor."""
+    return records.decode(Answer, json.loads(text)["answer"])

@@ -2,50 +2,69 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import time
+from typing import Any
 
 import ray
 
+from bitsweep import redaction
 from bitsweep.axes import variables
-from bitsweep.observations import ClassSeen
-from bitsweep.schedule import classes, worker
+from bitsweep.errors import UserError
+from bitsweep.schedule import bundle, classes, machine, supervisor, worker
+from bitsweep.schedule.placement import Node
 
 NODE_LABEL = "ray.io/node-id"
-_ANSWER_WITHIN = 120
+_ANSWER_WITHIN = 90
+
+for _module in (machine, redaction, supervisor, worker):
+    ray.cloudpickle.register_pickle_by_value(_module)
 
 
-@dataclass(frozen=True)
-class Node:
-    id: str
-    address: str
-    cpus: int
-    gpus: int
-    hardware: ClassSeen
+class Inventory:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        # Why a node that offers a CPU is not used, by its address.
+        self.left_out: dict[str, str] = {}
+        self._own = ray.get_runtime_context().get_node_id()
+        self._listed = [node for node in ray.nodes() if node["Alive"]]
+        self.alive = {node["NodeID"] for node in self._listed}
 
-
-def alive() -> set[str]:
-    return {node["NodeID"] for node in ray.nodes() if node["Alive"]}
-
-
-def take() -> list[Node]:
-    """Every node that offers a CPU and answers."""
-    describe = ray.remote(num_cpus=0)(worker.describe)
-    asked = {
-        describe.options(label_selector={NODE_LABEL: node["NodeID"]}).remote(variables.NUMERIC): node
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get("CPU", 0) >= 1
-    }
-    answered, _ = ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_WITHIN) if asked else ([], [])
-    nodes = []
-    for reference in answered:
+    def refresh(self) -> bool:
+        """Learn which nodes are alive. False if the head cannot say, or the driver's own node is not."""
         try:
-            description = ray.get(reference)
-        except ray.exceptions.RayError:
-            continue
-        node = asked[reference]
-        cpus, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
-        description["gpu"] = description["gpu"] or ("unnamed GPU" if gpus else None)
-        nodes.append(
-            Node(node["NodeID"], node["NodeManagerAddress"], cpus, gpus, classes.classify(description))
-        )
-    return sorted(nodes, key=lambda node: (node.hardware.id, node.id))
+            self.alive = (
+                {node["NodeID"] for node in ray.nodes() if node["Alive"]} if ray.is_initialized() else set()
+            )
+        except Exception:
+            return False
+        return self._own in self.alive
+
+    def take(self) -> None:
+        """Ask every node that offers a CPU what it is."""
+        describe = ray.remote(num_cpus=0, max_retries=1)(worker.describe)
+        asked = {
+            describe.options(label_selector={NODE_LABEL: node["NodeID"]}).remote(variables.NUMERIC): node
+            for node in self._listed
+            if node["Resources"].get("CPU", 0) >= 1
+        }
+        self.bundle = ray.put(bundle.pack())
+        self.remote = ray.remote(max_retries=0)(worker.run)
+        deadline = time.monotonic() + _ANSWER_WITHIN
+        while time.monotonic() < deadline and any(node["NodeID"] in self.alive for node in asked.values()):
+            for reference in ray.wait(list(asked), num_returns=len(asked), timeout=1)[0]:
+                node = asked.pop(reference)
+                try:
+                    self.nodes.append(_node(node, ray.get(reference)))
+                except ray.exceptions.RayError as error:
+                    self.left_out[node["NodeManagerAddress"]] = f"its worker failed ({type(error).__name__})"
+        self.left_out |= {node["NodeManagerAddress"]: "it did not answer" for node in asked.values()}
+        self.nodes.sort(key=lambda node: (node.hardware.id, node.id))
+        if not self.nodes:
+            why = "; ".join(f"{address}: {reason}" for address, reason in self.left_out.items())
+            raise UserError(f"no node of the Ray cluster can run a series: {why or 'none offers a CPU'}")
+
+
+def _node(listed: dict[str, Any], description: dict[str, Any]) -> Node:
+    cpus, gpus = (int(listed["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
+    description["gpu"] = description["gpu"] or ("unnamed GPU" if gpus else None)
+    return Node(listed["NodeID"], listed["NodeManagerAddress"], cpus, gpus, classes.classify(description))

@@ -64,12 +64,21 @@ def _cpu() -> tuple[str, list[str]]:
 
 def _gpu(environment: dict[str, str]) -> tuple[str | None, str | None]:
     """The GPU's name and its driver's version."""
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    query = ["nvidia-smi", "--query-gpu=index,uuid,name,driver_version", "--format=csv,noheader"]
     with contextlib.suppress(OSError, subprocess.SubprocessError, ValueError):
         listing = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout
-        names, drivers = zip(*(line.rsplit(", ", 1) for line in listing.strip().splitlines()), strict=True)
-        hidden = environment.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-        return (None, None) if hidden else (" + ".join(sorted(set(names))), drivers[0])
+        visible = environment.get("CUDA_VISIBLE_DEVICES")
+        found = {
+            name: driver
+            for index, uuid, name, driver in (line.split(", ") for line in listing.strip().splitlines())
+            # A MIG slice's name does not say which GPU it is cut from.
+            if visible is None
+            or any(
+                one == index or one.startswith("MIG-") or uuid.startswith(one or "?")
+                for one in visible.split(",")
+            )
+        }
+        return " + ".join(sorted(found)) or None, next(iter(found.values()), None)
     for device in sorted(Path("/sys/class/drm").glob("renderD*/device")):
         with contextlib.suppress(OSError, KeyError):
             vendor, model = ((device / name).read_text().strip() for name in ("vendor", "device"))

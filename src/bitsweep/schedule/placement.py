@@ -7,18 +7,26 @@ queueing ahead of GPU work, and lets a free core go on with the group whose prob
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import OrderedDict, deque
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from itertools import islice
 
-from bitsweep.observations import Job
-
-if TYPE_CHECKING:
-    from bitsweep.schedule.inventory import Node
+from bitsweep.observations import ClassSeen, Job
 
 LARGEST_UNIT = 32
 # Seconds that starting a probe costs. Less work than this is left to the probe that is already at it.
 _PROBE_START = 2.0
+# Groups that are looked through for one that fits, beyond those that are running.
+_LOOK_AHEAD = 64
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    address: str
+    cpus: int
+    gpus: int
+    hardware: ClassSeen
 
 
 @dataclass(eq=False)
@@ -48,11 +56,25 @@ class Pool:
     """One hardware class: its living nodes, and the work that waits for them."""
 
     def __init__(self, nodes: list[Node]) -> None:
-        self.nodes = nodes
+        self._set_nodes(nodes)
         self.units: set[Unit] = set()
         # Groups with jobs left, by whether they need a GPU. The first is the next to be served.
-        self._waiting: dict[bool, dict[str, Group]] = {True: {}, False: {}}
-        self._left = 0
+        self._waiting: dict[bool, OrderedDict[str, Group]] = {True: OrderedDict(), False: OrderedDict()}
+        self._left = self._used_cpus = self._used_gpus = 0
+
+    def _set_nodes(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        self._cpus = sum(node.cpus for node in nodes)
+        # A GPU that Ray does not count, such as an integrated one, takes one series at a time.
+        self._gpus = sum(node.gpus for node in nodes) or 1
+        self._eligible = {True: [node for node in nodes if node.gpus] or nodes, False: nodes}
+        self._largest = {
+            on_gpu: max((node.cpus for node in some), default=0) for on_gpu, some in self._eligible.items()
+        }
+
+    def keep(self, ids: set[str]) -> None:
+        """Do without every node but these."""
+        self._set_nodes([node for node in self.nodes if node.id in ids])
 
     @property
     def busy(self) -> bool:
@@ -69,10 +91,13 @@ class Pool:
         self.units.remove(unit)
         group = unit.group
         group.running -= 1
+        self._used_cpus -= unit.cpus
+        self._used_gpus -= group.on_gpu
         group.jobs.extendleft(reversed(unit.jobs))
         self._left += len(unit.jobs)
         if group.jobs:
-            self._waiting[group.on_gpu] = {group.key: group} | self._waiting[group.on_gpu]
+            self._waiting[group.on_gpu][group.key] = group
+            self._waiting[group.on_gpu].move_to_end(group.key, last=False)
 
     def drain(self) -> list[Job]:
         """Give up on the jobs that wait."""
@@ -88,12 +113,7 @@ class Pool:
     def next_unit(self) -> Unit | None:
         if not self.nodes:
             return None
-        cpus = sum(node.cpus for node in self.nodes)
-        free_cpus = cpus - sum(unit.cpus for unit in self.units)
-        # A GPU that Ray does not count, such as an integrated one, takes one series at a time.
-        free_gpus = (sum(node.gpus for node in self.nodes) or 1) - sum(
-            unit.group.on_gpu for unit in self.units
-        )
+        free_cpus, free_gpus = self._cpus - self._used_cpus, self._gpus - self._used_gpus
         on_gpu = bool(self._waiting[True]) and free_gpus > 0
         group = self._choose(self._waiting[on_gpu], free_cpus) or (
             self._choose(self._waiting[False], free_cpus - free_gpus) if on_gpu else None
@@ -101,16 +121,18 @@ class Pool:
         if group is None:
             return None
         # Units shrink as the work runs out, so that all cores finish together.
-        count = min(len(group.jobs), LARGEST_UNIT, math.ceil(self._left / (2 * cpus)))
-        nodes = self._eligible(group)
+        count = min(len(group.jobs), LARGEST_UNIT, math.ceil(self._left / (2 * self._cpus)))
+        nodes, cpus = self._eligible[group.on_gpu], self._reservation(group)
         unit = Unit(
             group,
             deque(group.jobs.popleft() for _ in range(count)),
-            cpus=self._reservation(group),
+            cpus=cpus,
             gpus=int(group.on_gpu and any(node.gpus for node in nodes)),
-            nodes=frozenset(node.id for node in nodes if node.cpus >= self._reservation(group)),
+            nodes=frozenset(node.id for node in nodes if node.cpus >= cpus),
         )
         self._left -= count
+        self._used_cpus += cpus
+        self._used_gpus += group.on_gpu
         group.running += 1
         self.units.add(unit)
         del self._waiting[group.on_gpu][group.key]
@@ -118,15 +140,12 @@ class Pool:
             self._waiting[group.on_gpu][group.key] = group
         return unit
 
-    def _eligible(self, group: Group) -> list[Node]:
-        return [node for node in self.nodes if node.gpus and group.on_gpu] or self.nodes
-
     def _reservation(self, group: Group) -> int:
         """A thread count above every node's cores takes a whole node."""
-        return min(group.threads, max(node.cpus for node in self._eligible(group)))
+        return min(group.threads, self._largest[group.on_gpu])
 
     def _choose(self, groups: dict[str, Group], free_cpus: int) -> Group | None:
-        for group in groups.values() if free_cpus > 0 else ():
+        for group in islice(groups.values(), len(self.units) + _LOOK_AHEAD) if free_cpus > 0 else ():
             quick = group.seconds_a_job is not None and group.seconds_a_job * len(group.jobs) < _PROBE_START
             if self._reservation(group) <= free_cpus and not (group.running and quick):
                 return group

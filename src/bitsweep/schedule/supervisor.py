@@ -1,11 +1,10 @@
 """Starting a probe, feeding it jobs, and turning its crash or hang into one failed series.
 
-This module is sent to Ray workers by value, so it imports only the standard library.
+This module is sent to Ray workers by value, so it imports only the standard library and `redaction`.
 """
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import io
 import json
@@ -22,13 +21,16 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
+from bitsweep import redaction
+
 # ("progress", cells) or ("answer", JSON text). Answers come in the order of the jobs.
 Event = tuple[str, Any]
 
 _LAUNCH = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.launch import main; main(*sys.argv[2:])"
-_PROGRESS_EVERY = 0.5
 # Waking for each cell would take time from the probe.
-_PAUSE = 0.01
+_LONGEST_PAUSE = 0.02
+# Removes a folder once its standard input closes. Ray may end a worker, and its children, without warning.
+_JANITOR = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") &'
 
 
 def setup_limit(timeout: float) -> float:
@@ -73,7 +75,9 @@ class ProbeProcess:
         os.close(answers)
         os.set_blocking(self._requests, False)
 
-    def ask(self, job: dict[str, Any], files: dict[str, str]) -> Generator[Event, None, str]:
+    def ask(
+        self, job: dict[str, Any], files: dict[str, str], report_every: float
+    ) -> Generator[Event, None, str]:
         """Yields progress and returns the answer. Raises `_Ended` if the probe crashes or hangs."""
         needed = {sha: files[sha] for sha in job["task"]["files"].values()}
         unsent = memoryview(json.dumps({"job": job, "files": needed}).encode() + b"\n")
@@ -81,7 +85,7 @@ class ProbeProcess:
         self._output.truncate(0)
         self._output.seek(0)
         size, cells = None, 0
-        heard = reported = time.monotonic()
+        began = heard = reported = time.monotonic()
         while True:
             readable, writable, _ = select.select(
                 [self._answers], [self._requests] if unsent else [], [], 0.25
@@ -99,7 +103,7 @@ class ProbeProcess:
                         self.reusable = message["reusable"]
                         return line.decode()
                     size, cells = message["at"], max(cells, message["done"])
-                time.sleep(_PAUSE)
+                time.sleep(min(_LONGEST_PAUSE, (heard - began) / 10))
             where = "while setting up" if size is None else f"at size {size}"
             # The pipe alone cannot tell, since a process that the task forked may hold it open.
             if not chunk and (readable or self._process.poll() is not None):
@@ -108,7 +112,7 @@ class ProbeProcess:
             if time.monotonic() - heard > limit:
                 reason = f"timed out {where} after {limit:g} s: raise timeout= if it needs longer"
                 raise _Ended(reason, self._where_it_is(), retry=False)
-            if time.monotonic() - reported > _PROGRESS_EVERY:
+            if time.monotonic() - reported > report_every:
                 reported = time.monotonic()
                 yield "progress", cells
 
@@ -133,7 +137,10 @@ class ProbeProcess:
 
     def _tail(self) -> str:
         self._output.seek(max(0, self._output.seek(0, io.SEEK_END) - 16000))
-        text = self._output.read().decode(errors="replace").partition("\nExtension modules:")[0]
+        # Here, since only the node knows its own secrets.
+        text = redaction.redact(self._output.read().decode(errors="replace")).partition(
+            "\nExtension modules:"
+        )[0]
         return "\n".join([line for line in text.splitlines() if "/bitsweep/probe/" not in line][-30:]).strip()
 
     def close(self) -> None:
@@ -151,13 +158,21 @@ class ProbeProcess:
 class Supervisor:
     """Keeps its last probe warm, since importing a framework takes longer than most series."""
 
-    def __init__(self, bundle: bytes, scratch: str | None = None) -> None:
+    def __init__(self, bundle: bytes, scratch: str | None = None, report_every: float = 0.5) -> None:
         self._code = tempfile.mkdtemp(prefix="bitsweep-", dir=scratch)
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, self._code],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._janitor.wait()
         with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
             archive.extractall(self._code)
         self._probe: ProbeProcess | None = None
         self._key = ""
-        atexit.register(self.close)
+        self._report_every = report_every
 
     def run(
         self,
@@ -176,7 +191,7 @@ class Supervisor:
                 probe = self._probe = self._probe or ProbeProcess(self._code, job["settings"], environment)
                 probe.reusable = False
                 try:
-                    answer = yield from probe.ask(job, files)
+                    answer = yield from probe.ask(job, files, self._report_every)
                     break
                 except _Ended as ended:
                     answer = ended.answer
@@ -197,3 +212,4 @@ class Supervisor:
     def close(self) -> None:
         self._retire()
         shutil.rmtree(self._code, ignore_errors=True)
+        self._janitor.communicate()

@@ -2,7 +2,8 @@
 
 Two of Ray's agents otherwise outlive their driver by a minute. The watchdog is this file, run on its own:
 it holds a pidfd for each descendant of its parent, so it can never signal another process that was given
-the same number, and ends them all when its standard input closes.
+the same number, and ends them all when its standard input closes. A child that leads a session of its
+own, as the one that logs to MLflow does, is left to end by itself.
 """
 
 from __future__ import annotations
@@ -40,11 +41,25 @@ def _parent(pid: int) -> int | None:
         return None
 
 
+def _leads_session(pid: int) -> bool:
+    try:
+        return os.getsid(pid) == pid
+    except OSError:
+        return False
+
+
+def _ended(handle: int, within: float) -> bool:
+    waiting = select.poll()  # `select` cannot take the descriptors of a large machine's many workers.
+    waiting.register(handle, select.POLLIN)
+    return bool(waiting.poll(1000 * within))
+
+
 class _Family:
     def __init__(self, root: int) -> None:
         self._root = root
         self._seen = {os.getpid()}
         self.members: dict[int, int] = {}
+        self._children: set[int] = set()
 
     def look(self) -> None:
         """Take in the processes that are new since the last look, and let go of those that have ended."""
@@ -61,11 +76,14 @@ class _Family:
                     handle = os.pidfd_open(pid)
                     if _parent(pid) == parent:
                         self.members[pid] = handle
+                        if parent == root:
+                            self._children.add(pid)
                     else:
                         os.close(handle)
         for pid, handle in list(self.members.items()):
-            if select.select([handle], [], [], 0)[0]:
+            if _ended(handle, 0) or (pid in self._children and _leads_session(pid)):
                 os.close(self.members.pop(pid))
+                self._children.discard(pid)
 
     def signal(self, number: int) -> None:
         for handle in self.members.values():
@@ -84,7 +102,7 @@ def _watch(root: int, folders: list[str]) -> None:
             family.signal(signal.SIGSTOP)
         family.signal(signal.SIGKILL)
         for handle in family.members.values():
-            select.select([handle], [], [], 5)
+            _ended(handle, 5)
     else:
         sys.stdin.read()
     for folder in folders:

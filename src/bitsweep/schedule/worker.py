@@ -1,4 +1,4 @@
-"""What runs in a Ray worker. It is sent by value, with `machine` and `supervisor`, so nodes need no bitsweep."""
+"""What runs in a Ray worker. It is sent by value, with the modules it uses, so nodes need no bitsweep."""
 
 from __future__ import annotations
 
@@ -15,11 +15,17 @@ def describe(recorded: Sequence[str]) -> dict[str, Any]:
 
 
 def run(
-    bundle: bytes, files: dict[str, str], key: str, jobs: list[dict[str, Any]], scratch: str | None
+    bundle: bytes,
+    files: dict[str, str],
+    key: str,
+    jobs: list[dict[str, Any]],
+    scratch: str | None,
+    report_every: float,
 ) -> Iterator[supervisor.Event]:
-    yield "started", None
+    context = sys.modules["ray"].get_runtime_context()
+    yield "started", context.get_node_id()
     environment = machine.node_environment()
-    gpus = sys.modules["ray"].get_runtime_context().get_accelerator_ids().get("GPU")
+    gpus = context.get_accelerator_ids().get("GPU")
     if gpus:
         environment["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(gpus))
     elif jobs[0]["settings"]["device"] == "cpu":
@@ -27,6 +33,6 @@ def run(
     # This function's globals are rebuilt when it is unpickled, so what must last is kept on a real module.
     kept = vars(sys.modules["__main__"])
     if "bitsweep_supervisor" not in kept:
-        kept["bitsweep_supervisor"] = supervisor.Supervisor(bundle, scratch)
+        kept["bitsweep_supervisor"] = supervisor.Supervisor(bundle, scratch, report_every)
     # A probe on a GPU holds its memory, so it must not outlast the reservation.
     yield from kept["bitsweep_supervisor"].run(key, jobs, files, environment, keep_warm=not gpus)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from bitsweep.errors import UserError
@@ -13,6 +16,26 @@ JOURNAL = "journal.jsonl"
 RESULTS = "results.json"
 # Under RUNS: holds the path of the sweep that was started last, wherever --out put it.
 _LATEST = "latest"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class CannotWrite(OSError):
+    """The disk is full, or has turned read-only or gone away. What was written before is whole."""
+
+    def __str__(self) -> str:
+        return f"cannot write {self.filename}: {self.strerror}"
+
+    @property
+    def is_full(self) -> bool:
+        return self.errno in _NO_ROOM
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CannotWrite(error.errno, error.strerror, str(path)) from error
 
 
 def holds_sweep(folder: Path) -> bool:
@@ -29,8 +52,10 @@ def check_free(folder: Path) -> None:
 
 
 def remember(folder: Path) -> None:
-    Path(RUNS).mkdir(exist_ok=True)
-    write_aside(Path(RUNS, _LATEST), os.path.relpath(folder, RUNS))
+    """Make it the latest. Without that it can still be named, so a failure is passed over."""
+    with contextlib.suppress(OSError):
+        Path(RUNS).mkdir(exist_ok=True)
+        write_aside(Path(RUNS, _LATEST), os.path.relpath(folder, RUNS))
 
 
 def find(path: Path | None) -> Path:
@@ -58,9 +83,9 @@ def _latest() -> Path:
     return found[-1]
 
 
-def write_aside(path: Path, text: str) -> None:
+def write_aside(path: Path, content: str | bytes) -> None:
     """Write under another name and rename, so that a reader or a crash never finds half a file."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as aside:
+    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as aside:
         draft = Path(aside, path.name)
-        draft.write_text(text, "utf-8", errors="backslashreplace")
+        draft.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
         draft.replace(path)

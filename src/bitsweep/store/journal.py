@@ -6,9 +6,11 @@ so a line that a crash or a full disk cut short is passed over, and cut off befo
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -73,11 +75,14 @@ class Follower:
                     found.append(from_line(line, f"{self.path}, line {self._lines},"))
         return found
 
-    def replay(self) -> Log:
+    def require(self) -> None:
         if not self.path.is_file():
             raise UserError(
                 f"{self.path.parent} has no {folders.JOURNAL}, which holds what a sweep needs to go on"
             )
+
+    def replay(self) -> Log:
+        self.require()
         found = self.poll()
         if not found or not isinstance(found[0], Plan):
             raise UserError(
@@ -93,17 +98,39 @@ def read(folder: Path) -> Log:
     return Follower(folder).replay()
 
 
+def _lock(descriptor: int) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Lustre and some NFS mounts have no locks, which is no reason to refuse a sweep.
+        if isinstance(error, BlockingIOError):
+            raise
+
+
+def _remove_empty(made: list[Path]) -> None:
+    with contextlib.suppress(OSError):
+        for folder in made:
+            folder.rmdir()
+
+
 class Journal:
     """The one writer of a sweep's journal."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         follower = Follower(folder)
-        if not follower.path.is_file():
-            follower.replay()
-        self._descriptor = os.open(follower.path, os.O_WRONLY | os.O_APPEND)
+        follower.require()
+        self._path = follower.path
+        self._lock = threading.Lock()
+        self._sealed = False
+        # Folders that `create` made, innermost first.
+        self._made: list[Path] = []
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
+        except OSError as error:
+            raise UserError(f"cannot write {self._path}: {error.strerror}") from None
+        try:
+            _lock(self._descriptor)
             self.log = follower.replay()
         except BaseException as error:
             self.close()
@@ -116,25 +143,44 @@ class Journal:
     def create(cls, folder: Path, plan: Plan) -> Journal:
         folders.check_free(folder)
         path = folder / folders.JOURNAL
+        made = [one for one in (folder, *folder.parents) if not os.path.lexists(one)]
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as stream:
-                stream.write(to_line(plan))
-        except OSError as error:
-            if not isinstance(error, FileExistsError) and path.exists():
-                path.unlink()
-            folders.check_free(folder)
-            raise UserError(f"cannot write to {folder}: {error.strerror}") from None
-        return cls(folder)
+            with folders.writing(path):
+                folder.mkdir(parents=True, exist_ok=True)
+                with path.open("xb") as stream:
+                    stream.write(to_line(plan))
+        except folders.CannotWrite as error:
+            if not error.is_full:
+                folders.check_free(folder)  # Another sweep may have taken it just now.
+                raise UserError(str(error)) from None
+            path.unlink(missing_ok=True)
+            _remove_empty(made)
+            raise
+        journal = cls(folder)
+        journal._made = made
+        return journal
+
+    def discard(self) -> None:
+        """Undo `create`, for a sweep that turned out not to be able to start."""
+        self._path.unlink()
+        _remove_empty(self._made)
 
     def append(self, record: Record) -> None:
         line = memoryview(to_line(record))
-        os.ftruncate(self._descriptor, self._length)
-        written = 0
-        while written < len(line):
-            written += os.write(self._descriptor, line[written:])
-        self._length += written
-        self.log.add(record)
+        with self._lock, folders.writing(self._path):
+            if self._sealed:
+                raise ValueError(f"{self._path} is sealed")
+            os.ftruncate(self._descriptor, self._length)
+            written = 0
+            while written < len(line):
+                written += os.write(self._descriptor, line[written:])
+            self._length += written
+            self.log.add(record)
+
+    def seal(self) -> None:
+        """Refuse further records, from any thread, so that results.json stays the newer file."""
+        with self._lock:
+            self._sealed = True
 
     def close(self) -> None:
         os.close(self._descriptor)
