@@ -1,0 +1,123 @@
+"""Every path that needs a GPU. They import nothing but pytest, NumPy and the frameworks."""
+
+import shutil
+
+import pytest
+
+from bitsweep.analysis.log import NEEDS_GPU
+from support import frameworks
+from support.frameworks import measure, ran
+
+pytestmark = pytest.mark.gpu
+
+TORCH = {"framework": "torch", "device": "cuda"}
+CUPY = {"framework": "cupy", "device": "cuda"}
+PRODUCT = {"params.body": "x[0] = x[0] * x[0] + x[1];", "params.operands": [1 + 2**-12, -(1 + 2**-11)]}
+
+
+def require_cuda(framework, capability=(0, 0)):
+    if shutil.which("nvidia-smi") is None:
+        pytest.skip("no NVIDIA GPU")
+    frameworks.require(framework)
+    if framework == "torch":
+        found = pytest.importorskip("torch").cuda.get_device_capability()
+    else:
+        found = divmod(int(pytest.importorskip("cupy").cuda.Device().compute_capability), 10)
+    if found < capability:
+        pytest.skip(f"needs compute capability {capability}")
+
+
+def require_gpu(framework):
+    """The device's name in a series' settings."""
+    if framework in ("torch", "cupy"):
+        require_cuda(framework)
+        return "cuda"
+    frameworks.require(framework)
+    [series] = measure(("options_only", {"framework": framework, "device": "gpu"}), last=1)
+    if series.reason == NEEDS_GPU or "has no gpu device" in (series.reason or ""):
+        pytest.skip(series.reason)
+    return "gpu"
+
+
+@pytest.mark.parametrize("framework", ["torch", "cupy", "opencl", "vulkan"])
+def test_backend_conforms(framework):
+    frameworks.check_conformance(framework, require_gpu(framework))
+
+
+@pytest.mark.parametrize("framework", ["cupy", "opencl", "vulkan"])
+def test_the_fingerprint_tells_whether_a_tasks_kernel_fuses(framework):
+    own = {"framework": framework, "device": require_gpu(framework)} | PRODUCT
+    free, apart = measure(("statement", own), ("statement", own | {"fma": False}), last=1)
+    ran(free, apart)
+    assert free.accuracy[0].max_abs == (2**-24 if free.fingerprint.fuses else 0)
+    assert apart.accuracy[0].max_abs == 0
+
+
+@pytest.mark.parametrize("framework", ["cupy", "opencl", "vulkan"])
+def test_fast_math_holds_both_ways(framework):
+    own = {"framework": framework, "device": require_gpu(framework)}
+    series = measure(*(("descent", own | {"fast_math": on}) for on in (False, True)))
+    ran(*series)
+    assert [one.effective["fast_math"] for one in series] == [False, True]
+
+
+@pytest.mark.parametrize("own", [TORCH, CUPY], ids=["torch", "cupy"])
+def test_tf32_shows_in_the_fingerprint_and_the_error(own):
+    require_cuda(own["framework"], (8, 0))
+    full, short = measure(*(("linear", own | {"tf32": on}) for on in (False, True)), last=64)
+    ran(full, short)
+    assert (full.fingerprint.matmul_mantissa_bits, short.fingerprint.matmul_mantissa_bits) == (23, 10)
+    assert full.accuracy[-1].max_rel < 1e-5 < short.accuracy[-1].max_rel < 1e-2
+
+
+@pytest.mark.parametrize("own", [TORCH, CUPY], ids=["torch", "cupy"])
+def test_bundled_tasks_run_on_numpys_inputs(own):
+    require_cuda(own["framework"])
+    names = ["attention", "bmm", "conv2d", "dot", "layer_norm", "linear", "softmax", "sum"]
+    series = measure(*((name, settings) for name in names for settings in (own | {"tf32": False}, {})))
+    ran(*series)
+    for one, yardstick in zip(series[::2], series[1::2], strict=True):
+        assert one.inputs_digest == yardstick.inputs_digest
+        assert one.accuracy[-1].max_rel < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        ("conv2d", {"cudnn.enabled": False}),
+        ("conv2d", {"cudnn.benchmark": True}),
+        ("conv2d", {"cudnn.deterministic": True, "layout": "channels_last"}),
+        ("linear", {"deterministic": True}),
+        ("linear", {"blas": "cublas"}),
+        ("linear", {"blas": "cublaslt"}),
+        ("linear", {"dtype": "bfloat16", "offset": 1}),
+        ("linear", {"autocast": "float16"}),
+        *(
+            ("attention", {"dtype": "float16", "sdpa": name})
+            for name in ("math", "flash", "efficient", "cudnn")
+        ),
+    ],
+    ids=str,
+)
+def test_a_torch_setting_is_read_back_and_the_result_is_right(task, settings):
+    require_cuda("torch", (8, 0))
+    [series] = measure((task, TORCH | settings))
+    ran(series)
+    assert series.effective.items() >= settings.items()
+    assert series.accuracy[-1].max_rel < 0.02
+
+
+def test_cupy_takes_half_precision_layouts_and_offsets():
+    require_cuda("cupy")
+    settings = {"dtype": "float16", "layout": "transposed", "offset": 1}
+    [series] = measure(("linear", CUPY | settings))
+    ran(series)
+    assert series.effective.items() >= settings.items()
+    assert series.accuracy[-1].max_rel < 0.02
+
+
+def test_a_cupy_kernel_that_does_not_compile_shows_the_log():
+    require_cuda("cupy")
+    [series] = measure(("statement", CUPY | PRODUCT | {"params.body": "x[0] = missing;"}), last=1)
+    assert series.status == "failed"
+    assert '"missing" is undefined' in series.reason

@@ -1,0 +1,84 @@
+"""The bundled questions, the two large ones at a smaller size, against loops that use no probe."""
+
+import numpy as np
+import torch
+
+from bitsweep.probe import draws
+from bitsweep.publish import accuracy
+from support import frameworks
+from support.probing import only, plan_of, sweep
+
+
+def drawn(kind, shape, call, trial=0):
+    return draws.draw(kind, shape, draws.trial_seed(0, trial), call, "float32")
+
+
+def answer(results):
+    return " ".join(accuracy.lines(results))
+
+
+def test_bmm_rows_finds_where_the_two_products_differ():
+    results = sweep("bmm-rows")
+    differing = set()
+    for trial in range(8):
+        x = torch.from_numpy(drawn("normal", (3, 10, 6), 1, trial))
+        b = x.clone().transpose(1, 2)
+        rows = torch.cat([torch.bmm(x[:, [row]], b) for row in range(10)], 1)
+        differing |= {n for n in range(1, 11) if not torch.equal(torch.bmm(x[:, :n].clone(), b), rows[:, :n])}
+    product, summing = sorted(results.crossings, key=lambda crossing: crossing.axis)
+    assert {n for first, last in product.differs for n in range(first, last + 1)} == differing
+    assert summing.status == "differs"
+    assert {found.reference for one in results.series for found in one.accuracy} == {"exact"}
+    assert "bmm: " in answer(results)
+
+
+def test_dot_accuracy_ranks_by_the_number_of_accumulators():
+    frameworks.require_on_cpu("opencl")
+    results = sweep("dot-accuracy", "size=4e6", "framework=opencl,numpy")
+    x, y = (drawn("uniform", (4_000_000,), call) for call in (1, 2))
+    truth = np.float32(x.astype(np.float64) @ y.astype(np.float64))
+    serial = abs(np.cumsum(x * y)[-1] - truth) / truth
+    errors = [
+        only(results, "dot_kernel", variant_accumulators=n, fma=None).accuracy[0].max_rel for n in (1, 32)
+    ]
+    assert 0.9 < errors[0] / serial < 1.1  # The kernel fuses, and NumPy's running sum does not.
+    assert errors[1] < errors[0] / 16
+    assert "dot_kernel: closest to the exact result is variant.accumulators=" in answer(results)
+    assert "Changing fma" in answer(results)
+
+
+def test_descent_drift_finds_that_fusing_parts_the_paths():
+    frameworks.require_on_cpu("opencl")
+    results = sweep("descent-drift", "size=1..200", "framework=numpy,opencl,cupy")
+    if only(results, framework="opencl", fma=None, params_rate=1.5).fingerprint.fuses:
+        chaotic, stable, arithmetic = accuracy.lines(results)
+        assert "the bits of numpy and opencl fma=false agree at the 200 steps measured" in chaotic
+        assert "opencl fma=true parts from them at step 1, and the gap grows" in chaotic
+        assert "stays bounded" in stable
+        assert arithmetic == "Measured arithmetic: only opencl fma=true fuses a*b+c."
+    unfused = [
+        only(results, framework=name, fma=fma, params_rate=1.5)
+        for name, fma in (("numpy", None), ("opencl", False))
+    ]
+    assert unfused[0].digests == unfused[1].digests
+
+
+def test_precision_leak_blames_autocast():
+    results = sweep("precision-leak", "autocast=off,float16", "size=32", "trials=1")
+    a, b = (
+        torch.from_numpy(drawn("normal", (32, 256), 1) * 32768),
+        torch.from_numpy(drawn("normal", (256, 32), 2)),
+    )
+    nonfinite = int((~(a.half() @ b.half()).isfinite()).sum())
+    assert (
+        only(results, device="cpu", autocast="float16", variant_cast_back=True).output.nonfinite == nonfinite
+    )
+    for words in ("comes out float16 under autocast=float16", "keeps 10", "TF32 is not the cause"):
+        assert words in answer(results)
+
+
+def test_the_gpu_sweep_crosses_every_switch():
+    plan = plan_of("gpu")
+    switches = {"tf32", "blas", "sdpa", "cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic"}
+    assert {link.axis for link in plan.links} == {"framework", *switches}
+    assert {point.settings["dtype"] for point in plan.points} == {"float32", "float16", "bfloat16"}
