@@ -20,7 +20,7 @@ from bitsweep.schedule import watchdog
 from bitsweep.store import folders, reading
 
 # More runs than this make the compare page too wide to read.
-MOST_COMPARED = 10
+MOST_COMPARED = 8
 
 
 def command(
@@ -35,14 +35,13 @@ def command(
     """Serve the MLflow UI on loopback, and print links to a sweep's runs."""
     from bitsweep.publish.tracking import server
 
-    sweeps = [folders.find(folder), *([folders.find(other)] if other else [])]
-    found = [_logged(sweep) for sweep in sweeps]
-    store, receipts = found[0][0], [receipt for _, receipt in found]
-    if found[-1][0] != store:
-        raise UserError(
-            f"{folder} and {other} are in different MLflow stores: use `bitsweep compare` on them"
-        )
-    runs = list(_differing(sweeps, receipts) if other else _distinct(sweeps[0], receipts[0]))
+    try:
+        store, receipts, runs = _gather([folders.find(folder), *([folders.find(other)] if other else [])])
+    except UserError:
+        # The runs of earlier sweeps outlive their folders.
+        if folder or not places.default_database().is_file():
+            raise
+        store, receipts, runs = places.local(places.default_database()), [], []
     if store.is_server:
         say(_links(places.address(store), receipts, runs))
         return
@@ -52,6 +51,16 @@ def command(
         say(f"{_links(running.address, receipts, runs)}\n\nPress Ctrl-C to stop.")
         running.process.wait()
         raise running.failure("stopped")
+
+
+def _gather(sweeps: list[Path]) -> tuple[places.Store, list[places.Receipt], list[str]]:
+    """The sweeps' store, their receipts, and the runs to compare."""
+    found = [_logged(sweep) for sweep in sweeps]
+    store, receipts = found[0][0], [receipt for _, receipt in found]
+    if found[-1][0] != store:
+        raise UserError(f"{phrases.listed(sweeps)} are in different MLflow stores: use `bitsweep compare`")
+    runs = _differing(sweeps, receipts) if len(sweeps) > 1 else _distinct(sweeps[0], receipts[0])
+    return store, receipts, list(dict.fromkeys(runs))[:MOST_COMPARED]
 
 
 def _logged(folder: Path) -> tuple[places.Store, places.Receipt]:
@@ -86,7 +95,7 @@ def _differing(sweeps: list[Path], receipts: list[places.Receipt]) -> Iterator[s
 
 
 def _links(address: str, receipts: list[places.Receipt], runs: list[str]) -> str:
-    lines = []
+    lines = [] if receipts else [f"Experiments: {places.experiments_link(address)}"]
     for receipt in receipts:
         lines += [
             f"Sweep {receipt.sweep}",
@@ -94,7 +103,7 @@ def _links(address: str, receipts: list[places.Receipt], runs: list[str]) -> str
             f"  Charts:  {places.charts_link(address, receipt)}",
             f"  Report:  {places.report_link(address, receipt)}",
         ]
-    if len(compared := list(dict.fromkeys(runs))[:MOST_COMPARED]) > 1:
+    if len(runs) > 1:
         experiments = (receipt.experiment for receipt in receipts)
-        lines.append(f"  Compare: {places.compare_link(address, compared, experiments)}")
+        lines.append(f"  Compare: {places.compare_link(address, runs, experiments)}")
     return "\n".join(lines)

@@ -12,6 +12,7 @@ from typing import Any
 from bitsweep import phrases
 from bitsweep.publish import accuracy, causes, findings, names
 from bitsweep.publish.groups import GroupNamer
+from bitsweep.publish.terminal import plain
 from bitsweep.results import VERDICTS, Results, Series, Threshold
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -59,7 +60,7 @@ def _threshold(t: Threshold) -> list[str]:
 def _cell(value: Any) -> str:
     if value is None or type(value) in (int, float):
         return "" if value is None else str(value)
-    return _FORMULA.sub(r"\1'", phrases.value(value))
+    return _FORMULA.sub(r"\1'", plain(phrases.value(value)))
 
 
 def markdown(results: Results) -> str:

@@ -84,6 +84,8 @@ def _check_series(series: Series, name: str) -> None:
         _require(verdict in VERDICTS, f'{name} has the unknown verdict "{verdict}"')
     ran = series.status == "ok" or series.thresholds
     _require(bool(series.measured and series.verdict) or not ran, f"{name} lacks its sizes or its verdict")
+    for axis in ("framework", "device", "dtype") if ran else ():
+        _require(isinstance(series.settings.get(axis), str), f"the settings of {name} lack its {axis}")
     _require(_ordered([series.measured, *series.bit_classes]), f"the sizes of {name} are out of order")
     steps = tuple((threshold.previous + 1, threshold.size) for threshold in series.thresholds)
     _require(_ordered([steps]), f"the thresholds of {name} are out of order")

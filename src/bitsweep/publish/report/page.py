@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 
 from bitsweep import phrases
-from bitsweep.publish import accuracy, findings, summary
+from bitsweep.publish import accuracy, causes, findings, summary
 from bitsweep.publish.names import Namer, machine
 from bitsweep.publish.report import rows
 from bitsweep.publish.report.scale import WIDTH, Scale
@@ -24,7 +24,7 @@ _LEGEND = {
     "class-7": "further classes",
     "unstable": "nondeterministic",
     "raised": "raised an error",
-    "measured": "compared across settings only",
+    "measured": "measured, with no bit class",
     "unmeasured": "not measured",
 }
 # (id, ground, ink, path) of the fills that report.css names.
@@ -67,7 +67,7 @@ def render(results: Results) -> str:
         answer=" ".join(findings.lead(results)),
         notes=[*findings.evidence(results), *findings.caveats(results)],
         settings=findings.axis_lines(results),
-        accuracy=accuracy.lines(results),
+        blocks={"Accuracy": accuracy.lines(results), "Causes and remedies": causes.lines(results)},
         summary=summary.text(results),
         data=data,
         label=labels.pop() if len(labels) == 1 else "size",

@@ -11,7 +11,7 @@ from bitsweep import phrases, ranges
 from bitsweep.publish.names import Namer, machine
 from bitsweep.publish.report import classes
 from bitsweep.publish.report.scale import Scale
-from bitsweep.results import VERDICTS, Crossing, Hardware, Remedy, Results, Series, Threshold
+from bitsweep.results import Crossing, Hardware, Remedy, Results, Series, Threshold
 
 # A series' first thresholds are told one by one, and the rest in groups that share a verdict and a cause.
 ONE_BY_ONE, MOST_GROUPS = 4, 8
@@ -42,7 +42,7 @@ class Rows:
 
     def data(self) -> dict[str, Any]:
         ran = [series for series in self._results.series if series.status == "ok"]
-        ran.sort(key=lambda series: (series.task, -VERDICTS.index(series.verdict or "not_compared")))
+        ran.sort(key=lambda series: series.verdict not in ("not_rounding", "nondeterministic"))
         crossings = [c for c in self._results.crossings if c.status not in ("same", "not_compared")]
         rows = {
             "series": list(map(self._series_row, ran)),
@@ -118,6 +118,7 @@ def _series_facts(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
     for reference in dict.fromkeys(accuracy.reference for accuracy in series.accuracy):
         errors = [f"{a.max_rel:.2g} at {a.size}" for a in series.accuracy if a.reference == reference]
         yield "Accuracy", f"Relative error against the {reference} reference: {', '.join(errors)}."
+    yield "No reference", series.reference_error
     yield from (("Remedy", _remedy(remedy)) for remedy in series.remedies)
     yield "Did not help", "\n".join(remedy.summary for remedy in series.failed_remedies)
     yield "Measured", f"{phrases.coverage(series.measured)} on {phrases.counted(series.trials, 'trial')}"

@@ -61,7 +61,7 @@ class Scale:
         for size in (low, high, *wanted, *powers, *even, *self._firsts):
             if ranges.contains(self._sizes, size):
                 x = round((self.left(size) + self.right(size)) / 2)
-                if all(2 * abs(x - at) >= _DIGIT * len(f"{size}{other}") + 4 for at, other in placed):
+                if all(2 * abs(x - at) >= _DIGIT * len(f"{size}{other}") + 8 for at, other in placed):
                     placed.append((x, size))
         return sorted(placed)
 

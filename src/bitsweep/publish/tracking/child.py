@@ -35,6 +35,7 @@ POLL = 0.2
 LONGEST_PAUSE = 30.0
 # Once the sweep is over someone is waiting, so a store that fails is tried again for only this many seconds.
 PATIENCE = 2.0
+LAST_ATTEMPTS = 5
 
 
 class _Redacting(logging.Formatter):
@@ -47,10 +48,9 @@ class Scribe:
         self._folder = folder
         self._experiment = config.get("experiment") or "bitsweep"
         self._store = places.choose(folder, config.get("uri"))
-        home = self._store.database or Path(folders.RUNS, "mlflow.db").resolve()
-        self._artifacts = (
-            home.with_name(database.ARTIFACTS) if "sql" in self._store.uri.split(":")[0] else None
-        )
+        # A server says itself where artifacts go. A bare database does not.
+        home = (self._store.database or places.default_database()).with_name(database.ARTIFACTS)
+        self._artifacts = home if self._store.is_sql else None
         self._follower, self._log = Follower(folder), Log()
         self._mirror: Mirror | None = None
         self._names = names.Namer(())
@@ -60,7 +60,7 @@ class Scribe:
 
     def listen(self) -> None:
         while os.read(0, 64):
-            self._progressed, self._finishing = time.monotonic(), True
+            self._finishing = True
             self._wake.set()
         self._closed = True
         self._wake.set()
@@ -69,9 +69,11 @@ class Scribe:
 
     def run(self) -> str | None:
         """Why logging failed, or None once all is logged."""
-        pause = POLL
+        pause, attempts = POLL, 0
         while True:
             finishing = self._finishing
+            if finishing and not attempts:
+                self._progress()
             try:
                 mirror = self._mirror = self._mirror or self._connect()
                 if finishing:
@@ -83,25 +85,27 @@ class Scribe:
             except Exception as error:
                 logging.exception("Logging to MLflow failed")
                 self._mirror = None
-                hopeless = isinstance(error, UserError) or time.monotonic() - self._progressed > PATIENCE
-                if self._closed or (finishing and hopeless):
+                attempts += finishing
+                stalled = finishing and time.monotonic() - self._progressed > PATIENCE
+                if self._closed or stalled or attempts == LAST_ATTEMPTS:
                     return self._describe(error)
                 pause = min(2 * pause, 1.0 if finishing else LONGEST_PAUSE)
             self._wake.wait(pause)
             self._wake.clear()
 
     def _connect(self) -> Mirror:
+        store = places.with_password(self._store)
+
         from mlflow import MlflowClient
 
         from bitsweep.publish.tracking.mirror import Mirror
 
-        store = places.with_password(self._store)
         if store.database:
             store.database.parent.mkdir(parents=True, exist_ok=True)
             os.chdir(store.database.parent)
             database.create(store.database)
             database.follow_move(store.database)
-        elif self._artifacts:
+        elif store.is_sql:
             import sqlalchemy
 
             # MLflow would wait minutes for a database server that is down.

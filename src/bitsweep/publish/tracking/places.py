@@ -33,6 +33,10 @@ class Store:
     def is_server(self) -> bool:
         return self.uri.startswith(("http://", "https://"))
 
+    @property
+    def is_sql(self) -> bool:
+        return "sql" in self.uri.partition(":")[0]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Receipt:
@@ -65,10 +69,13 @@ def keep(folder: Path, logged: Receipt) -> None:
     folders.write_aside(folder / RECEIPT, json.dumps(records.encode(logged)))
 
 
-def local(database: Path | None = None) -> Store:
+def default_database() -> Path:
+    return Path(folders.RUNS, "mlflow.db").resolve()
+
+
+def local(database: Path) -> Store:
     """Whoever opens it works in its folder, since a URI cannot hold every path."""
-    database = (database or Path(folders.RUNS, "mlflow.db")).resolve()
-    return Store(_SQLITE + quote(database.name), database)
+    return Store(_SQLITE + database.resolve().name, database.resolve())
 
 
 def parse(uri: str) -> Store:
@@ -89,7 +96,7 @@ def choose(folder: Path, configured: str | None) -> Store:
     """The environment's store, the one that the sweep went to before, the config's, or the default."""
     if given := os.environ.get("MLFLOW_TRACKING_URI"):
         return parse(given)
-    return recorded(folder) or (parse(configured) if configured else local())
+    return recorded(folder) or (parse(configured) if configured else local(default_database()))
 
 
 def with_password(store: Store) -> Store:
@@ -113,6 +120,8 @@ def directions(folder: Path, logged: Receipt) -> str:
     store = recorded(folder)
     if store and store.is_server:
         return f"MLflow: {runs_link(address(store), logged)}"
+    if store and not store.is_sql:
+        return f"MLflow: the runs are in {logged.uri}"
     where = logged.uri or os.path.relpath(folder.resolve() / (logged.database or ""))
     return f"MLflow: the runs are in {where}; open them with `bitsweep ui {shlex.quote(str(folder))}`"
 
@@ -123,6 +132,10 @@ def view_key(sweep: str) -> str:
 
 def _link(server: str, page: str, **query: str) -> str:
     return f"{server}/#/{page}?{urlencode({**query, **_RUNS_PAGE}, quote_via=quote)}"
+
+
+def experiments_link(server: str) -> str:
+    return _link(server, "experiments")
 
 
 def runs_link(server: str, logged: Receipt, **query: str) -> str:

@@ -85,9 +85,11 @@ def _metrics(series: Series) -> Metrics:
     eps = {threshold.size: threshold.max_eps or 0.0 for threshold in found}
     edges = sorted(eps)
     steps = sizes if len(sizes) <= EVERY_STEP_UP_TO else _corners(sizes, edges)
-    return metrics | {
-        "bits_changed": [(size, float(size in eps)) for size in steps],
+    return {
+        # The compare page opens on the metric that was logged first.
         "thresholds": _line(steps, (bisect_left(edges, size + 1) for size in steps)),
+        "bits_changed": [(size, float(size in eps)) for size in steps],
+        **metrics,
         "change_eps": _line(steps, (eps.get(size, 0.0) for size in steps)),
         **_scalars(
             first_threshold=min(edges, default=None),
@@ -112,7 +114,6 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
     }
     params = {"task": series.task, **series.settings, "hardware": series.hardware}
     if ran:
-        params |= {f"effective.{name}": value for name, value in series.effective.items()}
         params |= {f"version.{name}": value for name, value in series.libraries.items()}
         params |= {**machine, "trials": series.trials, "sizes": phrases.coverage(series.measured)}
     causes = dict.fromkeys(threshold.cause.summary for threshold in series.thresholds if threshold.cause)
@@ -120,6 +121,7 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
         "mlflow.runName": name[:_LONGEST_KEY],
         SERIES: series.id,
         **machine,
+        **{f"effective.{name}": value for name, value in series.effective.items()},
         "status": series.status,
         "verdict": series.verdict,
         "finding": phrases.finding(series),

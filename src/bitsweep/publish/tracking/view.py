@@ -8,11 +8,9 @@ from bitsweep.observations import Plan
 from bitsweep.publish.tracking import runs
 
 _NAME = "attributes.`Run Name`"
-_CHARTS = {
-    "thresholds": "Thresholds up to each size",
-    "change_eps": "Change from the previous size, in eps",
-    "crossings_differing": "Crossings that differ at each size",
-}
+_CHARTS = ("thresholds", "change_eps", "crossings_differing")
+# A smoothed line would put a threshold at the wrong size.
+_LINE = {"metricSectionId": "sizes", "type": "LINE", "xAxisKey": "step", "lineSmoothness": 0}
 _MOST_AXES = 8
 
 
@@ -37,10 +35,7 @@ def of(plan: Plan, axes: list[str], any_ran: bool) -> dict[str, Any]:
         "columnWidths": {_NAME: 380, **widths},
         "runsHiddenMode": "FIRST_20_RUNS",
         "compareRunSections": [{"uuid": "sizes", "name": "By size", "display": True, "columns": 1}],
-        "compareRunCharts": [
-            {"uuid": key, "metricSectionId": "sizes", "type": "LINE", "metricKey": key, "displayName": title}
-            for key, title in _CHARTS.items()
-        ],
+        "compareRunCharts": [{"uuid": key, "metricKey": key, **_LINE} for key in _CHARTS],
         # Otherwise the sections are sorted by name.
         "isAccordionReordered": True,
     }

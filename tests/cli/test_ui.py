@@ -1,0 +1,159 @@
+import contextlib
+import re
+import signal
+import socket
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from bitsweep.publish.tracking import places
+from support import browser, planted
+from support.sweeps import bitsweep
+from support.tracking import client, runs, tracker, ui, until, working_in
+
+PASSWORD = "hunter2-s3cret"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ui")
+    planted.sweep(folder / "bitsweep-runs/1", "params.at=4")
+    planted.sweep(folder / "bitsweep-runs/2", "params.at=4,6", "variant.nudge=0,1")
+    for name in "12":
+        with working_in(folder), tracker(Path("bitsweep-runs", name)) as running:
+            running.finish()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def served(home):
+    with ui("--port", 0, cwd=home) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def page():
+    with browser.page() as opened:
+        yield opened
+
+
+def origin(link):
+    return "{}://{}".format(*urlsplit(link))
+
+
+def gone(processes):
+    def ended(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() == "zombie"
+        return True
+
+    return until(lambda: all(map(ended, processes)))
+
+
+def test_the_printed_link_shows_the_latest_sweeps_runs_and_findings(served, page):
+    page.goto(served[1]["Runs"])
+    expect(page.get_by_role("link", name=re.compile(r"^steps params\.at="))).to_have_count(4)
+    expect(page.get_by_text("bits change at batch size 6, 10")).to_be_visible()
+    page.get_by_role("combobox").first.fill("metrics.first_threshold > 5")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("link", name=re.compile(r"^steps params\.at="))).to_have_count(2)
+
+
+def test_a_chart_overlays_the_runs_with_their_steps_at_the_thresholds(served, page):
+    page.goto("about:blank")
+    page.goto(served[1]["Charts"])
+    lines = page.wait_for_function(
+        """() => {
+            const lines = document.querySelector(".js-plotly-plot")?.data?.filter(line => line.x.length > 1);
+            return lines?.length === 4 && lines.map(line => [line.x, line.y]);
+        }"""
+    ).json_value()
+    steps = [
+        [x for x, y, before in zip(xs[1:], ys[1:], ys, strict=False) if y == before + 1] for xs, ys in lines
+    ]
+    assert sorted(steps) == [[4], [4, 10], [6], [6, 10]]
+
+
+def test_the_compare_link_sets_the_series_side_by_side(served, page):
+    page.goto(served[1]["Compare"])
+    expect(page.get_by_text("Comparing 4 Runs")).to_be_visible()
+    expect(page.get_by_role("row", name=re.compile("^first_threshold"))).to_have_text(
+        re.compile("4.*4.*6.*6")
+    )
+
+
+def test_the_report_renders_inside_mlflow(served, page):
+    page.goto(served[1]["Report"])
+    report = page.frame_locator("iframe.mlflow-html-iframe")
+    expect(report.locator("#answer")).to_contain_text("4 of 4 series")
+    expect(report.locator("#series .row")).to_have_count(4)
+
+
+def test_it_listens_on_loopback_only(served):
+    family = psutil.Process(served[0].pid).children(recursive=True)
+    sockets = [connection for process in family for connection in process.net_connections()]
+    assert {connection.laddr.ip for connection in sockets} == {"127.0.0.1"}
+
+
+def test_two_sweeps_get_a_link_to_their_matching_series_and_ctrl_c_leaves_nothing(home, page):
+    planted.sweep(home / "again", "params.at=4")
+    with working_in(home), tracker(Path("again")) as running:
+        running.finish()
+    with ui("1", "again", "--port", 0, cwd=home) as (process, links):
+        page.goto(links["Compare"])
+        expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
+        for folder in ("bitsweep-runs/1", "again"):
+            [run] = places.receipt(home / folder).runs.values()
+            expect(page.get_by_role("link", name=run)).to_be_visible()
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert gone(family)
+
+
+def test_a_server_that_goes_away_costs_nothing_and_no_password_is_kept(home, tmp_path):
+    folder = tmp_path / "sweep"
+    results = planted.sweep(folder, "params.at=4,5,6", "mlflow.experiment=remote")
+    lines = (folder / "journal.jsonl").read_bytes().splitlines(keepends=True)
+    (folder / "journal.jsonl").write_bytes(b"".join(lines[:3]))
+    condition = f"tags.`bitsweep.sweep` = '{results.id}'"
+    with ui("--port", 0, cwd=home) as (process, links):
+        address = origin(links["Runs"])
+        uri = address.replace("://", f"://me:{PASSWORD}@")
+        with working_in(tmp_path, uri), tracker(folder) as running:
+            until(lambda: runs(address, condition)[1])
+            family = psutil.Process(process.pid).children(recursive=True)
+            process.kill()
+            assert gone(family)
+            (folder / "journal.jsonl").write_bytes(b"".join(lines))
+            failure = running.finish()
+    assert "Connection refused" in failure
+    assert "bitsweep resume" in failure
+
+    with (
+        ui("--port", urlsplit(address).port, cwd=home),
+        working_in(tmp_path, uri),
+        tracker(folder) as running,
+    ):
+        success = running.finish()
+        [parent], children = runs(address, condition, deleted=True)
+        assert len(client(address).list_artifacts(parent.info.run_id)) == 4
+    assert sorted(run.data.metrics["first_threshold"] for run in children) == [4, 5, 6]
+    assert success.startswith(f"MLflow: {address}/#/experiments/")
+    shown = bitsweep("ui", folder, cwd=tmp_path)
+    assert (shown.returncode, success.split()[1] in shown.stdout) == (0, True)
+    assert (folder / "mlflow.log").stat().st_size
+    kept = [path.read_bytes() for root in (tmp_path, home) for path in root.rglob("*") if path.is_file()]
+    assert not any(PASSWORD.encode() in data for data in (*kept, (failure + success + shown.stdout).encode()))
+
+
+def test_a_busy_port_and_an_unlogged_sweep_are_clear_errors(home, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        busy = bitsweep("ui", "--port", taken.getsockname()[1], cwd=home)
+    assert (busy.returncode, "Address already in use" in busy.stderr) == (2, True)
+    planted.save(planted.results(), tmp_path / "results.json")
+    unlogged = bitsweep("ui", ".", cwd=tmp_path)
+    assert (unlogged.returncode, "`bitsweep resume .` logs it" in unlogged.stderr) == (2, True)
