@@ -36,10 +36,27 @@ def test_thresholds_are_those_of_a_brute_force_loop(operators, task, dtype):
 
 
 def test_bfloat16_linear_raises_no_false_alarm(operators):
-    # Where a CPU does change these bits, it does so rarely, so two sets of inputs need not find the same sizes.
-    assert not sizes(only(operators, "linear", dtype="bfloat16")) or brute.thresholds(
-        "linear", dtype="bfloat16"
+    expected = brute.thresholds("linear", dtype="bfloat16")
+    assert set(sizes(only(operators, "linear", dtype="bfloat16"))) <= set(expected)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_types_show_changes_that_normal_inputs_hide(write, dtype):
+    write(
+        "half.py",
+        """
+        from bitsweep import Workload
+        def order(case):
+            def total(x):
+                terms = x.float() if len(x) < 8 else x.float().flip(1)
+                return sum(terms.unbind(1)).to(x.dtype)
+            return Workload(total, case.randn(case.max_size, 32))
+        def tail(case):
+            return Workload(lambda x: x.clamp(min=-5) if len(x) >= 8 else x, case.randn(case.max_size, 4))
+        """,
     )
+    results = sweep("task=half.py:order,half.py:tail", "size=6..9", f"dtype={dtype}")
+    assert [(sizes(one), one.verdict) for one in results.series] == [([8], "rounding"), ([8], "not_rounding")]
 
 
 def test_a_change_in_few_values_is_found(write):

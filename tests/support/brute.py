@@ -43,7 +43,9 @@ def differing(name, first, last, *, threads=(1, 2), dtype="float32"):
 
 def _cases(torch, numpy, last, dtype):
     def r(*shape):
-        return torch.randn(*shape, dtype=getattr(torch, dtype))
+        x = torch.randn(*shape, dtype=getattr(torch, dtype))
+        # Rounding to bfloat16 hides a change of order, unless the large terms cancel.
+        return torch.where(torch.rand(*shape) < 0.5, x.sign(), x * 2**-18) if dtype == "bfloat16" else x
 
     def linear(inputs, outputs):
         x, w, b = r(last, inputs), r(outputs, inputs), r(outputs)

@@ -27,7 +27,9 @@ class Shared:
 class TrialCase:
     """`bitsweep.Case` for one trial. It remembers what it hands out, for the digest of the inputs."""
 
-    def __init__(self, backend: Backend, seed: int, max_size: int, shared: Shared) -> None:
+    def __init__(
+        self, backend: Backend, seed: int, max_size: int, shared: Shared, kind: str = "normal"
+    ) -> None:
         self.framework = backend.name
         self.device = backend.device
         self.dtype = backend.dtype
@@ -35,6 +37,7 @@ class TrialCase:
         self.max_size = max_size
         self._backend = backend
         self._shared = shared
+        self._kind = kind
         self._draws = 0
         self._loads: list[Any] = []
         self._given: list[Any] = []
@@ -68,7 +71,7 @@ class TrialCase:
         return draws.draw(kind, tuple(map(operator.index, shape)), self.seed, self._draws, dtype)
 
     def randn(self, *shape: int) -> Any:
-        return self.place(self._draw("normal", shape, self.dtype))
+        return self.place(self._draw(self._kind, shape, self.dtype))
 
     def rand(self, *shape: int) -> Any:
         return self.place(self._draw("uniform", shape, self.dtype))
@@ -93,7 +96,9 @@ class TrialCase:
             module = copy.deepcopy(module)  # An earlier trial still needs its own parameters.
         self._shared.redrawn[id(module)] = module
         self._place(module)
-        self._backend.redraw(module, lambda shape: self._draw("normal", shape, "float64"))
+        # Wide weights would multiply from layer to layer until they overflow.
+        kind, dtype = ("cancelling", self.dtype) if self._kind == "cancelling" else ("normal", "float64")
+        self._backend.redraw(module, lambda shape: self._draw(kind, shape, dtype).astype("float64"))
         return module
 
     def once(self, load: Callable[[], T]) -> T:

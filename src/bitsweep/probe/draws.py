@@ -10,6 +10,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import statistics
+from collections.abc import Callable
 
 import numpy as np
 
@@ -50,13 +51,38 @@ def _normal(words: Array) -> Array:
     return np.asarray(table.take(cell) + slopes.take(cell) * within)
 
 
+def _cancelling(words: Array, dtype: str) -> Array:
+    """Half the values are ±1. The rest are so small that a float32 sum drops their low bits beside those."""
+    values = _normal(words)
+    small = 2.0**-12 if dtype == "float16" else 2.0**-18
+    return np.where(words & np.uint64(1), np.sign(values), values * small)
+
+
 def _uniform(words: Array, dtype: str) -> Array:
     below_one = 1 - 2.0 ** -_MANTISSA_BITS[dtype]
     return np.asarray(np.minimum((words >> np.uint64(11)).view(np.int64) * 2.0**-53, below_one))
 
 
+_KINDS: dict[str, Callable[[Array, str], Array]] = {
+    "normal": lambda words, dtype: _normal(words),
+    "wide": lambda words, dtype: 4 * _normal(words),
+    "cancelling": _cancelling,
+    "uniform": _uniform,
+}
+
+
+def randn_kind(dtype: str, trial: int) -> str:
+    """What `case.randn` draws in a trial.
+
+    Half types are computed in float32 and then rounded, which hides nearly every change from normal
+    inputs. Wide ones reach a function's tails, and cancelling ones leave a sum's low bits in its result.
+    """
+    half = dtype in ("float16", "bfloat16")
+    return ("normal", "normal", "wide", "cancelling")[trial % 4] if half else "normal"
+
+
 def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str) -> Array:
-    """`kind` is "normal" or "uniform". bfloat16 values come as float32, for the framework to round."""
+    """bfloat16 values come as float32, for the framework to round."""
     result = np.empty(shape, "float32" if dtype == "bfloat16" else dtype)
     if not result.size:
         return result
@@ -74,7 +100,7 @@ def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str) ->
             block = rows[top : top + height, left : left + _CHUNK]
             shifted = starts[top : top + height] + np.uint64(left * int(step) % 2**64)
             words = _mix(np.add.outer(shifted, columns[: block.shape[1]]))
-            block[...] = _normal(words) if kind == "normal" else _uniform(words, dtype)
+            block[...] = _KINDS[kind](words, dtype)
     return result
 
 

@@ -74,7 +74,7 @@ class Probe:
             raise Unsupported(f"{framework.module} is not installed: {framework.install}") from None
         self.backend: Backend = make(first)
         settings.apply(self.backend)
-        self._loader = tasks.Loader()
+        self.loader = tasks.Loader()
         self._raised = False
         # A framework's import leaves a great many objects that every collection would walk again.
         gc.freeze()
@@ -106,7 +106,7 @@ class Probe:
         """Build the trials with these numbers, by default the series' own, and hold its settings."""
         backend = self.backend
         self.channel.setting_up()
-        function = self._loader.load(job.task, self._files)
+        function = self.loader.load(job.task, self._files)
         keywords = _keywords(function, job.settings)
         session = Session(backend, self.channel.at)
         shared = Shared()
@@ -115,7 +115,8 @@ class Probe:
         largest = max_size or job.sizes[-1][1]
         for number in range(job.trials) if numbers is None else numbers:
             self.channel.setting_up()
-            case = TrialCase(backend, draws.trial_seed(job.seed, number), largest, shared)
+            kind = draws.randn_kind(backend.dtype, number)
+            case = TrialCase(backend, draws.trial_seed(job.seed, number), largest, shared, kind)
             random.seed(case.seed)
             np.random.seed(case.seed)
             backend.seed(case.seed)

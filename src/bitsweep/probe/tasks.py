@@ -24,17 +24,17 @@ class Loader:
 
     def __init__(self) -> None:
         self._copies: dict[str, str] = {}
-        self._root: str | None = None
+        self.root: str | None = None
 
     def load(self, task: TaskRef, files: dict[str, str]) -> Callable[..., Any]:
         self._forget(task)
         in_place = _is_in_place(task)
-        self._root = task.root if in_place else self._unpack(task, files)
+        self.root = task.root if in_place else self._unpack(task, files)
         if task.path and not task.bundled:
-            sys.path.insert(0, self._root)
-        os.chdir(_START_FOLDER if in_place else self._root)
+            sys.path.insert(0, self.root)
+        os.chdir(_START_FOLDER if in_place else self.root)
         importlib.invalidate_caches()
-        module = _import(task, self._root)
+        module = _import(task, self.root)
         function = getattr(module, task.function, None)
         if not callable(function):
             names = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
@@ -45,11 +45,11 @@ class Loader:
 
     def _forget(self, task: TaskRef) -> None:
         """Drop the modules that an earlier series loaded, and with them any state they hold."""
-        if self._root is None:
+        if self.root is None:
             return
-        if sys.path[0] == self._root:
+        if sys.path[0] == self.root:
             del sys.path[0]
-        paths = {os.path.join(self._root, path) for path in task.files}
+        paths = {os.path.join(self.root, path) for path in task.files}
         for name, module in list(sys.modules.items()):
             # Through __dict__, since asking a lazy module for an attribute imports it.
             if str(getattr(module, "__dict__", {}).get("__file__")) in paths:

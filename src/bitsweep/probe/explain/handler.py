@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -36,20 +37,24 @@ from bitsweep.probe.trial import Trial
 
 Element = tuple[int, ...]
 
-# Seeds that a script may try, since one input often hides a change; fewer if its inputs are large.
-_SEEDS, _SEED_BYTES = 16, 2**27
+# A script may try several seeds, since one input often hides a change; fewer if they are slow.
+_SEEDS, _SEED_SECONDS = 16, 1.0
 _DISTURBED = "tracing changes the output's bits, so a trace would show nothing"
 
 
 def handle(job: Job, probe: Probe) -> list[Any]:
     with probe.session(job) as session:
-        # The task's loader has just put its folder first.
-        explainer = _Explainer(job, session, root=sys.path[0])
+        explainer = _Explainer(job, session, probe.loader.root or job.task.root)
         return [
             *(explainer.threshold(*entry) for entry in job.payload.get("thresholds", ())),
             *(explainer.traces(size) for size in job.payload.get("traces", ())),
             *(explainer.account(records.decode(Question, data)) for data in job.payload.get("questions", ())),
         ]
+
+
+def _seeds() -> Iterator[int]:
+    end = time.process_time() + _SEED_SECONDS
+    return (seed for seed in range(_SEEDS) if not seed or time.process_time() < end)
 
 
 def _why_untraced(error: Exception) -> str:
@@ -63,7 +68,6 @@ class _Explainer:
         self._job, self._session, self._root = job, session, root
         self._traceable = session.backend.name == "torch"
         self._kernels: dict[Any, Kernel] = {}
-        self._seeds = range(max(1, min(_SEEDS, _SEED_BYTES // max(1, session.inputs[0].size_in_bytes))))
 
     def _tick(self) -> None:
         self._session.tick(self._size, 0)
@@ -151,7 +155,7 @@ class _Explainer:
         """None unless its code, run here, shows a difference of the same kind."""
         with contextlib.suppress(Exception):
             listing, compute = self._listing(trial, make())
-            for seed in self._seeds:
+            for seed in _seeds():
                 a, b = (compute(seed, size) for size in sizes)
                 if a.shape == b.shape and not alignment.equal(a, b):
                     # Of a lone operator, a large difference would come from inputs that do not correspond.
@@ -206,6 +210,6 @@ class _Explainer:
                 else task_listing.blocks(self._job, trial, self._root, size, field, None)
             )
             made, compute = self._listing(trial, blocks)
-            digests = (hashing.digest(compute(seed, size), "script") for seed in self._seeds)
+            digests = (hashing.digest(compute(seed, size), "script") for seed in _seeds())
             listing = replace(made, digests=tuple(f"{digest:x}" for digest in digests))
         return Account(side=side, listing=listing)

@@ -1,0 +1,115 @@
+"""bitsweep against what a user would do instead, start to finish and side by side."""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import common
+from bitsweep.schedule import connection, watchdog
+
+PEERS = Path(__file__).parent / "peers"
+# The peer's packages stay out of .venv.
+PEER_PACKAGES = Path(__file__).parents[1] / ".venv-peer"
+WIDTHS = ",".join(str(width) for width in range(32, 513, 32))
+REPEATS = 3
+
+
+def _peer(script: str, *arguments: str) -> float:
+    """Its Ray gets the same settings as bitsweep's, so that it too reaches no other machine."""
+    home = connection.scratch_folder()
+    Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    own = {"HOME": home, "RAY_TMPDIR": home, "PEER_TRACKING_URI": f"sqlite:///{home}/peer.db"}
+    path = {"PYTHONPATH": str(PEER_PACKAGES)} if script == "multirun.py" else {}
+    with watchdog.guard(home):
+        variables = common.environment() | connection.QUIET | connection.LOOPBACK | own | path
+        return common.timed([sys.executable, PEERS / script, *arguments], env=variables)[0]
+
+
+def _medians(ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[float, float]:
+    """Taken in turns, so that a change in the machine's load falls on both."""
+    a, b = zip(*((ours(), theirs()) for _ in range(REPEATS)), strict=True)
+    return statistics.median(a), statistics.median(b)
+
+
+def _loop() -> list[str]:
+    found = []
+
+    def ours() -> float:
+        seconds, results = common.sweep("task=linear", "size=1..512", f"params.inputs={WIDTHS}")
+        found.append(
+            {
+                str(s["settings"]["params.inputs"]): [t["size"] for t in s["thresholds"]]
+                for s in results["series"]
+            }
+        )
+        return seconds
+
+    def theirs() -> float:
+        seconds, output = common.timed([sys.executable, PEERS / "loop.py", WIDTHS])
+        found.append(json.loads(output))
+        return seconds
+
+    a, b = _medians(ours, theirs)
+    agree = "the same thresholds" if all(one == found[0] for one in found) else "OTHER THRESHOLDS"
+    work = "`linear`, 16 widths × sizes 1..512 × 8 trials"
+    return [work, f"{a:.1f} s", f"a one-thread torch loop: {b:.1f} s, {agree}", f"{a / b:.2f} of its time"]
+
+
+def _multirun() -> list[str]:
+    if not PEER_PACKAGES.is_dir():
+        install = [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--target",
+            str(PEER_PACKAGES),
+        ]
+        subprocess.run([*install, "hydra-ray-launcher==1.2.1"], check=True)
+    axes = ["threads=1,2", "dtype=float32,float64"]
+    ours = statistics.median(common.sweep("task=linear", "size=1..512", *axes)[0] for _ in range(REPEATS))
+
+    def part(step: int) -> float:
+        launcher = ["-m", "hydra/launcher=ray", "+hydra.launcher.ray.init.include_dashboard=false"]
+        return _peer(
+            "multirun.py", *launcher, f"+size=range({step // 2},513,{step})", *(f"+{axis}" for axis in axes)
+        )
+
+    few, many = part(64), part(8)  # 32 and 256 cells
+    each = (many - few) / (256 - 32)
+    start = few - 32 * each
+    whole = start + 2048 * each
+    peer = f"Hydra multirun on Ray: {whole:.0f} s, extrapolated from 32 and 256 cells ({start:.0f} s + {each:.3f} s a cell)"
+    return [
+        "`linear`, sizes 1..512 × 2 thread counts × 2 dtypes",
+        f"{ours:.1f} s",
+        peer,
+        f"{whole / ours:.1f} times faster",
+    ]
+
+
+def _start_up() -> list[str]:
+    a, b = _medians(lambda: common.sweep("task=linear")[0], lambda: _peer("start_up.py"))
+    peer = f"starting Ray, importing torch and creating an MLflow database: {b:.1f} s"
+    return ["one series, sizes 1..64", f"{a:.1f} s", peer, f"{a / b:.2f} of its time"]
+
+
+def _commands() -> list[list[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [["the default sweep", f"{common.timed([*common.BITSWEEP, 'run'], folder)[0]:.1f} s", "", ""]]
+        for command in ("--help", "list", "show", "run --dry-run"):
+            times = [common.timed([*common.BITSWEEP, *command.split()], folder)[0] for _ in range(REPEATS)]
+            rows.append([f"`{command}`", f"{statistics.median(times):.2f} s", "", ""])
+    return rows
+
+
+def run() -> str:
+    return common.table(
+        ["Work", "bitsweep", "Against", "Ratio"], [_loop(), _multirun(), _start_up(), *_commands()]
+    )
