@@ -49,6 +49,10 @@ class Background:
                 return
             self.cluster.check(_TICK)
 
+    def warn_of_nodes_left_out(self) -> None:
+        for address, why in self.cluster.left_out.items():
+            terminal.say(f"bitsweep: the node at {address} was left out, since {why}", error=True)
+
 
 @contextlib.contextmanager
 def on(config: dict[str, Any]) -> Iterator[Background]:

@@ -48,15 +48,32 @@ def finish(sweep: Sweep) -> None:
         explaining.explain(sweep)
 
 
-def drive(folder: Path, work: Callable[[Sweep], None], *, as_json: bool, new: Plan | None = None) -> NoReturn:
-    """Do `work` on the sweep in `folder`, which is made first if its plan is `new`. Ends the process."""
-    background.exit_after(lambda: _drive(folder, work, as_json, new))
+def drive(
+    folder: Path,
+    work: Callable[[Sweep], None],
+    *,
+    as_json: bool,
+    new: Plan | None = None,
+    first: Callable[[Journal], None] = lambda journal: None,
+) -> NoReturn:
+    """Do `work` on the sweep in `folder`, which is made if its plan is `new`. Ends the process.
+
+    `first` may add to the journal before Ray or MLflow looks at it.
+    """
+
+    def command() -> int:
+        journal = Journal.create(folder, new) if new else Journal(folder)
+        files = sources.load(journal.log.plan.tasks.values())
+        first(journal)
+        return _drive(journal, files, work, as_json, new is not None)
+
+    background.exit_after(command)
 
 
-def _drive(folder: Path, work: Callable[[Sweep], None], as_json: bool, new: Plan | None) -> int:
-    journal = Journal.create(folder, new) if new else Journal(folder)
-    log, plan = journal.log, journal.log.plan
-    files = sources.load(plan.tasks.values())
+def _drive(
+    journal: Journal, files: dict[str, str], work: Callable[[Sweep], None], as_json: bool, new: bool
+) -> int:
+    folder, log, plan = journal.folder, journal.log, journal.log.plan
     advice = (
         f"\nNothing that finished is lost: `bitsweep resume {shlex.quote(str(folder))}` goes on from here."
     )
@@ -84,8 +101,7 @@ def _drive(folder: Path, work: Callable[[Sweep], None], as_json: bool, new: Plan
             if new and not tracker:
                 journal.discard()
             return status
-        for address, why in running.cluster.inventory.left_out.items() if running.cluster.inventory else ():
-            terminal.say(f"bitsweep: the node at {address} was left out, since {why}", error=True)
+        running.warn_of_nodes_left_out()
         tracker = tracker or track()
         # Work that was cut short may still be using the log.
         results = (journals.read(folder) if stopped else log).results()

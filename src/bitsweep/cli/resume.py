@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
 from bitsweep.cli import options
 from bitsweep.store import folders
 
 
-def command(folder: options.Folder = None, as_json: options.Json = False) -> None:
+def command(
+    folder: options.Folder = None,
+    add: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Take in what a `run --plan` file measured, as one more hardware class."
+        ),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
     """Finish an interrupted sweep."""
-    from bitsweep.cli import driving
+    found = folders.find(folder)
 
-    driving.drive(folders.find(folder), driving.finish, as_json=as_json)
+    from bitsweep.cli import driving, offline
+
+    driving.drive(
+        found, driving.finish, as_json=as_json, first=lambda journal: offline.take_in(journal, add or [])
+    )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from bitsweep.observations import Answer, ClassSeen, Job
 from bitsweep.schedule import connection
 from bitsweep.schedule.executor import Watcher
+from bitsweep.schedule.placement import Node
 
 if TYPE_CHECKING:
     from bitsweep.schedule.inventory import Inventory
@@ -31,7 +32,8 @@ class Cluster:
         # How long the head has been silent. None until there is one.
         self._silent: float | None = None
         self._closed = False
-        self.inventory: Inventory | None = None
+        # Why a node that offers a CPU is not used, by its address.
+        self.left_out: dict[str, str] = {}
 
     @functools.cached_property
     def _connected(self) -> Inventory:
@@ -42,11 +44,14 @@ class Cluster:
         self._silent = 0.0
         threading.Thread(target=self._pulse, args=[found], daemon=True).start()
         found.take()
-        self.inventory = found
+        self.left_out = found.left_out
         return found
 
+    def nodes(self) -> list[Node]:
+        return self._connected.nodes
+
     def classes(self) -> list[ClassSeen]:
-        return list({node.hardware.id: node.hardware for node in self._connected.nodes}.values())
+        return list({node.hardware.id: node.hardware for node in self.nodes()}.values())
 
     def run(
         self, jobs: Sequence[Job], stage: str, files: dict[str, str], watcher: Watcher

@@ -23,7 +23,6 @@ for _module in (machine, redaction, supervisor, worker):
 class Inventory:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        # Why a node that offers a CPU is not used, by its address.
         self.left_out: dict[str, str] = {}
         self._own = ray.get_runtime_context().get_node_id()
         self._listed = [node for node in ray.nodes() if node["Alive"]]

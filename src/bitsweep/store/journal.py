@@ -32,13 +32,14 @@ _KINDS: dict[str, Any] = {
     "remedies": kinds.Fixed,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
+_DELETE_IT = "delete that line, and `bitsweep resume` measures it again"
 
 
 def to_line(record: Record) -> bytes:
     return json.dumps({_NAMES[type(record)]: records.encode(record)}, separators=(",", ":")).encode() + b"\n"
 
 
-def from_line(line: bytes, where: str) -> Record:
+def from_line(line: bytes, where: str, remedy: str = _DELETE_IT) -> Record:
     try:
         [(name, data)] = json.loads(line).items()
         if name not in _KINDS or (name == "plan" and data["format"] > FORMAT):
@@ -47,9 +48,7 @@ def from_line(line: bytes, where: str) -> Record:
     except UserError:
         raise
     except (ValueError, TypeError, AttributeError, KeyError) as error:
-        raise UserError(
-            f"{where} is damaged ({error}): delete that line, and `bitsweep resume` measures it again"
-        ) from None
+        raise UserError(f"{where} is damaged ({error}): {remedy}") from None
     return record
 
 
