@@ -7,11 +7,13 @@ import ipaddress
 import logging
 import os
 import secrets
+import site
 import socket
 import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -66,6 +68,17 @@ def connect(cluster: dict[str, Any], scratch: str) -> None:
         _start(cluster, scratch)
 
 
+@contextlib.contextmanager
+def _native_log_muted() -> Iterator[None]:
+    """Ray's C++ logs to descriptor 2 until it has a log file, so after a failure that stays muted."""
+    if sys.stderr.fileno() == 2:
+        sys.stderr = open(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    yield
+    os.dup2(sys.stderr.fileno(), 2)
+
+
 def _init(**options: Any) -> None:
     warnings.filterwarnings("ignore", module=r"ray\b")
     import ray
@@ -73,21 +86,21 @@ def _init(**options: Any) -> None:
     # Despite log_to_driver, Ray prints news of lost workers and nodes, and on standard output.
     ray._private.worker._worker_logs_enabled = False
     hook = sys.excepthook
-    ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    with _native_log_muted():
+        ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     sys.excepthook = hook  # Ray's reports to the cluster first, and hangs if that is gone.
 
 
-def _start(cluster: dict[str, Any], scratch: str) -> None:
+def confine(scratch: str, token: Path) -> None:
+    """Make the Ray that this process starts keep to loopback and ask for `token`. HOME becomes `scratch`."""
     # Ray's head asks cloud metadata addresses where it runs, unless a file in HOME says that it is local.
     Path(scratch, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    # Other users of this machine can reach loopback too, so there is a token whatever the environment says.
-    token = Path(scratch, "token")
-    token.write_text(secrets.token_hex(32))
-    os.environ.pop("RAY_AUTH_TOKEN", None)
-    home = str(Path.home())
     os.environ.update(
-        LOOPBACK | {machine.USER_HOME: home},
+        QUIET | LOOPBACK | {machine.USER_HOME: str(Path.home())},
         HOME=scratch,
+        # Packages from `pip install --user` are otherwise looked for under HOME.
+        PYTHONUSERBASE=site.getuserbase(),
+        RAY_TMPDIR=scratch,
         RAY_AUTH_MODE="token",
         RAY_AUTH_TOKEN_PATH=str(token),
     )
@@ -96,14 +109,21 @@ def _start(cluster: dict[str, Any], scratch: str) -> None:
     # Three Python processes that would serve nothing here, and that `ray.init` has no switch for.
     for unused in ("start_api_server", "start_monitor", "start_log_monitor"):
         setattr(Node, unused, lambda *_, **__: None)
+
+
+def _start(cluster: dict[str, Any], scratch: str) -> None:
+    # Other users of this machine can reach loopback too, so there is a token whatever the environment says.
+    token = Path(scratch, "token")
+    token.write_text(secrets.token_hex(32))
+    os.environ.pop("RAY_AUTH_TOKEN", None)
+    confine(scratch, token)
     _init(
         address="local",
         include_dashboard=False,
         num_cpus=cluster.get("cpus"),
         object_store_memory=_OBJECT_STORE,
-        _temp_dir=scratch,
     )
-    os.environ["HOME"] = home
+    os.environ["HOME"] = os.environ[machine.USER_HOME]
 
 
 def _refusal(target: str, why: object) -> UserError:

@@ -122,9 +122,12 @@ class Dispatch:
         pool, jobs = flight.pool, flight.unit.jobs
         cause = getattr(error, "cause", error)
         what = redact(f"{type(cause).__name__}: {cause}".partition("\n")[0][:200]).removesuffix(": ")
-        if isinstance(cause, OSError) and flight.node:
+        usable = {node.id for node in pool.nodes}
+        if isinstance(error, ray.exceptions.TaskUnschedulableError):
+            pool.keep(usable - flight.unit.nodes)
+        elif isinstance(cause, OSError) and flight.node:
             # A node that cannot start a probe, for a full disk say, would take job after job and fail each.
-            pool.keep({node.id for node in pool.nodes} - {flight.node})
+            pool.keep(usable - {flight.node})
             self._faults[pool] = what
         else:
             self._losses[id(jobs[0])] += 1

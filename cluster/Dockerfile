@@ -1,0 +1,10 @@
+# The image for cluster/kuberay.yaml. From the top of the checkout: docker build -f cluster/Dockerfile .
+FROM rayproject/ray:2.61.0-py311
+COPY --chown=ray pyproject.toml constraints.txt README.md /tmp/bitsweep/
+COPY --chown=ray src /tmp/bitsweep/src
+COPY --chown=ray conf /tmp/bitsweep/conf
+COPY --chown=ray sweeps /tmp/bitsweep/sweeps
+COPY --chown=ray tasks /tmp/bitsweep/tasks
+COPY --chown=ray cluster /tmp/bitsweep/cluster
+RUN pip install --no-cache-dir --constraint /tmp/bitsweep/constraints.txt /tmp/bitsweep \
+    && echo 'provider: {type: local}' > ~/ray_bootstrap_config.yaml
