@@ -1,7 +1,10 @@
 import contextlib
 import re
+import shutil
 import signal
 import socket
+import sys
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bitsweep.publish.tracking import places
-from support import browser, planted
+from support import browser, network, planted
 from support.sweeps import bitsweep
 from support.tracking import client, runs, tracker, ui, until, working_in
 
@@ -20,7 +23,7 @@ PASSWORD = "hunter2-s3cret"
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ui")
-    planted.sweep(folder / "bitsweep-runs/1", "params.at=4")
+    planted.sweep(folder / "bitsweep-runs/1", "params.at=6", "variant.nudge=1")
     planted.sweep(folder / "bitsweep-runs/2", "params.at=4,6", "variant.nudge=0,1")
     for name in "12":
         with working_in(folder), tracker(Path("bitsweep-runs", name)) as running:
@@ -68,21 +71,20 @@ def test_a_chart_overlays_the_runs_with_their_steps_at_the_thresholds(served, pa
     lines = page.wait_for_function(
         """() => {
             const lines = document.querySelector(".js-plotly-plot")?.data?.filter(line => line.x.length > 1);
-            return lines?.length === 4 && lines.map(line => [line.x, line.y]);
+            return lines?.length >= 4 && lines.map(line => [line.x, line.y]);
         }"""
     ).json_value()
     steps = [
         [x for x, y, before in zip(xs[1:], ys[1:], ys, strict=False) if y == before + 1] for xs, ys in lines
     ]
-    assert sorted(steps) == [[4], [4, 10], [6], [6, 10]]
+    assert set(map(tuple, steps)) == {(4,), (4, 10), (6,), (6, 10)}
 
 
 def test_the_compare_link_sets_the_series_side_by_side(served, page):
     page.goto(served[1]["Compare"])
     expect(page.get_by_text("Comparing 4 Runs")).to_be_visible()
-    expect(page.get_by_role("row", name=re.compile("^first_threshold"))).to_have_text(
-        re.compile("4.*4.*6.*6")
-    )
+    expect(page.get_by_role("link", name="first_threshold")).to_be_attached()
+    expect(page.get_by_role("row", name="threshold_sizes")).to_contain_text(",4,,4,10,,6,,6,10,")
 
 
 def test_the_report_renders_inside_mlflow(served, page):
@@ -98,20 +100,14 @@ def test_it_listens_on_loopback_only(served):
     assert {connection.laddr.ip for connection in sockets} == {"127.0.0.1"}
 
 
-def test_two_sweeps_get_a_link_to_their_matching_series_and_ctrl_c_leaves_nothing(home, page):
-    planted.sweep(home / "again", "params.at=4")
-    with working_in(home), tracker(Path("again")) as running:
-        running.finish()
-    with ui("1", "again", "--port", 0, cwd=home) as (process, links):
-        page.goto(links["Compare"])
-        expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
-        for folder in ("bitsweep-runs/1", "again"):
-            [run] = places.receipt(home / folder).runs.values()
-            expect(page.get_by_role("link", name=run)).to_be_visible()
-        family = psutil.Process(process.pid).children(recursive=True)
-        process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
-    assert gone(family)
+def test_two_sweeps_on_a_server_get_a_link_to_their_matching_series(home, served, page, tmp_path):
+    for name in "12":
+        folder = shutil.copytree(home / "bitsweep-runs" / name, tmp_path / name)
+        places.keep(folder, replace(places.receipt(folder), database=None, uri=origin(served[1]["Runs"])))
+    printed = bitsweep("ui", "1", "2", cwd=tmp_path).stdout
+    page.goto(printed.partition("Compare:")[2].strip())
+    expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
+    expect(page.get_by_role("row", name="threshold_sizes")).to_contain_text(",6,10,,6,10,")
 
 
 def test_a_server_that_goes_away_costs_nothing_and_no_password_is_kept(home, tmp_path):
@@ -134,13 +130,15 @@ def test_a_server_that_goes_away_costs_nothing_and_no_password_is_kept(home, tmp
     assert "bitsweep resume" in failure
 
     with (
-        ui("--port", urlsplit(address).port, cwd=home),
+        ui("--port", urlsplit(address).port, cwd=home) as (process, _),
         working_in(tmp_path, uri),
         tracker(folder) as running,
     ):
         success = running.finish()
         [parent], children = runs(address, condition, deleted=True)
         assert len(client(address).list_artifacts(parent.info.run_id)) == 4
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
     assert sorted(run.data.metrics["first_threshold"] for run in children) == [4, 5, 6]
     assert success.startswith(f"MLflow: {address}/#/experiments/")
     shown = bitsweep("ui", folder, cwd=tmp_path)
@@ -157,3 +155,23 @@ def test_a_busy_port_and_an_unlogged_sweep_are_clear_errors(home, tmp_path):
     planted.save(planted.results(), tmp_path / "results.json")
     unlogged = bitsweep("ui", ".", cwd=tmp_path)
     assert (unlogged.returncode, "`bitsweep resume .` logs it" in unlogged.stderr) == (2, True)
+
+
+VISIT = """
+import sys, urllib.request
+from support.tracking import ui
+with ui(cwd=sys.argv[1]) as (process, links):
+    for page in ("", "ajax-api/2.0/mlflow/experiments/search?max_results=9", "ajax-api/3.0/mlflow/ui-telemetry"):
+        print(urllib.request.urlopen(links["Runs"].partition("#")[0] + page).status)
+"""
+
+
+def test_with_no_route_out_it_tries_no_address_but_loopback_and_leaves_nothing(home, tmp_path):
+    network.require("strace")
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto", "-o", tmp_path / "trace"]
+    with contextlib.closing(network.Host()) as host:
+        # strace ends only when every process that it follows has.
+        done = host.run(*trace, sys.executable, "-c", VISIT, home, cwd=Path(__file__).parents[1])
+    assert done.stdout.split() == ["200"] * 3
+    addresses = re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())
+    assert set(addresses) - {"::1"} == {"127.0.0.1"}

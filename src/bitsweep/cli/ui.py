@@ -16,7 +16,6 @@ from bitsweep.errors import UserError
 from bitsweep.publish.terminal import say
 from bitsweep.publish.tracking import places
 from bitsweep.results import Series
-from bitsweep.schedule import watchdog
 from bitsweep.store import folders, reading
 
 # More runs than this make the compare page too wide to read.
@@ -47,7 +46,7 @@ def command(
         return
     store, port = places.with_password(store), server.choose_port(port)
     say("Starting MLflow...", error=True)
-    with watchdog.guard(), server.serve(store, port) as running:
+    with server.serve(store, port) as running:
         say(f"{_links(running.address, receipts, runs)}\n\nPress Ctrl-C to stop.")
         running.process.wait()
         raise running.failure("stopped")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from typing import IO
 from bitsweep import redaction
 from bitsweep.errors import UserError
 from bitsweep.publish.tracking import database, places
+from bitsweep.schedule import watchdog
 
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
@@ -63,7 +63,7 @@ def serve(store: places.Store, port: int) -> Iterator[Server]:
     environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
     # The URI may hold a password, which other users could read on a command line.
     environment |= {"MLFLOW_BACKEND_STORE_URI": store.uri, **_VIEWER_ONLY}
-    with tempfile.TemporaryFile("a+b") as log:
+    with tempfile.TemporaryFile("a+b") as log, watchdog.guard():
         process = subprocess.Popen(
             [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"],
             cwd=store.database and store.database.parent,
@@ -71,17 +71,13 @@ def serve(store: places.Store, port: int) -> Iterator[Server]:
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            start_new_session=True,
         )
         try:
             server = Server(f"http://{HOST}:{port}", process, log)
             _await(server, port)
             yield server
         finally:
-            # It holds nothing but SQLite transactions, and asked nicely it waits for open browser tabs.
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            process.terminate()
 
 
 def _await(server: Server, port: int) -> None:
