@@ -115,7 +115,7 @@ class _Inquiry:
     failure: str | None = None
 
 
-def _size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
+def _size(crossing: Crossing, sides: tuple[Series, Series], iterates: bool) -> int:
     errors = [
         (a.max_rel, a.size)
         for one in sides
@@ -124,14 +124,15 @@ def _size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
     ]
     error, size = max(errors, default=(0.0, 0))
     summed = all(one.verdict == "not_compared" and one.settings["dtype"] == "float32" for one in sides)
-    return size if summed and error > LARGE_ERROR else crossing.differs[0][0]
+    return size if summed and not iterates and error > LARGE_ERROR else crossing.differs[0][0]
 
 
 def _explain_crossings(sweep: Sweep, due: list[Crossing], series: dict[str, Series]) -> None:
     inquiries = []
     for crossing in due:
         sides = series[crossing.series[0]], series[crossing.series[1]]
-        question = Question(size=_size(crossing, sides), field=next(iter(crossing.fields), None))
+        iterates = sweep.log.observations[sides[0].id].footprint.iterates
+        question = Question(size=_size(crossing, sides, iterates), field=next(iter(crossing.fields), None))
         failure = None if all(sweep.reaches(one.hardware) for one in sides) else UNREACHABLE
         inquiries.append(_Inquiry(crossing, sides, question, Place(), failure))
 
@@ -208,7 +209,9 @@ def _arithmetic(sides: tuple[Series, Series], names: wording.Names) -> str | Non
         if None in (a, b) or a == b:
             continue
         if field.name in verbs:
-            parts.append(f"it {verbs[field.name]} {names[0 if a else 1]} and not {names[1 if a else 0]}")
+            parts.append(
+                f"a test expression {verbs[field.name]} {names[0 if a else 1]} and not {names[1 if a else 0]}"
+            )
         else:
             parts.append(f"products keep {a} mantissa bits {names[0]} and {b} {names[1]}")
     return "; ".join(parts) or None

@@ -202,10 +202,11 @@ def _held(one: Series, attempt: Attempt, plain: Attempt, agrees: list[str], diff
     slowdown = statistics.geometric_mean(ratios.values())
     least, most = min(ratios.values()), max(ratios.values())
     spread = f" ({least:.1f}× to {most:.1f}× by size)"
+    others = [setting for setting in agrees if setting != attempt.name]
     over = f"{one.label} {phrases.coverage(one.measured)} on {phrases.counted(attempt.trials, 'trial')}"
     parts = [
         f"held over {over}, at {slowdown:.1f}× the time" + spread * (most > 1.5 * least),
-        agrees and f"the bits then equal those with {phrases.listed(agrees)}",
+        others and f"the bits then equal those with {phrases.listed(others)}",
         differs and f"they still differ from {phrases.listed(differs)}",
         attempt.caveat,
     ]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from bitsweep import phrases, records
-from bitsweep.probe.explain.facts import Kernel, Order, Place, Side, Step
+from bitsweep.probe.explain.facts import NOT_A_SUM, Kernel, Order, Place, Side, Step
 from bitsweep.results import Cause
 
 # The two sides, such as ("at batch size 1", "at batch size 2") or ("with threads=1", "with threads=2").
@@ -129,14 +129,16 @@ def _orders(sides: Sequence[Side]) -> tuple[Order, Order] | None:
 
 
 def cause(
-    place: Place, sides: Sequence[Side], names: Names, script: str | None, note: str | None = None
+    place: Place, sides: Sequence[Side], names: Names, script: str | None, arithmetic: str | None = None
 ) -> Cause:
     """`script` is a path within the sweep's folder. `details["parts"]` holds the summary's sentences by topic."""
-    parts = {"where": _where(place, sides, names), "arithmetic": note}
     orders = _orders(sides)
+    # A fingerprint is of a test expression, and a library's own sum may well do otherwise.
+    summed = orders and all(order.words for order in orders)
+    parts = {"where": _where(place, sides, names), "arithmetic": None if summed else arithmetic}
     if sides:
         parts["kernel"] = _kernels([side.kernel for side in sides], names)
-    if orders:
+    if orders and any(order.reason != NOT_A_SUM for order in orders):
         texts = [_order(order) for order in orders]
         parts["order"] = _pair(texts, names)
         if texts[0] == texts[1] and orders[0].digest != orders[1].digest:

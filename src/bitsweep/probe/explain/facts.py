@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 Shape = tuple[int, ...]
 
+NOT_A_SUM = "it is not a plain sum of values or of products"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Step:

@@ -39,6 +39,7 @@ Element = tuple[int, ...]
 
 # A script may try several seeds, since one input often hides a change; fewer if they are slow.
 _SEEDS, _SEED_SECONDS = 16, 1.0
+_TICK_SECONDS = 0.05
 _DISTURBED = "tracing changes the output's bits, so a trace would show nothing"
 
 
@@ -68,13 +69,16 @@ class _Explainer:
         self._job, self._session, self._root = job, session, root
         self._traceable = session.backend.name == "torch"
         self._kernels: dict[Any, Kernel] = {}
+        self._size, self._ticked = 0, 0.0
 
     def _tick(self) -> None:
-        self._session.tick(self._size, 0)
+        # Probing makes many thousands of short calls, and each message wakes the supervisor.
+        if time.monotonic() > self._ticked + _TICK_SECONDS:
+            self._start(self._size)
 
     def _start(self, size: int) -> None:
-        self._size = size
-        self._tick()
+        self._size, self._ticked = size, time.monotonic()
+        self._session.tick(size, 0)
 
     def threshold(self, previous: int, size: int, rounding: bool) -> ThresholdFacts:
         self._start(size)

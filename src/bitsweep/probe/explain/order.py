@@ -120,7 +120,7 @@ def layout(lanes: int, blocks: int, block: int | None) -> str:
     inner = "in sequence" if lanes == 1 else f"in {lanes:,} interleaved lanes"
     if blocks == 1:
         return inner + ("" if lanes == 1 else ", then added")
-    return f"in {blocks:,} blocks{f' of {block:,}' if block else ''}, each {inner}, then added"
+    return f"in {blocks:,} blocks{f' of up to {block:,}' if block else ''}, each {inner}, then added"
 
 
 def _depth(tree: Tree) -> int:

@@ -46,7 +46,7 @@ def _open() -> int:
     return descriptor
 
 
-def addresses(call: Callable[[], object], seconds: float = 0.1) -> Counter[int]:
+def addresses(call: Callable[[], object], seconds: float) -> Counter[int]:
     """Where this thread was while it repeated `call` for that much CPU time, and how often."""
     descriptor = _open()
     try:

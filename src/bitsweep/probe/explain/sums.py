@@ -17,8 +17,8 @@ from bitsweep.probe.explain.order import HUGE, NoOrder
 from bitsweep.probe.explain.terms import Terms
 from bitsweep.probe.serve import describe
 
-# A tree is probed term by term if one call for each term takes no more CPU time than this.
-_SECONDS = 1.0
+# By the CPU time of one call for each term: probing term by term is the first choice, or the last resort.
+_QUICK_SECONDS, _MOST_SECONDS = 0.5, 2.0
 # Two orders agree on one input about one time in three, so a replay must match on many.
 _DRAWS = 32
 
@@ -28,12 +28,22 @@ def find(operation: Operation, element: tuple[int, ...], tick: Callable[[], None
         with np.errstate(all="ignore"):
             terms = Terms(operation, element, tick)
             with terms.probing():
-                short = min(_cost(terms) for _ in range(2)) * terms.leaves <= _SECONDS
-                return _whole_tree(terms) if short else long_sums.recover(terms, tick)
+                return _cheapest(terms, tick)
     except NoOrder as error:
         return Order(reason=str(error))
     except Exception as error:  # A workload may well refuse NaNs or huge values.
         return Order(reason=f"it raised on the probing values ({describe(error)})")
+
+
+def _cheapest(terms: Terms, tick: Callable[[], None]) -> Order:
+    seconds = min(_cost(terms) for _ in range(3)) * terms.leaves
+    if seconds > _QUICK_SECONDS:
+        try:
+            return long_sums.recover(terms, tick)
+        except NoOrder:
+            if seconds > _MOST_SECONDS:
+                raise
+    return _whole_tree(terms)
 
 
 def _cost(terms: Terms) -> float:

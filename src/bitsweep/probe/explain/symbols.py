@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import ctypes
 import functools
 import os
@@ -20,6 +21,8 @@ _ELF64_SYMBOL = np.dtype(
     [("name", "u4"), ("info", "u1"), ("other", "u1"), ("section", "u2"), ("start", "u8"), ("size", "u8")]
 )
 _FUNCTION = 2
+# Assembly often declares neither a type nor a size. Such a routine reaches to the next symbol.
+_GLOBAL_WITHOUT_TYPE = 0x10
 
 # The interpreter, the allocator, the dispatcher and waiting threads: a short call spends most time there.
 _IDLE_LIBRARY = re.compile(r"python|^lib(c|stdc\+\+|c10|gomp|iomp5|omp|pthread|gcc_s|ffi)\b|^ld-|vdso")
@@ -53,8 +56,9 @@ def _functions(path: str) -> tuple[Array, int] | None:
                 return None
             # pyelftools would take many seconds to parse torch's symbols one by one.
             entries = np.frombuffer(table.data(), _ELF64_SYMBOL)
-            entries = entries[(entries["info"] & 15 == _FUNCTION) & (entries["size"] > 0)]
-            return entries[np.argsort(entries["start"])], table.stringtable["sh_offset"]
+            code = (entries["info"] & 15 == _FUNCTION) | (entries["info"] == _GLOBAL_WITHOUT_TYPE)
+            entries = entries[code & (entries["start"] > 0)]
+            return entries[np.lexsort((entries["size"], entries["start"]))], table.stringtable["sh_offset"]
     except (OSError, ELFError):
         return None
 
@@ -94,8 +98,8 @@ def _resolve(address: int) -> tuple[str, str | None]:
     if table := _functions(path):
         entries, names = table
         offset = address - info.base
-        entry = entries[np.searchsorted(entries["start"], offset, "right") - 1]
-        if entry["start"] <= offset < entry["start"] + entry["size"]:
+        entry = entries[bisect.bisect(entries["start"], offset) - 1]
+        if entry["start"] <= offset and (offset < entry["start"] + entry["size"] or not entry["size"]):
             return library, _name_at(path, names + int(entry["name"]))
     return library, None
 
@@ -104,9 +108,14 @@ def sampled(call: Callable[[], object]) -> Kernel:
     """The native functions in which `call` spends its time."""
     call()
     try:
-        addresses = sampler.addresses(call)
+        # A short kernel, or one whose thread mostly waits for others, needs longer to stand out.
+        found = _busiest(sampler.addresses(call, 0.1)) or _busiest(sampler.addresses(call, 0.5))
     except sampler.NotPermitted as error:
         return Kernel(reason=str(error))
+    return found or Kernel(reason="no native function takes enough of the call's time to stand out")
+
+
+def _busiest(addresses: Counter[int]) -> Kernel | None:
     counts: Counter[tuple[str, str | None]] = Counter()
     for address, count in addresses.items():
         library, name = _resolve(address)
@@ -121,7 +130,7 @@ def sampled(call: Callable[[], object]) -> Kernel:
     busy = [found for found, count in counts.most_common() if count >= max(_LEAST, least[computes(found[1])])]
     busy.sort(key=lambda found: bool(_ARRANGES.search(found[1] or "")))
     if not busy:
-        return Kernel(reason="no native function takes enough of the call's time to stand out")
+        return None
     library, name = busy[0]
     if name is None:
         where = library if library == _GENERATED else f"code of {library} that has no symbol"

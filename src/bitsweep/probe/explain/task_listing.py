@@ -213,7 +213,7 @@ def blocks(job: Job, trial: Trial, root: str, size: int, field: str, rows: int |
             f"output = {called}({', '.join(_argument(trial, f'args[{k}]', *x) for k, x in enumerate(given))})"
         )
     lines.append(f"x = {_field(workload.fn(*calls.arguments(trial, size)), field)}")
-    dim, compare = trial.reader._rule(field)
+    dim, compare = trial.reader.rule(field)
     cut = f".take(range({rows}), {dim})" if rows and compare == "rows" else ""
     lines.append(f"return {FRAMEWORKS[trial.backend.name].download}{cut}.astype(float)")
     return (

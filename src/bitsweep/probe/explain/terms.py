@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from bitsweep.analysis.bits import Array
+from bitsweep.probe.explain.facts import NOT_A_SUM
 from bitsweep.probe.explain.operation import Operation
 from bitsweep.probe.explain.order import NoOrder
 
 Region = tuple[slice, ...]
-
-_NOT_A_SUM = "it is not a plain sum of values or of products"
 
 
 class Terms:
@@ -28,17 +27,19 @@ class Terms:
             raise NoOrder("orders are recovered in float32 and float64 only")
         self.dtype = operation.operands[0].dtype
         self.expected = self.value()
-        if not np.isfinite(self.expected) or self.value() != self.expected:
-            raise NoOrder("the value is not finite, or does not repeat")
+        if not np.isfinite(self.expected):
+            raise NoOrder("the value is not finite")
+        if self.value() != self.expected:
+            raise NoOrder("the call changes its own operands")
         regions = {k: region for k in range(len(operation.operands)) if (region := self._region(k))}
         sizes = {k: operation.operands[k][region].size for k, region in regions.items()}
         self.count = max(sizes.values(), default=0)
         self._factors = [(k, regions[k]) for k, size in sizes.items() if size == self.count]
         self._bias = [(k, regions[k]) for k, size in sizes.items() if size == 1]
         if self.count < 2 or len(self._factors) > 2 or len(self._bias) > 1:
-            raise NoOrder(_NOT_A_SUM)
+            raise NoOrder(NOT_A_SUM)
         if len(self._factors) + len(self._bias) < len(regions):
-            raise NoOrder(_NOT_A_SUM)
+            raise NoOrder(NOT_A_SUM)
         self.leaves = self.count + len(self._bias)
         self.products = len(self._factors) == 2
         # A mean divides its sum.
@@ -108,7 +109,7 @@ class Terms:
         for leaf in values:
             self.put(leaf, others)
         if not math.isfinite(found):
-            raise NoOrder(_NOT_A_SUM)
+            raise NoOrder(NOT_A_SUM)
         return found
 
     def fuses(self, leaf: int, neighbour: int) -> bool:
@@ -133,7 +134,10 @@ class Terms:
             one = self.sum_with({0: 1}, 0)
             self.divisor = self.count if math.isclose(one * self.count, 1, rel_tol=1e-6) else 1
             if not math.isclose(self.sum_with({0: -5, self.leaves - 1: 2}, 0), -3, rel_tol=1e-6):
-                raise NoOrder(_NOT_A_SUM)
+                raise NoOrder(NOT_A_SUM)
+            fine = 1 + 2.0 ** (4 - np.finfo(self.dtype).nmant)
+            if self.sum_with({0: fine}, 0) == self.sum_with({0: 1}, 0):
+                raise NoOrder(f"it computes in a narrower type than {self.dtype}")
             yield
         finally:
             self.fill(self.a, self.b)

@@ -77,7 +77,9 @@ class Locator:
     def _gap(self, output: Output) -> float | None:
         """How far an output is from the smaller size's; None if their bits agree."""
         change = bits.change(*(bits.shared(side, self._sizes[0]) for side in (self._small, output)))
-        return change and (np.inf if change.difference.nonfinite else change.difference.max_abs or 0.0)
+        if change is None:
+            return None
+        return np.inf if change.difference.nonfinite else change.difference.max_abs or 0.0
 
     def _keep(self, step: Step, call: Call) -> Any:
         # Parameters are large, and stay as they are.

@@ -174,15 +174,17 @@ class _Bench:
         """The quickest of some calls, which is the least disturbed by whatever else the node does."""
         trial = self._first
         waits = trial.backend.device == "cpu" and trial.backend.name in ("torch", "numpy")
+        # One thread's own time is not stretched by the other probes on the node.
+        clock = time.thread_time if waits and trial.backend.threads() == 1 else time.perf_counter
         times: list[float] = []
         end = time.perf_counter() + _TIMED_FOR
         while len(times) < _LEAST_CALLS or time.perf_counter() < end:
             self._session.tick(size, 0)
             # Of an iteration, one step is timed.
             arguments = calls.arguments(trial, 1) if trial.iterates else trial.prepare(size)
-            start = time.perf_counter()
+            start = clock()
             output = trial.workload.fn(*arguments)
             if not waits:  # Only reading the output waits for a device.
                 trial.reader.read(output, size)
-            times.append(time.perf_counter() - start)
+            times.append(max(clock() - start, 1e-9))
         return min(times)

@@ -74,7 +74,7 @@ def _dimensions(trial: Trial, output: Output) -> dict[str, Any]:
     """`in_dims` and `out_dims` for the whole function, less those that are the default."""
     given = trial.workload.in_dims
     by_field = {
-        name: trial.reader._rule(name)[0] if f.compare == "rows" else None for name, f in output.items()
+        name: trial.reader.rule(name)[0] if f.compare == "rows" else None for name, f in output.items()
     }
     dims = set(by_field.values())
     parts = (name.removeprefix("output.").partition(".")[0] for name in by_field)
