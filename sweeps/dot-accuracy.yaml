@@ -8,8 +8,8 @@ framework: [opencl, numpy, torch]
 blas: [default, reference]
 fma: [default, false]
 variant:
-  accumulators: [1, 32, 256]
+  accumulators: [1, 32]
 exclude:
   - {task: dot_kernel, framework: [numpy, torch]}
-  - {task: dot_kernel, fma: false, variant.accumulators: [1, 256]}
+  - {task: dot_kernel, fma: false, variant.accumulators: 1}
   - {framework: numpy, blas: reference}  # NumPy's BLAS is fixed when it is built

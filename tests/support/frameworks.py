@@ -73,10 +73,10 @@ def check_conformance(framework, device):
         ("planted", {"params.at": 5}),
         ("descent", {}),
     ]
-    # Threads that no array here needs keep the yardstick a series of its own when NumPy is under test.
+    # The offset changes nothing, but keeps the yardstick a series of its own when NumPy is under test.
     series = measure(
         *((task, settings | own) for task, settings in problems),
-        *((task, settings | {"threads": 2}) for task, settings in problems),
+        *((task, settings | {"offset": 0}) for task, settings in problems),
     )
     ran(*series)
     for one, yardstick in zip(series, series[len(problems) :], strict=False):

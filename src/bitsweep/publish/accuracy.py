@@ -11,14 +11,13 @@ from bitsweep.publish.findings import grouped, measured
 from bitsweep.publish.problems import Problem, problems
 from bitsweep.results import Accuracy, Results, Series
 
-MOST_PROBLEMS = 3
+MOST_PROBLEMS = 2
 MOST_ERRORS = 5
 # One side is closer if its error is this many times smaller, and far closer by the second factor.
 CLOSER, FAR_CLOSER = 2, 16
 # The largest error among fewer values than this is chance.
 ENOUGH_VALUES = 64
 
-_EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 _REFERENCES = {"exact": "the exact result", "task": "the task's reference", "float64": "a float64 run"}
 
 
@@ -49,7 +48,7 @@ def lines(results: Results) -> list[str]:
 
 def _factor(one: Series, *errors: float) -> float:
     """The largest error over the smallest. Below one epsilon they tell only where the last bit fell."""
-    return max(errors) / max(min(errors), _EPSILON[one.settings["dtype"]])
+    return max(errors) / max(min(errors), 2.0 ** -leaks.MANTISSA_BITS[one.settings["dtype"]])
 
 
 def _rank(problem: Problem) -> _Ranking | None:
@@ -151,7 +150,7 @@ def _across_thresholds(found: list[Problem]) -> list[str]:
         return []
     factor, problem, one, pair = max(candidates, key=lambda candidate: candidate[0])
     if factor < CLOSER:
-        return ["Where it was measured, neither side of a threshold is clearly closer to its reference."]
+        return ["Neither side of a measured threshold is clearly closer to its reference."]
     closer, further = sorted(pair, key=lambda accuracy: accuracy.max_rel)
     alike = [other for _, p, other, sides in candidates if p is problem and sides == pair]
     who = problem.title + ("" if len(alike) == len(problem.series) else f" ({problem.name(alike)})")

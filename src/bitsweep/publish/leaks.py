@@ -9,7 +9,7 @@ from bitsweep.publish.findings import grouped, measured
 from bitsweep.publish.groups import GroupNamer
 from bitsweep.results import Results, Series
 
-_MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 
 
 def lines(results: Results) -> list[str]:
@@ -32,7 +32,7 @@ def lines(results: Results) -> list[str]:
             f"The output has NaNs or infinities that the reference lacks{under(broken)}: "
             f"{count:,} of {phrases.counted(values, 'value')} at worst."
         )
-    if shortened := [one for one in ran if _kept_bits(one) < _MANTISSA_BITS["float32"]]:
+    if shortened := [one for one in ran if _kept_bits(one) < MANTISSA_BITS["float32"]]:
         kept = [f"{bits}{under(group)}" for bits, group in grouped(shortened, _kept_bits).items()]
         sentences.append(f"Of float32's 23 mantissa bits, a matrix product keeps {phrases.listed(kept, 3)}.")
     if any("tf32" in one.settings for one in results.series) and _without_tf32(narrowed, broken):
@@ -41,9 +41,9 @@ def lines(results: Results) -> list[str]:
 
 
 def _narrower_output(one: Series) -> str | None:
-    own = _MANTISSA_BITS[one.settings["dtype"]]
+    own = MANTISSA_BITS[one.settings["dtype"]]
     dtypes = one.output.dtypes.values() if one.output else ()
-    return next((dtype for dtype in dtypes if _MANTISSA_BITS.get(dtype, own) < own), None)
+    return next((dtype for dtype in dtypes if MANTISSA_BITS.get(dtype, own) < own), None)
 
 
 def _nonfinite(one: Series) -> tuple[int, int]:

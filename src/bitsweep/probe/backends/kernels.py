@@ -72,6 +72,9 @@ class KernelBackend(Backend):
         data = self.download(x if order == tuple(range(len(order))) else self.transpose(x, order))
         return data.transpose(back), data.dtype.name
 
+    def convert(self, x: Any, dtype: str | None) -> Any:
+        return x if dtype is None or str(x.dtype) == dtype else super().convert(x, dtype)
+
     # Kernels
 
     @abstractmethod

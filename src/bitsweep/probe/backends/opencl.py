@@ -16,8 +16,8 @@ from bitsweep.errors import TaskError, suggest
 from bitsweep.probe.backends.kernels import CompileError, KernelBackend
 from bitsweep.workload import Unsupported
 
-# Read when a CPU runtime loads: PoCL's two spellings, and Intel's.
-_THREAD_VARIABLES = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "DPCPP_CPU_NUM_CUS")
+# PoCL's older and newer spellings, which it reads when it loads.
+_THREAD_VARIABLES = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")
 _EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
 _INSTALL = {"cpu": "apt install pocl-opencl-icd", "gpu": "install the GPU's OpenCL driver"}
 
@@ -38,13 +38,16 @@ class OpenclBackend(KernelBackend):
 
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__(settings)
-        if self.device == "cpu":
-            os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(settings.get("threads", 1))))
+        threads = settings.get("threads", 1)
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
         self._pooled_size = 0
         problem = ""
         for device in _devices(self.device, settings.get("driver")):
             try:
-                self._queue = cl.CommandQueue(cl.Context([device]))
+                # Intel's queue does not keep its context alive, nor that its device.
+                self._chosen = _limited(device, threads)
+                self._context = cl.Context([self._chosen])
+                self._queue = cl.CommandQueue(self._context)
                 self._pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self._queue))
                 self.fingerprint()  # A runtime can list a device for which it builds no kernel.
                 return
@@ -58,7 +61,7 @@ class OpenclBackend(KernelBackend):
 
     def check_dtype(self, dtype: str) -> None:
         super().check_dtype(dtype)
-        if _EXTENSIONS.get(dtype, "") not in self._queue.device.extensions:
+        if _EXTENSIONS.get(dtype, "") not in self._chosen.extensions:
             raise Unsupported(f"{self.driver()} has no {dtype} ({_EXTENSIONS[dtype]})")
 
     def is_array(self, x: Any) -> bool:
@@ -96,7 +99,7 @@ class OpenclBackend(KernelBackend):
         return "" if fma is None else f"#pragma OPENCL FP_CONTRACT {'ON' if fma else 'OFF'}\n"
 
     def compile(self, source: str, name: str) -> Any:
-        program = cl.Program(self._queue.context, f"{self.pragmas()}#line 1\n{source}")
+        program = cl.Program(self._context, f"{self.pragmas()}#line 1\n{source}")
         try:
             program.build(self.options())
         except cl.Error as error:
@@ -110,15 +113,15 @@ class OpenclBackend(KernelBackend):
         kernel(self._queue, (1,), None, x.data)
 
     def driver(self) -> str:
-        return str(self._queue.device.platform.name)
+        return str(self._chosen.platform.name)
 
     def libraries(self) -> dict[str, str]:
-        device = self._queue.device
+        device = self._chosen
         driver = f"{device.driver_version} on {device.name}"
         return {"pyopencl": cl.VERSION_TEXT, "numpy": np.__version__, "opencl": driver}
 
     def threads(self) -> int:
-        return int(self._queue.device.max_compute_units)
+        return int(self._chosen.max_compute_units)
 
 
 def _devices(kind: str, driver: str | None) -> list[Any]:
@@ -131,3 +134,15 @@ def _devices(kind: str, driver: str | None) -> list[Any]:
         raise Unsupported(f'no OpenCL platform is "{driver}"; {suggest(driver, (p.name for p in platforms))}')
     wanted = cl.device_type.CPU if kind == "cpu" else cl.device_type.GPU
     return [device for platform in chosen for device in platform.get_devices() if device.type & wanted]
+
+
+def _limited(device: Any, threads: int) -> Any:
+    """A part of a CPU with this many compute units, for a runtime that has no variable for it."""
+    equally = cl.device_partition_property.EQUALLY
+    if (
+        device.type & cl.device_type.CPU
+        and device.max_compute_units > threads
+        and equally in device.partition_properties
+    ):
+        return device.create_sub_devices([equally, threads])[0]
+    return device
