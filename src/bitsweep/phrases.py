@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from bitsweep.results import Crossing, Difference, Pattern, Results, Series, Threshold
 
 
+NO_WIDER_TYPE = "It runs in float64 already, so no wider run can show that it is rounding."
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 or noun.endswith("series") else "s")
 

@@ -60,7 +60,7 @@ def test_a_variant_is_crossed_repeated_and_measured(run):
     assert (crossing.axis, crossing.values, crossing.status) == ("variant.fast", (False, True), "differs")
     assert (crossing.compared, crossing.differs, crossing.repeated) == (((1, 12),), ((5, 7),), True)
     assert crossing.max_abs == pytest.approx(0.5)
-    assert "Changing variant.fast changes bits" in " ".join(summary.text(results).split())
+    assert "Changing variant.fast changes bits at batch size 5..7" in " ".join(summary.text(results).split())
 
 
 def test_other_inputs_are_reported_as_that(run):

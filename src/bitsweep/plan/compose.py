@@ -32,9 +32,8 @@ _PRIMARY = "_bitsweep_sweep_"
 
 @dataclass(frozen=True)
 class Config:
-    name: str
-    # The sweep file's folder, against which its paths are resolved; None without one.
-    folder: Path | None
+    # The sweep file; None without one.
+    path: Path | None
     values: dict[str, Any]
     origins: dict[str, str]
 
@@ -139,7 +138,7 @@ def compose(arguments: Sequence[str]) -> Config:
         key = str(getattr(error, "full_key", None) or "config")
         where = _Source.origins.get(key.partition("[")[0], path or COMMAND_LINE)
         raise UserError(f"{key}: {str(error).splitlines()[0]} ({where})") from None
-    return Config(path.stem if path else "", path.parent if path else None, values, origins)
+    return Config(path, values, origins)
 
 
 def _is_group(change: Override, folders: list[Path]) -> bool:

@@ -48,6 +48,8 @@ def read(path: Path, package: str = "") -> tuple[dict[str, Any], dict[str, str]]
     except yaml.MarkedYAMLError as error:
         marks = [mark.line + 1 for mark in (error.problem_mark, error.context_mark) if mark]
         context = f" {error.context} from line {marks[-1]}" if error.context and len(set(marks)) > 1 else ""
+        if "\xa0".encode() in data:
+            context += "; the file has no-break spaces, which YAML does not take for spaces"
         raise UserError(f"broken YAML: {error.problem}{context} ({path}, line {marks[0]})") from None
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1

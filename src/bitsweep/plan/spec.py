@@ -107,14 +107,14 @@ class _Checker:
         return {_SPELLINGS.get(key, key): value for key, value in flat.items()}
 
     def spec(self) -> Spec:
-        given = self._flat(self._config.values)
+        path, given = self._config.path, self._flat(self._config.values)
         options = {key: self._option(key, given.pop(key, None)) for key in OPTIONS}
         special = {key: given.pop(key, None) for key in ("task", "size", "hardware", "exclude")}
         swept = {name: [axis.default] for name, axis in axes.AXES.items() if axis.default is not None}
         swept |= {key: self._axis(key, value) for key, value in given.items()}
         if special["task"] is None:
             raise UserError(
-                f"the sweep names no task: add `task: linear`, or `task: my_model.py:name` ({self._config.name})"
+                f"the sweep names no task: add `task: linear`, or `task: my_model.py:name` ({path or COMMAND_LINE})"
             )
         found = tasks.name_all(
             self._list("task", special["task"], lambda item: tasks.find(_text(item), self._folders("task")))
@@ -135,12 +135,12 @@ class _Checker:
         hardware = tuple(self._list("hardware", special["hardware"], _text)) if special["hardware"] else ()
         rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
         exclude = [self._rule(rule, found) for rule in rules]
-        return Spec(self._config.name or "+".join(found), found, allowed, swept, exclude, hardware, options)
+        return Spec(path.stem if path else "+".join(found), found, allowed, swept, exclude, hardware, options)
 
     def _folders(self, key: str) -> list[Path]:
         """Where a relative path is looked for: beside the file that names it, then here."""
-        beside = self._config.folder if self._where(key) != COMMAND_LINE else None
-        return [*([beside] if beside else []), Path()]
+        path = self._config.path
+        return [path.parent, Path()] if path and self._where(key) != COMMAND_LINE else [Path()]
 
     def _option(self, key: str, value: Any) -> Any:
         parse, default = OPTIONS[key]

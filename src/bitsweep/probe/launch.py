@@ -23,7 +23,8 @@ _SERVE = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.serve impor
 
 def environment(settings: dict[str, Any]) -> dict[str, str]:
     """This process's environment under `settings`. Raw variables go first, so that an axis owns its own."""
-    variables: dict[str, str | None] = dict(os.environ)
+    # Threads that spin while they wait are very slow once another process shares their cores.
+    variables: dict[str, str | None] = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
     for name in sorted(settings, key=lambda name: not name.startswith("env.")):
         axis = axes.lookup(name)
         control = axis and axis.control(settings["framework"], settings["device"])

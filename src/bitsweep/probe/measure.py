@@ -15,7 +15,7 @@ from bitsweep.probe.cells import Cells, Mutated, stored_digest
 from bitsweep.probe.serve import describe
 from bitsweep.probe.session import Probe, Session
 from bitsweep.probe.trial import Output as Fields
-from bitsweep.probe.verdicts import NO_WIDER_TYPE, Judge
+from bitsweep.probe.verdicts import Judge
 from bitsweep.ranges import Ranges
 from bitsweep.results import VERDICTS, Output, Series, SizeError, Threshold
 from bitsweep.workload import Unsupported
@@ -138,8 +138,8 @@ def _verdict(session: Session, series: Series, comparable: Fields) -> tuple[str,
     if series.thresholds:
         worst = max(series.thresholds, key=lambda t: (VERDICTS.index(t.verdict), t.max_eps or 0))
         cause = _likely_cause(session, series, worst.verdict)
-        if worst.evidence == NO_WIDER_TYPE.evidence:
-            return NO_WIDER_TYPE
+        if worst.evidence == phrases.NO_WIDER_TYPE:
+            return worst.verdict, worst.evidence
         return worst.verdict, f"At {series.label} {worst.size}, {phrases.lower(worst.evidence or '')}{cause}"
     if not comparable:
         return "not_compared", None

@@ -66,21 +66,25 @@ class Probe:
     def __init__(self, channel: Channel, first: dict[str, Any]) -> None:
         self.channel = channel
         framework = FRAMEWORKS[first["framework"]]
+        # A framework's import makes a great many lasting objects, which every collection would walk again.
+        gc.disable()
         try:
             make = pkgutil.resolve_name(framework.backend)
         except ModuleNotFoundError as error:
             if error.name != framework.module:
                 raise
             raise Unsupported(f"{framework.module} is not installed: {framework.install}") from None
+        finally:
+            gc.freeze()
+            gc.enable()
         self.backend: Backend = make(first)
         settings.apply(self.backend)
         self.loader = tasks.Loader()
         self._raised = False
-        # A framework's import leaves a great many objects that every collection would walk again.
-        gc.freeze()
 
     def begin(self, job: Job, files: dict[str, str]) -> None:
         self._files = files
+        self._function: Callable[..., Any] | None = None
         self._before = None
         self.backend.begin(job.settings)
         self._before = self._state()
@@ -106,7 +110,7 @@ class Probe:
         """Build the trials with these numbers, by default the series' own, and hold its settings."""
         backend = self.backend
         self.channel.setting_up()
-        function = self.loader.load(job.task, self._files)
+        function = self._function = self._function or self.loader.load(job.task, self._files)
         keywords = _keywords(function, job.settings)
         session = Session(backend, self.channel.at)
         shared = Shared()
@@ -131,6 +135,9 @@ class Probe:
                 yield session
             finally:
                 self._raised = self._raised or (session.raised and backend.device != "cpu")
+                # A module can outlive the series, in a library's cache.
+                for module in modules.values():
+                    module.close()
             session.effective = settings.read(backend)
             session.unverified = settings.verify(backend, session.effective)
 

@@ -52,7 +52,9 @@ class Loader:
         paths = {os.path.join(self.root, path) for path in task.files}
         for name, module in list(sys.modules.items()):
             # Through __dict__, since asking a lazy module for an attribute imports it.
-            if str(getattr(module, "__dict__", {}).get("__file__")) in paths:
+            if str(getattr(module, "__dict__", {}).get("__file__")) in paths or (
+                name == task.module and not task.path
+            ):
                 del sys.modules[name]
 
     def _unpack(self, task: TaskRef, files: dict[str, str]) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bitsweep import phrases
 from bitsweep.analysis import bits
 from bitsweep.analysis.bits import Array, Change, Fields
 from bitsweep.probe.cells import Cells, hash_output
@@ -63,7 +64,7 @@ class Judge:
         """`outputs` are the shared entries of trial `index`, and `change` is how they differ."""
         trial = self._cells.session.trials[index]
         if self._already_wide and not change.discrete and (change.difference.max_eps or 0) <= _ORDINARY:
-            return NO_WIDER_TYPE
+            return _NO_WIDER_TYPE
         try:
             return self._compare(index, trial, sizes, _Pair(*outputs), change)
         except Exception as error:
@@ -98,7 +99,7 @@ class Judge:
                     "as after a tie or a cast that could not be widened.",
                 )
         if not widened:
-            return NO_WIDER_TYPE
+            return _NO_WIDER_TYPE
         flipped = "An integer output" if change.discrete else chose and self._flipped(index, trial, sizes)
         if flipped:
             return Judgement(
@@ -107,7 +108,9 @@ class Judge:
         was, now = max(before.values()), max(after.values())
         if not was and bits.change(wide.before, wide.after):
             return Judgement("undetermined", "Only signs of zero or NaN payloads differ, in float64 too.")
-        if not now or change.difference.nonfinite:
+        if change.difference.nonfinite:
+            return Judgement("rounding", "In float64, NaNs and infinities no longer differ.")
+        if not now:
             return Judgement("rounding", "The difference vanishes in float64.")
         return Judgement("rounding", f"The difference shrinks from {was:.2g} to {now:.2g} in float64.")
 
@@ -142,9 +145,7 @@ class Judge:
         return None
 
 
-NO_WIDER_TYPE = Judgement(
-    "undetermined", "It runs in float64 already, so no wider run can show that it is rounding."
-)
+_NO_WIDER_TYPE = Judgement("undetermined", phrases.NO_WIDER_TYPE)
 
 
 def _is_rounding(name: str, narrow: _Pair, wide: _Pair, before: float, after: float) -> bool:

@@ -79,10 +79,20 @@ def lead(results: Results) -> list[str]:
     if not ran:
         return ["No series ran, so there is no finding."]
     sentences = [*_size_sentence(ran), *_verdict_sentence(ran), *_settings_sentence(results)]
+    if unsteady := [one for one in ran if one.nondeterministic_from is not None]:
+        first = min(one.nondeterministic_from or 0 for one in unsteady)
+        who = (
+            "The result is"
+            if len(ran) == 1
+            else f"Of {len(ran):,} series, {len(unsteady):,} {'is' if len(unsteady) == 1 else 'are'}"
+        )
+        sentences.insert(0, f"{who} nondeterministic, from {_label(unsteady)} {first}.")
     if not sentences:
         sentences = [
             "Nothing was compared: these outputs depend on the size, so sweep a setting, such as threads=1,2."
         ]
+    if failed := sum(one.status == "failed" for one in results.series):
+        sentences.append(f"{phrases.counted(failed, 'series')} failed.")
     if results.pending:
         sentences.append(f"This is incomplete: {phrases.counted(results.pending, 'series')} did not run yet.")
     return sentences
@@ -113,25 +123,23 @@ def _size_sentence(ran: list[Series]) -> list[str]:
 
 def _verdict_sentence(ran: list[Series]) -> list[str]:
     counts = Counter(one.verdict for one in ran)
-    verdicts = [name for name in reversed(VERDICTS[2:]) if counts[name]]
+    verdicts = [name for name in ("not_rounding", "rounding", "undetermined") if counts[name]]
+    undetermined = [one for one in ran if one.verdict == "undetermined"]
+    wide = all(one.thresholds and one.settings["dtype"] == "float64" for one in undetermined)
+    why = " (float64 has no wider type to check it against)" if undetermined and wide else ""
     if len(verdicts) == 1:
-        share = (
-            "" if verdicts != ["nondeterministic"] or len(ran) == 1 else f" in {counts[verdicts[0]]:,} series"
-        )
-        return [f"Verdict: {phrases.verdict(verdicts[0])}{share}."]
-    verdicts.sort(key=lambda name: name == "undetermined")
-    return (
-        [f"Verdicts: {phrases.listed(f'{counts[v]:,} {phrases.verdict(v)}' for v in verdicts)}."]
-        if verdicts
-        else []
-    )
+        return [f"Verdict: {phrases.verdict(verdicts[0])}{why}."]
+    counted = phrases.listed(f"{counts[name]:,} {phrases.verdict(name)}" for name in verdicts)
+    return [f"Verdicts: {counted}{why}."] if verdicts else []
 
 
 def _settings_sentence(results: Results) -> list[str]:
     by_axis = grouped(results.crossings, lambda crossing: crossing.axis)
     guilty = [axis for axis, found in by_axis.items() if any(map(blamed, found))]
     if guilty:
-        return [f"Changing {phrases.listed(guilty, 12, 'or')} changes bits."]
+        places = {phrases.crossing_sizes(crossing) for crossing in results.crossings if blamed(crossing)}
+        where = f" at {phrases.at(_label(measured(results)), places.pop())}" if len(places) == 1 else ""
+        return [f"Changing {phrases.listed(guilty, 12, 'or')} changes bits{where}."]
     if any(crossing.status == "differs" for crossing in results.crossings):
         return ["Bits differ between settings, and no single one can be blamed."]
     quiet = [
@@ -144,7 +152,10 @@ def evidence(results: Results, most: int = 3) -> list[str]:
     """For each kind of evidence, worst verdict first, that of the series with the largest change."""
     ran = measured(results)
     namer = GroupNamer(ran)
-    groups = grouped((one for one in ran if one.evidence), lambda one: (one.verdict or "", _gist(one)))
+    groups = grouped(
+        (one for one in ran if one.evidence not in (None, phrases.NO_WIDER_TYPE)),
+        lambda one: (one.verdict or "", _gist(one)),
+    )
     lines = []
     for key in sorted(groups, key=lambda key: -VERDICTS.index(key[0]))[:most]:
         group = groups[key]

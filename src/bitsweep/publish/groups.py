@@ -9,6 +9,9 @@ from bitsweep.results import Series
 
 Labels = dict[str, str]
 
+# The name of a group that leaves no series out.
+ALL = "all"
+
 # Their values speak for themselves.
 _BARE = ("task", "framework", "device", "dtype")
 
@@ -30,9 +33,9 @@ class GroupNamer:
         parts: list[str] = []
         while left and len(parts) < most:
             box = self._box(left, outside)
-            parts.append(" ".join(_words(name, values) for name, values in box.items()) or "all")
+            parts.append(" ".join(_words(name, values) for name, values in box.items()) or ALL)
             left = [labels for labels in left if not _fits(labels, box)]
-        return "; ".join(parts) + (f"; {len(left):,} more series" if left else "")
+        return ", or ".join(parts) + (f", and {len(left):,} more series" if left else "")
 
     def _box(self, left: list[Labels], outside: list[Labels]) -> dict[str, list[str | None]]:
         """Start from one series' settings; drop or widen each as far as no outsider comes in."""

@@ -10,7 +10,7 @@ from bitsweep import phrases
 from bitsweep.analysis.log import NEEDS_GPU
 from bitsweep.publish import accuracy, causes, findings
 from bitsweep.publish.findings import Row, grouped
-from bitsweep.publish.groups import GroupNamer
+from bitsweep.publish.groups import ALL, GroupNamer
 from bitsweep.results import VERDICTS, Results
 
 WIDTH = 110
@@ -72,10 +72,11 @@ def _table(results: Results) -> list[str]:
     for task, table in tables.items():
         one = by_task[task][0]
         trials = phrases.counted(max(one.trials for one in by_task[task]), "trial")
-        lines.append(
-            f"{task}: where bits change in {one.label} {phrases.coverage(results.sizes)}, on {trials}"
-        )
-        lines += _columns(table, first=first)
+        heading = f"{task}, {one.label} {phrases.coverage(results.sizes)}, {trials}"
+        if table[0][0] == ALL:
+            lines += _wrapped([f"{heading}: {table[0][1]}"])
+        else:
+            lines += [f"{heading}. Bits change at:", *_columns(table, first=first)]
     if len(rows) > len(shown):
         hidden = sum(len(row.series) for row in rows) - sum(len(row.series) for row in shown)
         lines.append(f"  and {hidden:,} more series, none with a worse verdict, in the report")
@@ -113,7 +114,8 @@ def _problems(results: Results) -> list[str]:
                 if only and len(group) < len(results.series)
                 else ""
             )
-            lines.append(f"{count} ({namer.name(group, 1)}) need a GPU{unseen}.")
+            who = "" if len(group) == len(results.series) else f" ({namer.name(group, 1)})"
+            lines.append(f"{count}{who} {'need' if group[1:] else 'needs'} a GPU{unseen}.")
         elif index < MOST_PROBLEMS:
             who = (
                 namer.name(group)

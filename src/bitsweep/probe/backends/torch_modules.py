@@ -122,7 +122,9 @@ class Snapshot:
                 else getattr(layer, "dropout", 0)
             )
             if layer.training and isinstance(rate, float) and rate > 0:
-                found.append(("nondeterministic", f"dropout in {where} is in training mode; call eval()"))
+                found.append(
+                    ("nondeterministic", f"{where} is in training mode, where dropout is on; call eval()")
+                )
         return found
 
     def close(self) -> None:

@@ -1,0 +1,48 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from bitsweep import axes
+from bitsweep.plan import spec
+from support.probing import plan_of, sweep
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tasks.md"])
+def test_the_example_task_gives_a_verdict(write, page):
+    write("my_model.py", blocks(page, "python")[0])
+    [series] = sweep("task=my_model.py:head", "size=1..6").series
+    assert series.verdict in ("rounding", "no_change")
+
+
+def test_the_example_of_check_runs(capsys):
+    exec(blocks("docs/tasks.md", "python")[-1], {})
+    assert "training mode" in capsys.readouterr().out
+
+
+def test_the_example_sweep_plans(write):
+    assert plan_of(write("sweep.yaml", blocks("docs/configuration.md", "yaml")[0])).links
+
+
+def test_every_config_key_is_documented():
+    page = (ROOT / "docs/configuration.md").read_text()
+    assert not [key for key in (*axes.AXES, *spec.OPTIONS) if f"`{key}`" not in page]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
