@@ -48,15 +48,18 @@ def test_half_types_show_changes_that_normal_inputs_hide(write, dtype):
         from bitsweep import Workload
         def order(case):
             def total(x):
-                terms = x.float() if len(x) < 8 else x.float().flip(1)
+                terms = x.float() if len(x) < 80 else x.float().flip(1)
                 return sum(terms.unbind(1)).to(x.dtype)
             return Workload(total, case.randn(case.max_size, 32))
         def tail(case):
-            return Workload(lambda x: x.clamp(min=-5) if len(x) >= 8 else x, case.randn(case.max_size, 4))
+            return Workload(lambda x: x.clamp(min=-5) if len(x) >= 80 else x, case.randn(case.max_size, 4))
         """,
     )
-    results = sweep("task=half.py:order,half.py:tail", "size=6..9", f"dtype={dtype}")
-    assert [(sizes(one), one.verdict) for one in results.series] == [([8], "rounding"), ([8], "not_rounding")]
+    results = sweep("task=half.py:order,half.py:tail", "size=78..81", f"dtype={dtype}")
+    assert [(sizes(one), one.verdict) for one in results.series] == [
+        ([80], "rounding"),
+        ([80], "not_rounding"),
+    ]
 
 
 def test_a_change_in_few_values_is_found(write):

@@ -159,12 +159,13 @@ def _measured(crossing: Crossing, sizes: list[int], sides: list[dict[int, str]],
                 gaps.append((size, 0.0, 0.0))
     if not changes:
         return crossing
-    return replace(
+    measured = replace(
         crossing,
         **vars(bits.combine(changes).difference),
         gaps=tuple((size, gap) for size, gap, _ in gaps),
-        growth=crossings.growth(gaps) if iterates else None,
     )
+    # An iteration's state is no set of scores, so its argmax means nothing.
+    return replace(measured, growth=crossings.growth(gaps), argmax_flips=None) if iterates else measured
 
 
 def _settle(sweep: Sweep, edges: list[Edges], lost: set[str]) -> None:

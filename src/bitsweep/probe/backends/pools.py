@@ -8,8 +8,6 @@ import os
 import sys
 from typing import Any
 
-import threadpoolctl
-
 from bitsweep.axes import blas
 
 Pool = dict[str, Any]
@@ -41,16 +39,22 @@ def provider(symbol: str, within: str) -> str | None:
 
 @functools.cache
 def _controller() -> Any:
-    # Finding the libraries is slow, and those that matter are loaded with the framework.
+    """Made once: finding the libraries is slow, and those that matter are loaded with the framework."""
+    try:
+        import threadpoolctl
+    except ImportError:  # The environment still sets the thread count, up to the number of cores.
+        return None
     return threadpoolctl.ThreadpoolController()
 
 
 def limit(count: int) -> None:
-    _controller().limit(limits=count)
+    if _controller():
+        _controller().limit(limits=count)
 
 
 def pool_of(path: str | None) -> Pool | None:
-    return next((pool for pool in _controller().info() if os.path.realpath(pool["filepath"]) == path), None)
+    loaded = _controller().info() if _controller() else []
+    return next((pool for pool in loaded if os.path.realpath(pool["filepath"]) == path), None)
 
 
 def numpy_core() -> str:
