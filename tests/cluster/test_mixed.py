@@ -127,6 +127,7 @@ def test_no_token_or_password_reaches_the_results_the_logs_or_mlflow(cluster, tm
     ("argument", "env", "message"),
     [
         ("hardware=tpu", {}, 'hardware: no class matches "tpu"'),
+        ("seed=0", {"RAY_AUTH_TOKEN_PATH": "missing"}, "where no token can be read"),
         ("seed=0", {"RAY_AUTH_TOKEN": "0" * 64}, "it needs its own token"),
     ],
 )

@@ -10,8 +10,8 @@ from bitsweep.schedule.placement import LARGEST_UNIT, Node, Pool
 TASK = TaskRef(name="t", module="t", function="t", root="/", path=None, files={})
 
 
-def pool_of(*sizes):
-    seen = ClassSeen(id="c", hardware=Hardware(cpu="c"))
+def pool_of(*sizes, gpu=None):
+    seen = ClassSeen(id="c", hardware=Hardware(cpu="c", gpu=gpu))
     return Pool([Node(f"n{index}", "", cpus, gpus, seen) for index, (cpus, gpus) in enumerate(sizes)])
 
 
@@ -63,6 +63,12 @@ def test_cpu_work_neither_holds_a_gpu_nor_gets_ahead_of_work_that_needs_one():
     units[0].jobs.clear()
     pool.finish(units[0])
     assert [unit.gpus for unit in handed_over(pool)] == [1]
+
+
+def test_a_series_reserves_all_of_a_nodes_unlike_gpus():
+    pool = pool_of((8, 2), (8, 2), gpu="A100 + T4")
+    add(pool, "gpu", 1000, device="cuda")
+    assert [unit.gpus for unit in handed_over(pool)] == [2, 2]
 
 
 def test_a_free_core_goes_on_with_the_group_whose_probe_is_warm():

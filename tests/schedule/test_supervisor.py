@@ -28,6 +28,9 @@ def hang():
 def exit():
     os._exit(7)
 
+def terminated():
+    os.kill(os.getpid(), 15)
+
 def chatter():
     os.write(1, b'{"answer": 1}\\n' * 100_000)
     os.write(2, bytes(range(256)) * 1000)
@@ -42,6 +45,9 @@ def cgroup():
     np.ones(2**28, "u1")
 
 def task(case, fault="none"):
+    if fault.startswith("registers"):
+        assert not hasattr(np, "registered")
+        np.registered = True
     case.once(lambda: (HERE / f"{fault}-{time.time_ns()}").touch())
     def run(x):
         if len(x) >= 3:
@@ -65,7 +71,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def series(folder):
-    return sweep(folder, "first,segfault,hang,exit,chatter,last,rlimit")
+    return sweep(folder, "first,registers,registers_again,segfault,hang,exit,terminated,chatter,last,rlimit")
 
 
 def test_a_segfault_names_its_size_and_line(series):
@@ -83,6 +89,14 @@ def test_a_hang_times_out_shows_where_and_takes_its_children_along(series, folde
     assert "in hang" in series["hang"].traceback
     with contextlib.suppress(psutil.NoSuchProcess):
         assert not faulty.alive(psutil.Process(int((folder / "child").read_text())))
+
+
+def test_a_series_that_an_earlier_one_made_fail_runs_again_in_a_new_probe(series):
+    assert series["registers"].status == series["registers_again"].status == "ok"
+
+
+def test_a_probe_that_is_stopped_from_outside_is_not_called_a_crash(series):
+    assert series["terminated"].reason == "stopped from outside at size 3"
 
 
 def test_an_exit_gives_its_status(series):

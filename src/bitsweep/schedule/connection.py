@@ -13,14 +13,13 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from bitsweep.errors import UserError
 from bitsweep.redaction import redact
-from bitsweep.schedule import machine
+from bitsweep.schedule import machine, watchdog
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -62,21 +61,18 @@ def address(cluster: dict[str, Any]) -> str | None:
 def connect(cluster: dict[str, Any], scratch: str) -> None:
     """Ray reads its variables when it is imported, so nothing may import it before this."""
     os.environ.update(_DEFAULTS | dict(os.environ) | QUIET)
+    _divert_native_log(Path(scratch, watchdog.LAST_WORDS))
     if target := address(cluster):
         _join(target)
     else:
         _start(cluster, scratch)
 
 
-@contextlib.contextmanager
-def _native_log_muted() -> Iterator[None]:
-    """Ray's C++ logs to descriptor 2 until it has a log file, so after a failure that stays muted."""
-    if sys.stderr.fileno() == 2:
-        sys.stderr = open(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
-    with open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-    yield
-    os.dup2(sys.stderr.fileno(), 2)
+def _divert_native_log(path: Path) -> None:
+    """Ray's C++ logs to descriptor 2, so Python's standard error moves to another."""
+    sys.stderr = open(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
+    with path.open("w") as log:
+        os.dup2(log.fileno(), 2)
 
 
 def _init(**options: Any) -> None:
@@ -86,8 +82,7 @@ def _init(**options: Any) -> None:
     # Despite log_to_driver, Ray prints news of lost workers and nodes, and on standard output.
     ray._private.worker._worker_logs_enabled = False
     hook = sys.excepthook
-    with _native_log_muted():
-        ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
+    ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     sys.excepthook = hook  # Ray's reports to the cluster first, and hangs if that is gone.
 
 
@@ -149,6 +144,10 @@ def _knock(target: str) -> tuple[str, str]:
 
 def _join(target: str) -> None:
     head, here = (target, None) if target == "auto" else _knock(target)
+    token = None if os.environ.get("RAY_AUTH_TOKEN") else os.environ.get("RAY_AUTH_TOKEN_PATH")
+    # Ray would abort the process.
+    if token and not (os.path.isfile(token) and os.access(token, os.R_OK) and os.path.getsize(token)):
+        raise _refusal(target, f"RAY_AUTH_TOKEN_PATH names {token}, where no token can be read")
     os.environ.update(_IMPATIENT | dict(os.environ))
     if here and ipaddress.ip_address(here).is_loopback:
         os.environ.update(LOOPBACK)

@@ -17,6 +17,8 @@ from typing import Any
 
 # Set where Ray's daemons run with a private HOME: the user's own, which holds model caches.
 USER_HOME = "BITSWEEP_USER_HOME"
+# Between the names of unlike GPUs in one node.
+GPU_SEPARATOR = " + "
 
 _LIBRARIES = ("torch", "numpy", "cupy", "cupy-cuda12x", "cupy-cuda13x", "pyopencl", "slangpy")
 _VECTOR = re.compile(r"avx.*|amx.*|fma|f16c|sse4_2|asimd.*|sve.*|bf16|i8mm")
@@ -78,7 +80,7 @@ def _gpu(environment: dict[str, str]) -> tuple[str | None, str | None]:
                 for one in visible.split(",")
             )
         }
-        return " + ".join(sorted(found)) or None, next(iter(found.values()), None)
+        return GPU_SEPARATOR.join(sorted(found)) or None, next(iter(found.values()), None)
     for device in sorted(Path("/sys/class/drm").glob("renderD*/device")):
         with contextlib.suppress(OSError, KeyError):
             vendor, model = ((device / name).read_text().strip() for name in ("vendor", "device"))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from bitsweep.observations import ClassSeen, Job
+from bitsweep.schedule.machine import GPU_SEPARATOR
 
 LARGEST_UNIT = 32
 # Seconds that starting a probe costs. Less work than this is left to the probe that is already at it.
@@ -65,9 +66,13 @@ class Pool:
     def _set_nodes(self, nodes: list[Node]) -> None:
         self.nodes = nodes
         self._cpus = sum(node.cpus for node in nodes)
+        with_gpus = [node for node in nodes if node.gpus]
+        # Unlike GPUs in one node give unlike bits, so a series reserves them all and always runs on the first.
+        unlike = any(GPU_SEPARATOR in (node.hardware.hardware.gpu or "") for node in with_gpus)
+        self._gpus_a_unit = min(node.gpus for node in with_gpus) if unlike else int(bool(with_gpus))
         # A GPU that Ray does not count, such as an integrated one, takes one series at a time.
-        self._gpus = sum(node.gpus for node in nodes) or 1
-        self._eligible = {True: [node for node in nodes if node.gpus] or nodes, False: nodes}
+        self._gpus = sum(node.gpus // self._gpus_a_unit for node in with_gpus) or 1
+        self._eligible = {True: with_gpus or nodes, False: nodes}
         self._largest = {
             on_gpu: max((node.cpus for node in some), default=0) for on_gpu, some in self._eligible.items()
         }
@@ -101,7 +106,7 @@ class Pool:
 
     def drain(self) -> list[Job]:
         """Give up on the jobs that wait."""
-        jobs = []
+        jobs: list[Job] = []
         for groups in self._waiting.values():
             while groups:
                 group = groups.popitem()[1]
@@ -127,7 +132,7 @@ class Pool:
             group,
             deque(group.jobs.popleft() for _ in range(count)),
             cpus=cpus,
-            gpus=int(group.on_gpu and any(node.gpus for node in nodes)),
+            gpus=self._gpus_a_unit if group.on_gpu else 0,
             nodes=frozenset(node.id for node in nodes if node.cpus >= cpus),
         )
         self._left -= count

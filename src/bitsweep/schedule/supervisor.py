@@ -39,15 +39,15 @@ def setup_limit(timeout: float) -> float:
 
 
 class _Ended(Exception):
-    def __init__(self, reason: str, output: str, retry: bool) -> None:
+    def __init__(self, reason: str, output: str | None, retry: bool, status: str = "failed") -> None:
         self.answer = json.dumps(
-            {"answer": {"status": "failed", "reason": reason, "traceback": output or None}}
+            {"answer": {"status": status, "reason": reason, "traceback": output or None}}
         )
         self.retry = retry
 
 
 def _descendants(pid: int) -> list[int]:
-    children = []
+    children: list[int] = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(OSError):
             children += map(int, listing.read_text().split())
@@ -78,9 +78,10 @@ class ProbeProcess:
     def ask(
         self, job: dict[str, Any], files: dict[str, str], report_every: float
     ) -> Generator[Event, None, str]:
-        """Yields progress and returns the answer. Raises `_Ended` if the probe crashes or hangs."""
+        """Yields progress and returns the answer. Raises `_Ended` if the job fails, crashes or hangs."""
         needed = {sha: files[sha] for sha in job["task"]["files"].values()}
         unsent = memoryview(json.dumps({"job": job, "files": needed}).encode() + b"\n")
+        # A failure in a shared probe may be the doing of an earlier series.
         shared, self.used = self.used, True
         self._output.truncate(0)
         self._output.seek(0)
@@ -100,6 +101,9 @@ class ProbeProcess:
                 heard = time.monotonic()
                 for message, line in ((json.loads(line), line) for line in lines):
                     if "answer" in message:
+                        answer = message["answer"]
+                        if answer["status"] == "failed":
+                            raise _Ended(answer["reason"], answer["traceback"], retry=shared)
                         self.reusable = message["reusable"]
                         return line.decode()
                     size, cells = message["at"], max(cells, message["done"])
@@ -122,12 +126,13 @@ class ProbeProcess:
         code = self._process.returncode
         if code == -signal.SIGKILL:
             return _Ended(f"killed {where}, most likely for running out of memory", self._tail(), retry=True)
+        if code in (-signal.SIGTERM, -signal.SIGHUP):  # As when its node is shutting down.
+            return _Ended(f"stopped from outside {where}", None, retry=True, status="lost")
         how = (
             f"crashed with {signal.strsignal(-code)}".lower()
             if code and code < 0
             else f"exited with status {code}"
         )
-        # An earlier series in the same probe may have done the damage.
         return _Ended(f"{how} {where}", self._tail(), retry=shared)
 
     def _where_it_is(self) -> str:

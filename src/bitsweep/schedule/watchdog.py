@@ -17,20 +17,23 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+# A file in the scratch folder, whose end is shown if the parent dies: it may say why.
+LAST_WORDS = "last-words"
+
 _LOOK_EVERY = 0.05
 
 
 @contextlib.contextmanager
-def guard(*folders: str) -> Iterator[None]:
-    """On leaving, or on this process's death, its descendants are ended and `folders` are removed."""
-    command = [sys.executable, "-I", "-S", __file__, str(os.getpid()), *folders]
+def guard(scratch: str = "") -> Iterator[None]:
+    """On leaving, or on this process's death, its descendants are ended and `scratch` is removed."""
+    command = [sys.executable, "-I", "-S", __file__, str(os.getpid()), scratch]
     watchdog = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
     )
     try:
         yield
     finally:
-        watchdog.communicate()
+        watchdog.communicate(b"goodbye")
 
 
 def _parent(pid: int) -> int | None:
@@ -91,7 +94,7 @@ class _Family:
                 signal.pidfd_send_signal(handle, number)
 
 
-def _watch(root: int, folders: list[str]) -> None:
+def _watch(root: int, scratch: str) -> None:
     family = _Family(root)
     if os.path.isdir("/proc"):
         while not select.select([sys.stdin], [], [], _LOOK_EVERY)[0]:
@@ -103,11 +106,12 @@ def _watch(root: int, folders: list[str]) -> None:
         family.signal(signal.SIGKILL)
         for handle in family.members.values():
             _ended(handle, 5)
-    else:
-        sys.stdin.read()
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+    if not sys.stdin.read() and scratch:
+        with contextlib.suppress(OSError), open(os.path.join(scratch, LAST_WORDS), errors="replace") as words:
+            sys.stderr.writelines(words.readlines()[-40:])
+    if scratch:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 if __name__ == "__main__":
-    _watch(int(sys.argv[1]), sys.argv[2:])
+    _watch(int(sys.argv[1]), sys.argv[2])

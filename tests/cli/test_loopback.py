@@ -1,0 +1,65 @@
+"""A local sweep and the UI, traced in a namespace with no route out."""
+
+import ipaddress
+import re
+import signal
+
+import pytest
+
+from support import faulty, network, sweeps
+from support.faulty import Running
+
+FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).status)"
+
+
+def traced(host, trace, cwd):
+    calls = "trace=bind,connect,sendto,sendmsg,sendmmsg"
+    return host.command(
+        "strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-o", trace, *sweeps.COMMAND, cwd=cwd
+    )
+
+
+def addresses(trace):
+    """(call, address) for every internet address that a process named."""
+    found = re.findall(
+        r'(\w+)\(.*sa_family=AF_INET6?,.*?(?:inet_addr\(|inet_pton\(AF_INET6, )"(.+?)"', trace.read_text()
+    )
+    parsed = {(call, ipaddress.ip_address(text)) for call, text in found}
+    return {(call, getattr(address, "ipv4_mapped", None) or address) for call, address in parsed}
+
+
+def assert_loopback_only(trace):
+    found = addresses(trace)
+    assert "bind" in {call for call, _ in found}
+    assert [(call, address) for call, address in found if not address.is_loopback] == []
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    network.require("strace")
+    folder = tmp_path_factory.mktemp("loopback")
+    # The host has an address besides loopback, which Ray would prefer.
+    with network.hosts(1) as [host]:
+        arguments = ["run", "task=linear", "framework=torch,numpy", "size=1..4", "trials=1"]
+        with Running(*arguments, cwd=folder, command=traced(host, folder / "sweep.trace", folder)) as sweep:
+            yield host, folder, sweep.end()
+
+
+def test_a_sweep_keeps_to_loopback_is_quiet_and_leaves_no_process(swept):
+    host, folder, run = swept
+    assert (run.returncode, faulty.own_lines(run.stderr)) == (0, [])
+    assert_loopback_only(folder / "sweep.trace")
+    assert host.processes() == []
+
+
+def test_the_ui_keeps_to_loopback_and_leaves_no_process(swept):
+    host, folder, _ = swept
+    with Running("ui", cwd=folder, command=traced(host, folder / "ui.trace", folder)) as ui:
+        link = next(found[0] for line in ui.process.stdout if (found := re.search(r"http://[\d.:]+/", line)))
+        assert host.run(sweeps.COMMAND[0], "-c", FETCH, link).stdout == "200\n"
+        [tracer] = [process for process in ui.family() if faulty.named(process, "strace")]
+        [command] = tracer.children()
+        command.send_signal(signal.SIGINT)
+        ui.end()
+    assert_loopback_only(folder / "ui.trace")
+    assert host.processes() == []

@@ -1,0 +1,71 @@
+"""`ray start` on separate hosts that have no route out and cannot see bitsweep or the user's files."""
+
+import contextlib
+import json
+import secrets
+import shutil
+import sys
+
+from bitsweep import bundled
+from support import faulty, network, sweeps
+from support.faulty import Running
+
+TASK = """
+import os
+import numpy as np
+from bitsweep import Workload
+from neighbour import STEP
+
+def planted(case):
+    scale = np.loadtxt(os.path.join(os.path.dirname(__file__), "scale.txt"), dtype="float32")
+    step = STEP + ("MKL_CBWR" in os.environ)
+    return Workload(lambda x: np.nextafter(x, scale) if len(x) >= step else x, case.randn(case.max_size, 4))
+"""
+
+
+def test_a_driver_that_is_no_node_sweeps_hosts_that_share_no_disk(tmp_path):
+    network.require()
+    work = tmp_path / "work"
+    work.mkdir()
+    for name, text in {"mine.py": TASK, "neighbour.py": "STEP = 3", "scale.txt": "9"}.items():
+        (work / name).write_text(text)
+    script = shutil.copy(bundled.folder("cluster") / "node.sh", tmp_path)
+    env = faulty.ON_PATH | {"HOME": str(tmp_path), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with contextlib.ExitStack() as stack:
+        head, other, laptop = stack.enter_context(network.hosts(3))
+        address = f"{head.address}:6379"
+        for host in (head, other, laptop):
+            host.mount("/dev/shm", "1g")
+            host.mount("/mnt", "1g")
+        env |= {"TMPDIR": "/mnt", "PYTHONUNBUFFERED": "1"}
+        for host, target, own in ((head, "head", {}), (other, address, {"MKL_CBWR": "COMPATIBLE"})):
+            for hidden in (work, bundled.PACKAGE.parent, bundled.folder("tasks")):
+                host.mount(hidden)
+            assert host.run(sys.executable, "-c", "import bitsweep", check=False).returncode
+            options = [f"--node-ip-address={host.address}", "--num-cpus=1", f"--object-store-memory={10**8}"]
+            node = stack.enter_context(
+                Running(target, *options, cwd="/", env=env | own, command=host.command(script))
+            )
+            assert any("Ray runtime started" in line for line in node.process.stdout), node.end()
+
+        arguments = ["run", "task=[mine.py:planted,dot]", "framework=numpy", "size=1..6", "--json"]
+        environment = sweeps.environment(**env, RAY_ADDRESS=address)
+        run = laptop.run(*sweeps.COMMAND, *arguments, cwd=work, env=environment, check=False)
+        assert run.returncode == 0, run.stderr
+        assert [line[:7] for line in faulty.own_lines(run.stderr)] == ["MLflow:"]
+        assert laptop.processes() == []
+        faulty.eventually(
+            lambda: not head.run("find", "/mnt", "-name", "bitsweep-*", check=False).stdout, within=10
+        )
+
+    document = json.loads(run.stdout)
+    mine = [one for one in document["series"] if one["task"] != "dot"]
+    found = {
+        "MKL_CBWR" in document["hardware"][one["hardware"]]["environment"]: [
+            t["size"] for t in one["thresholds"]
+        ]
+        for one in mine
+    }
+    assert found == {False: [3], True: [4]}
+    crossings = sorted((one["status"], one["differs"], one["repeated"]) for one in document["crossings"])
+    assert crossings == [("differs", [[3, 3]], True), ("same", [], False)]
