@@ -180,14 +180,14 @@ def test_no_call_sees_what_another_did_to_a_module():
 
 
 def test_a_reused_output_buffer_hides_no_threshold():
-    buffer = np.zeros((8, 2))
+    buffer = np.zeros((12, 2))
 
     def into_buffer(x):
-        buffer[: len(x)] = step(x)
+        buffer[: len(x)] = x * len(x)
         return buffer[: len(x)]
 
-    [threshold] = bitsweep.check(into_buffer, np.ones((8, 2))).thresholds
-    assert (threshold.size, threshold.max_abs) == (5, 1)
+    series = bitsweep.check(into_buffer, np.ones((12, 2)))
+    assert [(t.size, t.max_abs) for t in series.thresholds] == [(size, 1) for size in range(2, 13)]
 
 
 def test_copies_are_dense_and_aligned_and_keep_stride_order_and_aliasing():

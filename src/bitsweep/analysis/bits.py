@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -109,19 +110,28 @@ def epsilon(dtype: str) -> float:
 
 
 def largest_finite(data: Array) -> float:
+    if data.dtype.kind == "f":
+        ends = [float(data.max(initial=0)), -float(data.min(initial=0))]
+        if math.isfinite(ends[0]) and math.isfinite(ends[1]):
+            return max(ends)
     size = np.abs(data)
-    top = float(size.max(initial=0))
-    return top if np.isfinite(top) else float(size[np.isfinite(size)].max(initial=0))
+    return float(size[np.isfinite(size)].max(initial=0))
 
 
 def _field_change(name: str, a: Field, b: Field) -> Change | None:
     mask = unequal(a.data, b.data)
-    if a.dtype == b.dtype and not mask.any():
-        return None
-    rows = None
-    if a.compare == "rows" and mask.any():
-        changed = np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))
+    rows, whole = None, (a, b)
+    if (
+        a.compare == "rows"
+        and mask.size
+        and (changed := np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))).size
+    ):
+        # Often only the last few rows differ, and the rest need no second look.
         rows = (int(changed[0]), int(changed[-1]))
+        span = slice(rows[0], rows[1] + 1)
+        a, b, mask = a._replace(data=a.data[span]), b._replace(data=b.data[span]), mask[span]
+    elif a.dtype == b.dtype and not mask.any():
+        return None
     difference = Difference(fields=(name,), dtypes=(a.dtype, b.dtype) if a.dtype != b.dtype else None)
     x, y = a.data[mask], b.data[mask]
     finite = np.isfinite(x) & np.isfinite(y)
@@ -129,15 +139,16 @@ def _field_change(name: str, a: Field, b: Field) -> Change | None:
         gap = float(np.abs(widen(x[finite]) - widen(y[finite])).max(initial=0))
     if not (is_float(a.data) and is_float(b.data)):
         return Change(replace(difference, max_abs=gap), rows, discrete=True)
-    scale = max(largest_finite(a.data), largest_finite(b.data))
-    counts = (0, 0) if finite.all() else (count_nonfinite({name: a}), count_nonfinite({name: b}))
+    scale = max(largest_finite(whole[0].data), largest_finite(y))
+    before, after = (0 if finite.all() else count_nonfinite({name: side}) for side in whole)
+    in_steps = a.dtype == b.dtype and a.dtype in _EPSILON
     difference = replace(
         difference,
         max_abs=gap,
         max_eps=gap / scale / max(epsilon(a.dtype), epsilon(b.dtype)) if scale else 0.0,
-        max_ulp=_ulps(x[finite], y[finite], a.dtype) if a.dtype == b.dtype and a.dtype in _EPSILON else None,
+        max_ulp=_ulps(x[finite], y[finite], a.dtype) if in_steps else None,
         argmax_flips=_argmax_flips(a, b, mask),
-        nonfinite=counts if counts[0] != counts[1] else None,
+        nonfinite=(before, after) if before != after else None,
     )
     return Change(difference, rows, discrete=False)
 

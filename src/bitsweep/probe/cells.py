@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bitsweep.analysis.bits import Fields
+from bitsweep.analysis import bits
+from bitsweep.analysis.bits import Change, Fields
 from bitsweep.errors import TaskError
 from bitsweep.probe import hashing
 from bitsweep.probe.session import Session
 from bitsweep.workload import Unsupported
 
 Digests = tuple[int, ...]
+
+# After this many changes more are likely, and holding the last outputs is cheaper than running them again.
+_HOLD_AFTER = 4
+_HOLD_UP_TO = 8 * 2**20  # bytes in one trial's output
 
 
 class Mutated(Exception):
@@ -53,6 +58,10 @@ class Cells:
         self.errors: dict[int, Exception] = {}
         # Sizes at which the same call gave other bits.
         self.unstable: set[int] = set()
+        # How a trial differs between two sizes, by (smaller, larger, trial), where that was seen in passing.
+        self.changes: dict[tuple[int, int, int], Change | None] = {}
+        self._held: dict[int, tuple[int, Fields]] = {}
+        self._changed = 0
         self._differing: dict[tuple[int, int], list[int]] = {}
         self._shapes: tuple[int, dict[str, tuple[int, ...]]] | None = None
 
@@ -63,9 +72,7 @@ class Cells:
         trials = self.session.trials
         self.session.tick(size, len(self.hashed) + len(self.errors))
         try:
-            output = trials[0].run(size)
-            self._check_shapes(output, size)
-            found = [hash_output(output, against), *(hash_output(t.run(size), against) for t in trials[1:])]
+            found = [self._run(index, size, against) for index in range(len(trials))]
             if size not in self.hashed:
                 again = hash_output(trials[0].rerun(size))
                 self.hashed[size] = found
@@ -85,6 +92,24 @@ class Cells:
         if len(self.hashed) == 1:
             self.check_untouched()
         return found
+
+    def _run(self, trial: int, size: int, against: int | None) -> Hashed:
+        output = self.session.trials[trial].run(size)
+        if not trial:
+            self._check_shapes(output, size)
+        hashed = hash_output(output, against)
+        held_size, held = self._held.pop(trial, (0, {}))
+        first = self.hashed[held_size][trial] if held_size == against else None
+        # What was held is hashed again, since a workload that reuses its output buffer writes over it.
+        if first and hashed.prefix != first.comparable and hash_output(held).whole == first.whole:
+            sides = (bits.shared(side, held_size) for side in (held, output))
+            self.changes[held_size, size, trial] = bits.change(*sides)
+        if (
+            self._changed >= _HOLD_AFTER
+            and sum(field.data.nbytes for field in output.values()) <= _HOLD_UP_TO
+        ):
+            self._held[trial] = (size, output)
+        return hashed
 
     def confirm(self, size: int, trial: int, hashed: Hashed) -> bool:
         """Whether another run of a trial gave the bits that it gave at first."""
@@ -110,6 +135,7 @@ class Cells:
                 for index, (a, b) in enumerate(zip(before or (), after or (), strict=False))
                 if a.comparable != b.prefix
             ]
+            self._changed += bool(self._differing[pair])
         return self._differing[pair]
 
     def walk(self, sizes: list[int]) -> list[tuple[int, int]]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from bitsweep import patterns, ranges
 from bitsweep.analysis import bits
 from bitsweep.analysis.bits import Change, Fields
@@ -16,26 +18,29 @@ MOST_BIT_CLASSES = 6
 
 
 def examine(cells: Cells, judge: Judge, previous: int, size: int) -> Threshold | None:
-    """Run both sides again in each trial that differs. None if either does not repeat its bits."""
-    changes = []
-    worst: tuple[int, tuple[Fields, Fields], Change] | None = None
-    for index in cells.differing(previous, size):
-        trial = cells.session.trials[index]
+    """Measure the change in each trial that shows it, and judge the worst. None if a side does not repeat."""
+
+    @functools.lru_cache(1)
+    def again(index: int) -> tuple[Fields, Fields] | None:
         cells.session.tick(size, 0)
-        before, after = trial.keep(previous), trial.keep(size)
-        if not all(
-            cells.confirm(n, index, hash_output(output)) for n, output in ((previous, before), (size, after))
-        ):
+        outputs = {n: cells.session.trials[index].keep(n) for n in (previous, size)}
+        if not all(cells.confirm(n, index, hash_output(output)) for n, output in outputs.items()):
             return None
-        outputs = bits.shared(before, previous), bits.shared(after, previous)
-        change = bits.change(*outputs)
-        assert change is not None
-        changes.append(change)
-        if worst is None or _severity(change) > _severity(worst[2]):
-            worst = (index, outputs, change)
-    assert worst is not None
-    judgement = judge.judge(worst[0], (previous, size), *worst[1:])
-    total = bits.combine(changes)
+        return bits.shared(outputs[previous], previous), bits.shared(outputs[size], previous)
+
+    changes = {}
+    for index in cells.differing(previous, size):
+        change = cells.changes.pop((previous, size, index), None)
+        if change is None and (outputs := again(index)):
+            change = bits.change(*outputs)
+        if change is None:
+            return None
+        changes[index] = change
+    worst = max(changes, key=lambda index: _severity(changes[index]))
+    if (outputs := again(worst)) is None:
+        return None
+    judgement = judge.judge(worst, (previous, size), outputs, changes[worst])
+    total = bits.combine(changes.values())
     return Threshold(
         size=size, previous=previous, rows=total.rows, **judgement._asdict(), **vars(total.difference)
     )
