@@ -64,7 +64,8 @@ class Scribe:
             self._wake.set()
         self._closed = True
         self._wake.set()
-        time.sleep(GRACE)
+        # Time to mark the sweep as killed, if there is a run to mark.
+        time.sleep(GRACE if self._mirror else 0)
         os._exit(1)
 
     def run(self) -> str | None:

@@ -55,7 +55,7 @@ class Mirror:
         self._children: dict[str, _Stored] = {}
         found = next(self._search(f"tags.`{SWEEP}` = '{sweep}' and tags.`{_PARENT}` IS NULL"), None)
         self._parent = found or self._create(parent.tags)
-        self._write(self._parent, parent, {_MEASURED: "parent"})
+        self._write(self._parent, replace(parent, status=self._parent.status), {_MEASURED: "parent"})
         for stored in list(self._search(f"tags.`{_PARENT}` = '{self._parent.id}'")) if found else ():
             # A request that timed out can still arrive after the run was created again.
             if SERIES in stored.tags and self._children.setdefault(stored.tags[SERIES], stored) is not stored:
@@ -76,6 +76,7 @@ class Mirror:
             self._client.delete_run(stored.id)
             stored = None
         if stored is None:
+            self._mark(self._parent, "RUNNING")
             stored = self._children[series] = self._create({**run.tags, _PARENT: self._parent.id})
         self._write(stored, run, digests, crossed)
 
@@ -97,7 +98,8 @@ class Mirror:
         self._write(self._parent, run, {_CROSSED: records.identify(run.metrics)}, run.metrics)
 
     def interrupt(self) -> None:
-        self._client.set_terminated(self._parent.id, "KILLED")
+        if self._parent.status == "RUNNING":
+            self._mark(self._parent, "KILLED")
 
     def receipt(self, blank: places.Receipt) -> places.Receipt:
         runs = {series: stored.id for series, stored in self._children.items()}
@@ -146,7 +148,7 @@ class Mirror:
         fresh = _MEASURED in tags or (stored.status == "RUNNING" and _MEASURED not in stored.tags)
         metrics = (run.metrics if fresh else {}) | (crossed if crossed and _CROSSED in tags else {})
         if fresh or tags:
-            # The client sends params first and metrics in batches, so digests go with the last batch.
+            # The client splits what exceeds MLflow's limits, and the digests must not arrive before the rest.
             # Points that are sent again have the same timestamp, which makes the store drop them.
             points = [Metric(key, y, stored.started, x) for key, line in metrics.items() for x, y in line]
             params = [Param(*param) for param in run.params.items()] if fresh else []
@@ -159,11 +161,12 @@ class Mirror:
         for key in [key for key, text in wanted.items() if not text and key in stored.tags]:
             self._client.delete_tag(stored.id, key)
             del stored.tags[key]
-        if stored.status != run.status:
-            if run.status == "RUNNING":
-                self._client.update_run(stored.id, run.status)
-            else:
-                self._client.set_terminated(stored.id, run.status)
-            stored.status = run.status
+        self._mark(stored, run.status)
         if fresh or tags:
             self._progress()
+
+    def _mark(self, stored: _Stored, status: str) -> None:
+        if stored.status != status:
+            change = self._client.update_run if status == "RUNNING" else self._client.set_terminated
+            change(stored.id, status)
+            stored.status = status
