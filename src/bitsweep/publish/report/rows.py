@@ -37,6 +37,9 @@ class Rows:
         self._places: dict[Hashable, int] = {}
         self._namer = Namer((series.task, series.settings) for series in results.series)
         self._series = {series.id: series for series in results.series}
+        self._axes = dict.fromkeys(
+            axis for one in results.series if one.status == "ok" for axis in one.settings
+        )
         self._drawings: dict[Hashable, int] = {}
         self._settings = {series.id: self._pooled_settings(series) for series in results.series}
 
@@ -54,7 +57,9 @@ class Rows:
         return self._places.setdefault(value, len(self._places))
 
     def _pooled_settings(self, series: Series) -> list[int]:
-        named = {"task": series.task, **series.settings, "hardware": series.hardware}
+        # A setting that was left at its default is filtered by the value in force.
+        defaults = {axis: series.effective[axis] for axis in self._axes if axis in series.effective}
+        named = {"task": series.task, **(defaults | series.settings), "hardware": series.hardware}
         return [self._pool((axis, phrases.value(value))) for axis, value in named.items()]
 
     def _name(self, series: Series) -> str:
@@ -139,6 +144,7 @@ def _threshold_facts(series: Series) -> Iterator[Fact]:
     for group in told[: ONE_BY_ONE + MOST_GROUPS]:
         sizes = phrases.thresholds(replace(series, thresholds=tuple(group), pattern=None))
         yield f"At {sizes}", _thresholds(group)
+        yield "Cause", group[0].cause.summary if group[0].cause else None
     if rest := sum(map(len, told[ONE_BY_ONE + MOST_GROUPS :])):
         yield "More", f"{phrases.counted(rest, 'threshold')} in results.json"
 
@@ -146,11 +152,13 @@ def _threshold_facts(series: Series) -> Iterator[Fact]:
 def _thresholds(group: Sequence[Threshold]) -> str:
     first = group[0]
     fields = phrases.changed_fields(group)
-    rows = first.rows and len(group) == 1 and f"in rows {ranges.text((first.rows,))}"
-    parts = [phrases.verdict(first.verdict), phrases.magnitude(group), fields and f"in {fields}", rows]
-    return ", ".join(part for part in parts if part) + (
-        f".\nCause: {first.cause.summary}" if first.cause else "."
+    rows = (
+        first.rows
+        and len(group) == 1
+        and f"in row{'s' * (first.rows[0] < first.rows[1])} {ranges.text((first.rows,))}"
     )
+    parts = [phrases.verdict(first.verdict), phrases.magnitude(group), fields and f"in {fields}", rows]
+    return ", ".join(part for part in parts if part)
 
 
 def _remedy(remedy: Remedy) -> str:
