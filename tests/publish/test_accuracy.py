@@ -106,3 +106,8 @@ def test_infinities_that_the_reference_shares_are_no_finding():
 
 def test_a_reference_that_failed_is_reported():
     assert text(series("a", reference_error="KeyError: 'x'")).endswith("in 1 series: KeyError: 'x'")
+
+
+def test_a_dtype_of_a_later_release_is_read():
+    later = {"dtype": "float8"}
+    assert "no side" in text(series("a", 0.1, settings=later), series("b", 0.01, settings=later))

@@ -48,7 +48,7 @@ def lines(results: Results) -> list[str]:
 
 def _factor(one: Series, *errors: float) -> float:
     """The largest error over the smallest. Below one epsilon they tell only where the last bit fell."""
-    return max(errors) / max(min(errors), 2.0 ** -leaks.MANTISSA_BITS[one.settings["dtype"]])
+    return max(errors) / max(min(errors), 2.0 ** -leaks.mantissa_bits(one))
 
 
 def _rank(problem: Problem) -> _Ranking | None:

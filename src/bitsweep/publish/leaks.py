@@ -9,7 +9,7 @@ from bitsweep.publish.findings import grouped, measured
 from bitsweep.publish.groups import GroupNamer
 from bitsweep.results import Results, Series
 
-MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
+_MANTISSA_BITS = {"bfloat16": 7, "float16": 10, "float32": 23, "float64": 52}
 
 
 def lines(results: Results) -> list[str]:
@@ -32,7 +32,7 @@ def lines(results: Results) -> list[str]:
             f"The output has NaNs or infinities that the reference lacks{under(broken)}: "
             f"{count:,} of {phrases.counted(values, 'value')} at worst."
         )
-    if shortened := [one for one in ran if _kept_bits(one) < MANTISSA_BITS["float32"]]:
+    if shortened := [one for one in ran if _kept_bits(one) < _MANTISSA_BITS["float32"]]:
         kept = [f"{bits}{under(group)}" for bits, group in grouped(shortened, _kept_bits).items()]
         sentences.append(f"Of float32's 23 mantissa bits, a matrix product keeps {phrases.listed(kept, 3)}.")
     if any("tf32" in one.settings for one in results.series) and _without_tf32(narrowed, broken):
@@ -40,10 +40,15 @@ def lines(results: Results) -> list[str]:
     return [" ".join(sentences)] if sentences else []
 
 
+def mantissa_bits(one: Series) -> int:
+    """Of the series' dtype. One from a later release counts as coarse, so that little is claimed of it."""
+    return _MANTISSA_BITS.get(one.settings["dtype"], 0)
+
+
 def _narrower_output(one: Series) -> str | None:
-    own = MANTISSA_BITS[one.settings["dtype"]]
+    own = mantissa_bits(one)
     dtypes = one.output.dtypes.values() if one.output else ()
-    return next((dtype for dtype in dtypes if MANTISSA_BITS.get(dtype, own) < own), None)
+    return next((dtype for dtype in dtypes if _MANTISSA_BITS.get(dtype, own) < own), None)
 
 
 def _nonfinite(one: Series) -> tuple[int, int]:
