@@ -69,7 +69,8 @@ def _where(place: Place, sides: Sequence[Side], names: Names) -> str | None:
 def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
     """What both sides run is said once, so that a name given for one side is one that the other lacks."""
     a, b = kernels
-    same_library = a.library == b.library
+    library = a.library or b.library
+    same_library = None in (a.library, b.library) or a.library == b.library
     both = [
         n
         for n in dict.fromkeys(a.names + b.names)
@@ -80,7 +81,7 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
         functions = phrases.listed(name for name in kernel.names if name not in both)
         where = f" in {kernel.library}" if functions and not same_library else ""
         text = ", ".join(filter(None, [kernel.backend and f"backend {kernel.backend}", functions + where]))
-        own.append(text or ("" if kernel.names else f"no name, since {kernel.reason}"))
+        own.append(text or ("" if kernel.names or both else f"no name, since {kernel.reason}"))
     parts = [f"on both sides, {phrases.listed(both)}"] if both else []
     if own[0] != own[1]:
         parts += [
@@ -88,9 +89,7 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
         ]
     elif own[0]:
         parts.append(own[0] if both else _pair(own, names))
-    return "; ".join(parts) + (
-        f" (in {a.library})" if same_library and a.library and a.names + b.names else ""
-    )
+    return "; ".join(parts) + (f" (in {library})" if same_library and library and a.names + b.names else "")
 
 
 def _order(order: Order) -> str:

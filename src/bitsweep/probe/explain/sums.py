@@ -18,7 +18,9 @@ from bitsweep.probe.explain.terms import Terms
 from bitsweep.probe.serve import describe
 
 # By the CPU time of one call for each term: probing term by term is the first choice, or the last resort.
-_QUICK_SECONDS, _MOST_SECONDS = 0.5, 2.0
+_QUICK_SECONDS, _MOST_SECONDS = 0.5, 1.5
+# Threads that wait for one another on a busy node can make the calls far slower than the first ones were.
+_GIVE_UP_SECONDS = 15
 # Two orders agree on one input about one time in three, so a replay must match on many.
 _DRAWS = 32
 
@@ -48,15 +50,20 @@ def _cheapest(terms: Terms, tick: Callable[[], None]) -> Order:
 
 def _cost(terms: Terms) -> float:
     start = time.thread_time()
-    terms.value()
+    terms.sum_with({0: 1, 1: 1}, 0)
     return time.thread_time() - start
 
 
 def _whole_tree(terms: Terms) -> Order:
     terms.fill(1)
-    tree = order.recover(
-        terms.leaves, lambda i, j: terms.leaves - round(terms.sum_with({i: HUGE, j: -HUGE}, 1))
-    )
+    end = time.thread_time() + _GIVE_UP_SECONDS
+
+    def meet(i: int, j: int) -> int:
+        if time.thread_time() > end:
+            raise NoOrder(f"probing its {terms.count:,} terms took over {_GIVE_UP_SECONDS} s")
+        return terms.leaves - round(terms.sum_with({i: HUGE, j: -HUGE}, 1))
+
+    tree = order.recover(terms.leaves, meet)
     terms.fill(0)
     fused = [terms.fuses(leaf, neighbour) for leaf, neighbour in enumerate(order.neighbours(tree))]
 

@@ -37,6 +37,7 @@ _ARRANGES = re.compile(
 )
 # Such a name needs this share of the samples outside the above. Any other needs a share of all samples.
 _SHARE, _SHARE_OF_ALL, _LEAST = 0.05, 0.2, 5
+_NOTHING = "no native function takes enough of the call's time to stand out"
 _GENERATED = "code generated at run time"
 
 
@@ -108,14 +109,16 @@ def sampled(call: Callable[[], object]) -> Kernel:
     """The native functions in which `call` spends its time."""
     call()
     try:
-        # A short kernel, or one whose thread mostly waits for others, needs longer to stand out.
-        found = _busiest(sampler.addresses(call, 0.1)) or _busiest(sampler.addresses(call, 0.5))
+        addresses = sampler.addresses(call, 0.1)
+        found = _busiest(addresses)
+        if found.reason == _NOTHING:  # A short kernel, or one whose thread waits for others, needs longer.
+            found = _busiest(addresses + sampler.addresses(call, 0.3))
     except sampler.NotPermitted as error:
         return Kernel(reason=str(error))
-    return found or Kernel(reason="no native function takes enough of the call's time to stand out")
+    return found
 
 
-def _busiest(addresses: Counter[int]) -> Kernel | None:
+def _busiest(addresses: Counter[int]) -> Kernel:
     counts: Counter[tuple[str, str | None]] = Counter()
     for address, count in addresses.items():
         library, name = _resolve(address)
@@ -129,11 +132,14 @@ def _busiest(addresses: Counter[int]) -> Kernel | None:
     least = {True: _SHARE * counts.total(), False: _SHARE_OF_ALL * addresses.total()}
     busy = [found for found, count in counts.most_common() if count >= max(_LEAST, least[computes(found[1])])]
     busy.sort(key=lambda found: bool(_ARRANGES.search(found[1] or "")))
+    seen = tuple(sorted({name for _, name in counts if name}))
     if not busy:
-        return None
+        return Kernel(seen=seen, reason=_NOTHING)
     library, name = busy[0]
     if name is None:
         where = library if library == _GENERATED else f"code of {library} that has no symbol"
-        return Kernel(library=None if library == _GENERATED else library, reason=f"it runs in {where}")
+        return Kernel(
+            library=None if library == _GENERATED else library, seen=seen, reason=f"it runs in {where}"
+        )
     names = (name, *(other for place, other in busy[1:3] if other and place == library and computes(other)))
-    return Kernel(names=names, seen=tuple(sorted({other for _, other in counts if other})), library=library)
+    return Kernel(names=names, seen=seen, library=library)

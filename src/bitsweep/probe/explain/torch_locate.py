@@ -25,7 +25,7 @@ from bitsweep.probe.trial import Output, Trial
 _MOST_BYTES = 2 * 2**30
 # Beyond this part of an array's largest value, a difference is no operator's own rounding: it is a bug, or
 # the two arrays hold their rows in different places.
-ROUNDING = 2.0**-4
+_ROUNDING = 2.0**-4
 _ORDINARY_EPS = 64
 _MOST_TESTED = 16
 _MOST_LISTED = 4
@@ -56,10 +56,6 @@ def _overwrite(tensor: Any, index: Any, values: Array) -> None:
     tensor.data.copy_(torch.from_numpy(data))
 
 
-def _copies(hosts: dict[str, Host]) -> dict[str, Host]:
-    return {name: (data.copy(), dtype) for name, (data, dtype) in hosts.items()}
-
-
 class Locator:
     def __init__(self, trial: Trial, sizes: tuple[int, int], root: str, tick: Callable[[], None]) -> None:
         self._trial, self._sizes, self._root, self._tick = trial, sizes, root, tick
@@ -81,19 +77,23 @@ class Locator:
             return None
         return np.inf if change.difference.nonfinite else change.difference.max_abs or 0.0
 
-    def _keep(self, step: Step, call: Call) -> Any:
-        # Parameters are large, and stay as they are.
+    def _inputs(self, call: Call) -> dict[str, Host]:
+        """Copies, as an operator may write to its inputs unannounced. Parameters are large, and stay as they are."""
         lasting = {
             name
             for name, x in call.named().items()
             if any(t.untyped_storage().data_ptr() in self._parameters for t in tensors(x)[:1])
         }
-        inputs = call.inputs()
-        copied = _copies({name: host for name, host in inputs.items() if name not in lasting})
+        return {
+            name: (x if name in lasting else x.copy(), dtype) for name, (x, dtype) in call.inputs().items()
+        }
+
+    def _keep(self, step: Step, call: Call) -> Any:
+        inputs = self._inputs(call)
         result = call.run()
         outputs = [(data.copy(), dtype) for data, dtype in map(tensor_to_host, tensors(result))]
-        self._record[step] = _Recorded(inputs | copied, outputs)
-        self._bytes += sum(data.nbytes for data, _ in (*copied.values(), *outputs))
+        self._record[step] = _Recorded(inputs, outputs)
+        self._bytes += sum(data.nbytes for data, _ in (*inputs.values(), *outputs) if data.flags.owndata)
         if self._bytes > _MOST_BYTES:
             raise MemoryError(f"the operators' values take over {_MOST_BYTES >> 30} GiB")
         return result
@@ -111,32 +111,42 @@ class Locator:
         def visit(step: Step, call: Call) -> Any:
             if step not in self._record:
                 return call.run()
-            before = self._record[step]
-            inputs = _copies(call.inputs()) if call.operator._schema.is_mutable else None
+            inputs = self._inputs(call)
             result = call.run()
-            for position, (tensor, (small, dtype)) in enumerate(
-                zip(tensors(result), before.outputs, strict=False)
-            ):
-                large = tensor_to_host(tensor)[0]
-                index = alignment.find(small, large, self._sizes) if bits.is_float(small) else None
-                change = index is not None and bits.change(
-                    {"": Field(small, dtype)}, {"": Field(np.array(large[index]), dtype)}
-                )
-                if index is None or not change:
-                    continue
-                eps = np.inf if change.difference.nonfinite else change.difference.max_eps or 0
-                if any_size or eps * bits.epsilon(dtype) <= ROUNDING:
-                    inputs = call.inputs() if inputs is None else inputs
-                    both = before.inputs.keys() & inputs.keys()
-                    agree = all(alignment.agree(before.inputs[k][0], inputs[k][0], self._sizes) for k in both)
-                    values = np.array(large[index])
-                    elements = alignment.differing_elements(small, values)
-                    one_sided = tuple(sorted(before.inputs.keys() ^ inputs.keys()))
-                    found.append(Suspect(step, position, index, values, elements, eps, agree, one_sided))
-                    _overwrite(tensor, index, small)
+            for position, tensor in enumerate(tensors(result)[: len(self._record[step].outputs)]):
+                if suspect := self._compare(step, position, tensor, inputs, any_size):
+                    found.append(suspect)
+                    _overwrite(tensor, suspect.index, self._record[step].outputs[position][0])
             return result
 
         return found, self._gap(self._run(1, visit)) is None
+
+    def _compare(
+        self, step: Step, position: int, tensor: Any, inputs: dict[str, Host], any_size: bool
+    ) -> Suspect | None:
+        before = self._record[step]
+        (small, dtype), large = before.outputs[position], tensor_to_host(tensor)[0]
+        index = alignment.find(small, large, self._sizes) if bits.is_float(small) else None
+        if index is None:
+            return None
+        values = np.array(large[index])
+        change = bits.change({"": Field(small, dtype)}, {"": Field(values, dtype)})
+        if change is None:
+            return None
+        eps = np.inf if change.difference.nonfinite else change.difference.max_eps or 0
+        if eps * bits.epsilon(dtype) > _ROUNDING and not any_size:
+            return None
+        both = before.inputs.keys() & inputs.keys()
+        return Suspect(
+            step=step,
+            output=position,
+            index=index,
+            values=values,
+            elements=alignment.differing_elements(small, values),
+            eps=eps,
+            inputs_agree=all(alignment.agree(before.inputs[k][0], inputs[k][0], self._sizes) for k in both),
+            one_sided=tuple(sorted(before.inputs.keys() ^ inputs.keys())),
+        )
 
     def _effect(self, suspect: Suspect) -> float | None:
         """How far this difference alone moves the smaller size's output."""
@@ -183,7 +193,7 @@ class Locator:
 
     def _blame(self, suspects: list[Suspect], rounding: bool) -> Suspect | None:
         least = 0 if rounding else (self._gap(self._large) or 0) / 10
-        tested = suspects if rounding else [s for s in suspects if s.eps > _ORDINARY_EPS]
+        tested = suspects if rounding else sorted(suspects, key=lambda s: s.eps <= _ORDINARY_EPS)
         for suspect in tested[:_MOST_TESTED]:
             effect = self._effect(suspect)
             if effect is not None and effect >= least:

@@ -1,0 +1,167 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from bitsweep.publish import causes
+from bitsweep.sweep import fixing
+from support import brute, culprits, probing
+
+CULPRITS = Path(culprits.__file__)
+
+
+def fixed(*arguments, settings=()):
+    """Each setting that is tried costs a probe, so a test names those that it is about."""
+    with pytest.MonkeyPatch.context() as patch, probing.running(probing.plan_of(*arguments)) as sweep:
+        if settings is not None:
+            patch.setattr(fixing, "_SETTINGS", settings)
+        fixing.fix(sweep)
+        return sweep.log.results()
+
+
+def by_name(remedies):
+    return {remedy.details["name"]: remedy for remedy in remedies}
+
+
+@pytest.fixture(scope="module")
+def planted():
+    names = ("layers", "batch_norm", "least_row", "by_position")
+    tasks = ",".join(f"{CULPRITS}:{name}" for name in names)
+    settings = ({"deterministic": True}, {"blas": "/no/such/library.so"})
+    results = fixed(f"task={tasks}", "size=2..8", "trials=2", settings=settings)
+    return dict(zip(names, results.series, strict=True)), results
+
+
+def test_wrappers_go_on_the_guilty_layers_and_are_listed_cheapest_first(planted):
+    remedies = planted[0]["layers"].remedies
+    expected = {f"{name} in 2 layers" for name in ("pad to at least 3", "tiles of 16 rows", "row by row")}
+    assert expected <= by_name(remedies).keys()
+    assert [remedy.slowdown for remedy in remedies] == sorted(remedy.slowdown for remedy in remedies)
+
+
+def test_the_lines_to_paste_make_the_model_invariant_in_a_plain_loop(planted):
+    def changes(model):
+        x = torch.randn(8, 8, generator=torch.Generator().manual_seed(0))
+        return any(not torch.equal(model(x[:size]), model(x)[:size]) for size in range(2, 8))
+
+    assert changes(culprits.Model())
+    for remedy in planted[0]["layers"].remedies:
+        names = {"model": culprits.Model()}
+        exec(remedy.code, names)
+        assert not changes(names["model"]), remedy.summary
+
+
+def test_what_failed_and_what_could_not_be_tried_are_told_apart(planted):
+    failed = by_name(planted[0]["layers"].failed_remedies)
+    assert (
+        failed["deterministic=true"].summary == "deterministic=true failed: the bits change at batch size 3."
+    )
+    assert "could not be tried: there is no BLAS library" in failed["blas=/no/such/library.so"].summary
+    text = "\n".join(causes.lines(planted[1]))
+    assert "Failed: deterministic=true." in text
+    assert "from bitsweep import remedies" in text
+
+
+def test_a_bug_gets_a_pointer_and_no_numeric_remedy(planted):
+    series = planted[0]["batch_norm"]
+    [note] = series.failed_remedies
+    assert not series.remedies
+    assert "not rounding" in note.summary
+    assert "in 1 (BatchNorm1d)" in note.summary
+
+
+def test_padding_that_is_steady_and_wrong_does_not_hold(planted):
+    series = planted[0]["least_row"]
+    assert "more than rounding" in by_name(series.failed_remedies)["pad to a multiple of 16"].summary
+    assert not any("pad" in name for name in by_name(series.remedies))
+
+
+def test_tiles_in_which_position_matters_do_not_hold(planted):
+    series = planted[0]["by_position"]
+    assert "depend on its position" in by_name(series.failed_remedies)["tiles of 16 rows"].summary
+    assert "row by row" in by_name(series.remedies)
+
+
+def test_a_crossing_is_mended_only_by_what_makes_both_sides_agree():
+    results = fixed(
+        "task=sum", "size=100000..100001", "threads=1,2", settings=({"threads": 1}, {"mkldnn": False})
+    )
+    series = probing.only(results, threads=2)
+    assert by_name(series.remedies).keys() == {"threads=1", "float64"}
+    assert "torch.set_num_threads(1)" in by_name(series.remedies)["threads=1"].code
+    assert "still differ from threads=1" in by_name(series.failed_remedies)["mkldnn=false"].summary
+
+
+def test_unfusing_mends_an_iteration():
+    results = fixed("task=descent", "size=1..10", "trials=1", "framework=numpy,opencl", settings=None)
+    series = probing.only(results, framework="opencl")
+    if series.status != "ok" or not series.fingerprint.fuses:
+        pytest.skip(series.reason or "this OpenCL device does not fuse")
+    [remedy] = series.remedies
+    assert remedy.details["agrees"] == ["framework=numpy"]
+    assert "FP_CONTRACT OFF" in remedy.code
+
+
+LOOP = """
+import torch
+torch.set_num_threads(1)
+x, layer = torch.randn(8, 128), torch.nn.Linear(128, 256)
+print(all(torch.equal(layer(x[:size]), layer(x)[:size]) for size in range(1, 8)))
+"""
+
+
+def test_another_blas_is_listed_with_a_line_that_works_in_a_shell():
+    brute.library("reference")
+    [series] = fixed("task=linear", "size=1..8", "trials=2", settings=({"blas": "reference"},)).series
+    remedy = by_name(series.remedies)["blas=reference"]
+    shell = f'{remedy.code}\n"$PYTHON" -c "$LOOP"'
+    environment = os.environ | {"PYTHON": sys.executable, "LOOP": LOOP}
+    assert subprocess.check_output(["sh", "-c", shell], env=environment, text=True).strip() == "True"
+
+
+def test_minilm_is_traced_to_its_pooler_and_its_attention_and_both_are_mended():
+    transformers = pytest.importorskip("transformers", reason="needs the models extra")
+    name, text = "sentence-transformers/all-MiniLM-L6-v2", "The quick brown fox jumps over the lazy dog"
+    batch, padding = fixed("task=hf_batch,hf_padding", "size=[1..5,11,12,15..17]", "trials=1").series
+    if "OSError" in (batch.reason or ""):
+        pytest.skip("needs to download a model from Hugging Face")
+    # With another CPU's kernels, the encoder's own Linear layers may change first.
+    for threshold in (t for t in batch.thresholds if t.fields == ("pooler_output",)):
+        assert threshold.cause.details["layers"] == ["pooler.dense"]
+    places = [t.cause.details["place"]["step"] for t in padding.thresholds]
+    assert all(place["module"].startswith("encoder.layer.0.") for place in places)
+    for place in (place for place in places if place["module_class"] != "Linear"):
+        assert place["module"] == "encoder.layer.0.attention.self"
+        assert "attention" in place["operator"]
+
+    model = transformers.AutoModel.from_pretrained(name)
+    ids = transformers.AutoTokenizer.from_pretrained(name)([text], return_tensors="pt").input_ids
+
+    def encode(ids, mask):
+        return model(input_ids=ids, attention_mask=mask).last_hidden_state[:, :11]
+
+    def by_length(fn):
+        padded = (torch.nn.functional.pad(ids, (0, length - 11)) for length in (11, 12, 15, 16, 17))
+        return {fn(x, (x != 0).long()).numpy().tobytes() for x in padded}
+
+    def by_batch(fn):
+        batches = (ids.repeat(size, 1) for size in range(1, 6))
+        return {fn(x, torch.ones_like(x)).pooler_output[0].numpy().tobytes() for x in batches}
+
+    def pasted(series, fn):
+        names = {"model": model, "fn": fn}
+        exec(next(remedy.code for remedy in series.remedies if "float64" not in remedy.summary), names)
+        return names["fn"]
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.no_grad():
+            assert len(by_length(encode)) > 1 == len(by_length(pasted(padding, encode)))
+            whole = lambda ids, mask: model(input_ids=ids, attention_mask=mask)  # noqa: E731
+            assert len(by_batch(whole)) > 1 == len(by_batch(pasted(batch, whole)))
+    finally:
+        torch.set_num_threads(threads)
