@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -73,10 +74,10 @@ def check_conformance(framework, device):
         ("planted", {"params.at": 5}),
         ("descent", {}),
     ]
-    # The offset changes nothing, but keeps the yardstick a series of its own when NumPy is under test.
+    # Naming the interpreter keeps the yardstick a series of its own when NumPy is under test.
     series = measure(
         *((task, settings | own) for task, settings in problems),
-        *((task, settings | {"offset": 0}) for task, settings in problems),
+        *((task, settings | {"python": sys.executable}) for task, settings in problems),
     )
     ran(*series)
     for one, yardstick in zip(series, series[len(problems) :], strict=False):
