@@ -15,10 +15,6 @@ provider:
 auth:
   ssh_user: bitsweep
 
-# Both are the number of worker_ips: bitsweep uses the nodes that are up when a sweep starts.
-min_workers: 2
-max_workers: 2
-
 # Ray and Python must be the driver's versions. The frameworks may differ, which makes hardware classes.
 setup_commands:
   - test -d ~/bitsweep-node || python3 -m venv ~/bitsweep-node

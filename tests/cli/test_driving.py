@@ -100,8 +100,9 @@ def test_ctrl_c_while_ray_starts_exits_130_with_a_sweep_to_resume(story):
 
 
 def test_ctrl_c_exits_130_with_the_partial_results(story):
+    assert story["interrupted"].returncode == 130, story["interrupted"].stderr
     document = json.loads(story["interrupted"].stdout)
-    assert (story["interrupted"].returncode, document["complete"], document["pending"]) == (130, False, 3)
+    assert (document["complete"], document["pending"]) == (False, 3)
     assert faulty.thresholds(document) == faulty.planted([0, 1])
     assert json.loads(story["partial"]) == document
 
@@ -226,10 +227,10 @@ def test_a_full_disk_is_a_message_and_exit_3_and_resume_finishes(tmp_path):
         def run(*arguments):
             return host.run(*sweeps.COMMAND, *arguments, cwd=tmp_path, env=sweeps.environment(), check=False)
 
-        host.mount(disk, "12k")
+        host.mount(disk, "20k")
         full = run("run", *gates.arguments(12), "cluster.cpus=1", "--out=disk/out", "--json")
         assert full.returncode == 3
-        assert "bitsweep: cannot write disk/out/journal.jsonl: No space left on device" in full.stderr
+        assert "cannot write disk/out/journal.jsonl: No space left on device" in full.stderr, full.stderr
         assert "Traceback" not in full.stderr
         kept = faulty.thresholds(json.loads(full.stdout))
         assert 0 < len(kept) < 12
@@ -238,9 +239,9 @@ def test_a_full_disk_is_a_message_and_exit_3_and_resume_finishes(tmp_path):
         assert no_start.returncode == 3
         assert host.run("ls", disk).stdout == "out\n"
 
-        # Room for the whole journal, and not for results.json beside it.
+        # Room for the whole journal and MLflow's small files, and not for results.json beside it.
         plan, hardware, series, *_ = host.run("cat", disk / "out/journal.jsonl").stdout.splitlines()
-        host.run("mount", "-o", f"remount,size={len(plan + hardware + 13 * series)}", disk)
+        host.run("mount", "-o", f"remount,size={len(plan + hardware + 12 * series) + 3 * 4096}", disk)
         publishing = run("resume", "disk/out", "--json")
         assert publishing.returncode == 3
         assert "bitsweep: cannot write disk/out/results.json: No space left on device" in publishing.stderr

@@ -40,7 +40,7 @@ def test_the_launcher_file_fits_rays_schema():
     schema = json.loads((ray / "autoscaler/ray-schema.json").read_text())
     config = yaml.safe_load((FOLDER / "on-premises.yaml").read_text())
     jsonschema.validate(config, schema)
-    assert config["min_workers"] == config["max_workers"] == len(config["provider"]["worker_ips"])
+    assert config["auth_mode"] == "token"
 
 
 def test_every_kuberay_pod_has_the_token_and_only_options_that_ray_knows():
