@@ -38,9 +38,16 @@ def served(home):
 
 
 @pytest.fixture(scope="module")
-def page():
+def tab():
     with browser.page() as opened:
         yield opened
+
+
+@pytest.fixture
+def page(tab):
+    # The links differ only after their "#", so going from one to the next would load nothing.
+    tab.goto("about:blank")
+    return tab
 
 
 def origin(link):
@@ -66,7 +73,6 @@ def test_the_printed_link_shows_the_latest_sweeps_runs_and_findings(served, page
 
 
 def test_a_chart_overlays_the_runs_with_their_steps_at_the_thresholds(served, page):
-    page.goto("about:blank")
     page.goto(served[1]["Charts"])
     lines = page.wait_for_function(
         """() => {
