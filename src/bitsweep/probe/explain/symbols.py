@@ -71,6 +71,7 @@ def _name_at(path: str, offset: int) -> str:
         return _readable(file.read(4096).partition(b"\0")[0])
 
 
+@functools.cache
 def _readable(symbol: bytes) -> str:
     """A C++ name without its return type, template arguments and parameters."""
     if not symbol.startswith(b"_Z"):
@@ -87,6 +88,7 @@ def _readable(symbol: bytes) -> str:
     return str(text.partition("(")[0].split()[-1])
 
 
+@functools.cache
 def _resolve(address: int) -> tuple[str, str | None]:
     """The library and the function at an address."""
     info = SymbolInfo()
