@@ -12,6 +12,8 @@ from bitsweep.results import Series
 
 LAST = 768
 BRUTE_TRIALS = 48
+# A reported threshold that those trials miss is a false alarm only if this many more miss it too.
+MORE_TRIALS = 3000
 
 Run = Callable[[int], Any]
 
@@ -28,7 +30,7 @@ class Found:
     predicted: set[int] = field(default_factory=set)
 
 
-def _trial(name: str, dtype: str, number: int) -> Run:
+def _trial(name: str, dtype: str, number: int, last: int = LAST) -> Run:
     """Inputs from torch's own generator, in turn normal, wide, and made so that large terms cancel."""
 
     def draw(*shape: int) -> Any:
@@ -38,7 +40,7 @@ def _trial(name: str, dtype: str, number: int) -> Run:
         return kinds[number % 3].to(getattr(torch, dtype))
 
     function, row, others = (cases.OPERATORS | cases.PLANTED)[name]
-    x, weights = draw(LAST, *row), [draw(*shape) for shape in others]
+    x, weights = draw(last, *row), [draw(*shape) for shape in others]
     return lambda size: function(x[:size].clone(), *weights).contiguous().view(torch.uint8).numpy().tobytes()
 
 
@@ -52,6 +54,11 @@ def _brute_force(trials: list[Run]) -> set[int]:
                 found.add(size)
             previous = output
     return found
+
+
+def _confirmed(name: str, dtype: str, size: int) -> bool:
+    trials = (_trial(name, dtype, number, size) for number in range(MORE_TRIALS))
+    return any(not run(size).startswith(run(size - 1)) for run in trials)
 
 
 def _ours(series: Series) -> Found:
@@ -131,6 +138,8 @@ def _section(title: str, names: dict[str, list[str]]) -> str:
                 "bisection": _bisection(trials[0]),
                 "batch 1 against the full batch": _ends(trials[0]),
             }
+            unseen = set().union(*(found.exact for found in methods.values())) - truth
+            truth |= {size for size in unseen if _confirmed(name, dtype, size)}
             for method, found in methods.items():
                 scored.setdefault(method, []).append((truth, found))
             if wrong := truth ^ methods["exhaustive"].exact:

@@ -86,6 +86,26 @@ def test_a_change_that_only_one_trial_shows_is_found(write):
     assert [[t.size for t in series.thresholds] for series in results.series] == [[3], [3]]
 
 
+def test_a_row_that_shows_a_rare_change_finds_all_its_sizes(write):
+    write(
+        "rarer.py",
+        """
+        from bitsweep import Workload
+        def tail(x):
+            if len(x) % 4:
+                x[-1] += x[-1] > 0.95
+            return x
+        def rare(case):
+            return Workload(tail, case.rand(case.max_size))
+        """,
+    )
+    results = sweep("task=rarer.py:rare", "framework=numpy", "size=1..64", "threads=1,2")
+    for series in results.series:
+        assert [t.size for t in series.thresholds] == [size for size in range(2, 65) if size % 4 != 1]
+        assert series.trials == 8
+    assert results.crossings[0].status == "same"
+
+
 def test_a_broken_task_fails_its_own_series_with_its_own_traceback(write):
     write("syntax.py", "def head(case:\n")
     write(

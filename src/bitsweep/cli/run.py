@@ -44,7 +44,10 @@ def command(
         from bitsweep.publish import preview
 
         described = preview.describe(planned)
-        options.print_json(described) if as_json else terminal.say(preview.text(described))
+        if as_json:
+            options.print_json(described)
+        else:
+            terminal.say(preview.text(described))
     elif plan:
         from bitsweep.cli import offline
 

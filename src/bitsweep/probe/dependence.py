@@ -41,7 +41,10 @@ def _rows(output: Output, rows: Array) -> Output:
 
 def _changes(trial: Trial, size: int, batch: Array, watched: Array, plain: Output) -> bool:
     """Whether the `watched` positions of a rearranged batch differ from the same rows in the plain one."""
-    return bits.change(_rows(plain, batch[watched]), _rows(trial.reordered(size, batch), watched)) is not None
+    return (
+        bits.change(_rows(plain, batch[watched]), _rows(trial.with_rows(batch).run(size), watched))
+        is not None
+    )
 
 
 def _rows_differ(trial: Trial) -> bool:

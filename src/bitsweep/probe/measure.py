@@ -10,7 +10,7 @@ from bitsweep import phrases, ranges, search
 from bitsweep.analysis import bits
 from bitsweep.errors import TaskError
 from bitsweep.observations import Footprint, Job, Observation
-from bitsweep.probe import accuracy, dependence, thresholds
+from bitsweep.probe import accuracy, dependence, rare, thresholds
 from bitsweep.probe.cells import Cells, Mutated, stored_digest
 from bitsweep.probe.serve import describe
 from bitsweep.probe.session import Probe, Session
@@ -55,9 +55,10 @@ def _measure(session: Session, blank: Series, allowed: Ranges, seed: int) -> Obs
     if not cells.hashed:
         error = next(iter(cells.errors.values()))
         raise Unsupported(describe(error)) if session.backend.lacks(error) else error
+    cells = rare.sharpen(cells, changes, allowed[-1][1])
     if changes and blank.search == "adaptive" and not cells.unstable:
         search.narrow(allowed, sorted(cells.hashed), lambda a, b: bool(cells.differing(a, b)))
-        changes = cells.walk(sorted(cells.hashed))
+    changes = cells.walk(sorted(cells.hashed))
     cells.check_untouched()
     sizes = sorted(cells.hashed)
     first = session.trials[0]
@@ -87,7 +88,7 @@ def _measure(session: Session, blank: Series, allowed: Ranges, seed: int) -> Obs
             SizeError(size=size, message=describe(error)) for size, error in sorted(cells.errors.items())
         ),
         inputs_digest=session.inputs_digest,
-        digests={size: stored_digest(cells.hashed[size]) for size in stable},
+        digests={size: stored_digest(cells.hashed[size][: len(session.trials)]) for size in stable},
         pattern=thresholds.pattern(found),
         thresholds=tuple(found),
         bit_classes=thresholds.bit_classes(cells, stable, found) if comparable else (),

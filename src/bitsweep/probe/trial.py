@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -85,8 +86,8 @@ class Trial:
     def _compute(self, arguments: Arguments, size: int) -> Any:
         return self.workload.fn(*arguments.at(size))
 
-    def reordered(self, size: int, rows: Array) -> Output:
-        """The output when the batch holds these rows of the inputs."""
+    def with_rows(self, rows: Array) -> Trial:
+        """A trial whose batch holds these rows of this one's inputs."""
 
         def gather(source: Source) -> Any:
             if source.axis is None:
@@ -94,8 +95,9 @@ class Trial:
             data, dtype = source.backend.to_host(source.array)
             return source.backend.from_host(data.take(rows, source.axis), dtype)
 
-        self.prepare(size)
-        return _kept(self.reader.read(self._compute(self.arguments.mapped(gather), size), size))
+        twin = copy.copy(self)
+        twin.arguments, twin._wide = self.arguments.mapped(gather), {}
+        return twin
 
     def widened(self, size: int, jitter: float = 0.0) -> tuple[Output, Widening]:
         """The output with every float widened to float64 and, by a relative `jitter`, moved a little."""
