@@ -170,6 +170,9 @@ def _crossing_facts(crossing: Crossing) -> Iterator[Fact]:
     yield "Differs at", ranges.text(crossing.differs, 20)
     yield "Compared at", (crossing.compared and phrases.coverage(crossing.compared)) or None
     yield "Fields", phrases.changed_fields([crossing])
+    # A gap grows fastest at the start, so the samples thin out.
+    shown = [gap for n, gap in enumerate(crossing.gaps, 1) if n.bit_count() == 1 or n == len(crossing.gaps)]
+    yield "Largest difference", ", ".join(f"{gap:.2g} at {size}" for size, gap in shown)
     yield "Growth", crossing.growth
     yield "Cause", crossing.cause.summary if crossing.cause else None
     if crossing.status == "differs":
