@@ -182,6 +182,16 @@ def test_two_sweeps_at_once_in_one_new_folder_do_not_harm_each_other(tmp_path):
         assert not [name for name in visit["env"] if name.startswith("RAY_")]
 
 
+def test_a_ray_that_fails_to_start_is_started_again(tmp_path):
+    with Running("run", *Gates(tmp_path).arguments(1), "cluster.cpus=1", "--json", cwd=tmp_path) as sweep:
+        [raylet] = sweep.until(lambda: [one for one in sweep.family() if faulty.named(one, "raylet")])
+        raylet.kill()
+        run = sweep.end()
+        assert run.returncode == 0, run.stderr
+        assert faulty.thresholds(json.loads(run.stdout)) == faulty.planted([0])
+        assert sweep.survivors() == []
+
+
 def test_an_unexpected_error_shows_its_traceback_and_ends_everything(tmp_path):
     arguments = ["run", "task=dot", "framework=numpy", "size=2", "cluster.cpus=1"]
     with Running(*arguments, cwd=tmp_path, command=[sys.executable, "-c", BUGGY]) as sweep:

@@ -52,7 +52,7 @@ class Gates:
 
     def arguments(self, count):
         numbers = ",".join(map(str, range(count)))
-        return [f"task={self.file}:gated", "framework=numpy", "size=1..12", "trials=2", f"params.n={numbers}"]
+        return [f"task={self.file}:gated", "framework=numpy", "size=1..13", "trials=2", f"params.n={numbers}"]
 
     def hold(self, n):
         (self.folder / f"hold-{n}").touch()

@@ -112,12 +112,13 @@ def _start(cluster: dict[str, Any], scratch: str) -> None:
     token.write_text(secrets.token_hex(32))
     os.environ.pop("RAY_AUTH_TOKEN", None)
     confine(scratch, token)
-    _init(
-        address="local",
-        include_dashboard=False,
-        num_cpus=cluster.get("cpus"),
-        object_store_memory=_OBJECT_STORE,
-    )
+    size = {"num_cpus": cluster.get("cpus"), "object_store_memory": _OBJECT_STORE}
+    try:
+        _init(address="local", include_dashboard=False, **size)
+    except Exception:
+        # Ray's start has time limits of its own, which an overloaded machine can miss.
+        disconnect()
+        _init(address="local", include_dashboard=False, **size)
     os.environ["HOME"] = os.environ[machine.USER_HOME]
 
 
