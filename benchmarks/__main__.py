@@ -7,7 +7,7 @@ import sys
 from bitsweep.errors import suggest
 from bitsweep.schedule import machine
 
-NAMES = ("speed", "scale", "scorecard", "exact", "driver")
+NAMES = ("speed", "scale", "scorecard", "exact", "driver", "viewing")
 
 
 def main(names: list[str]) -> None:

@@ -1,8 +1,9 @@
-"""What a series costs the driver and its MLflow process, in sweeps of 1,000 and 10,000 series on a real Ray."""
+"""What a series costs the driver, in sweeps of 1,000 and 10,000 series on a real Ray.
 
-import contextlib
+A sweep is stopped once its files are written. MLflow may lag behind them, and `viewing` measures that.
+"""
+
 import json
-import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import time
 from pathlib import Path
 
 import psutil
+
+from benchmarks import common
 
 COUNTS = (1_000, 10_000)
 
@@ -47,50 +50,33 @@ def _usage(process: psutil.Process) -> tuple[float, int]:
     return sum(process.cpu_times()[:2]), int(peak) // 1024
 
 
-def _row(count: int, folder: Path) -> str:
+def _row(count: int, folder: Path) -> list[str]:
     (folder / "tiny.py").write_text(TASK)
     arguments = ["run", "task=tiny.py:tiny", "framework=numpy", "size=1..16", "trials=1", "cluster=local"]
     arguments += [f"params.n=range(0,{count // 2})", "variant.side=0,1", "--out=out"]
-    environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
     began = time.monotonic()
     driver = psutil.Popen(
-        [sys.executable, "-c", COMMAND, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL
+        [sys.executable, "-c", COMMAND, *arguments], cwd=folder, env=common.environment(), stdout=subprocess.DEVNULL
     )
-    tracker, start, used = None, None, {}
-    while driver.poll() is None:
-        with contextlib.suppress(psutil.Error, OSError, IndexError, StopIteration):
-            used["driver"] = _usage(driver)
-            if start is None and (folder / "in-flight").exists():
-                start = used["driver"][0]
-            tracker = tracker or next(
-                one for one in driver.children() if "tracking" in " ".join(one.cmdline())
-            )
-            used["tracker"] = _usage(tracker)
+    start = None
+    while not (folder / "out/report.html").exists():
+        assert driver.poll() is None
+        if start is None and (folder / "in-flight").exists():
+            start = _usage(driver)[0]
         time.sleep(0.05)
-    wall = time.monotonic() - began
+    (cpu, memory), wall = _usage(driver), time.monotonic() - began
+    driver.kill()
+    driver.wait()
     results = json.loads((folder / "out/results.json").read_text())
-    assert (driver.returncode, len(results["series"])) == (0, count)
-    (cpu, memory), (logging, logging_memory) = used["driver"], used["tracker"]
-    cells = [
-        f"{count:,}",
-        f"{1000 * (cpu - start) / count:.1f} ms",
-        f"{memory} MB",
-        (folder / "in-flight").read_text(),
-        f"{1000 * logging / count:.0f} ms",
-        f"{logging_memory} MB",
-        f"{wall:.0f} s",
-    ]
-    return f"| {' | '.join(cells)} |"
+    assert (results["complete"], len(results["series"])) == (True, count)
+    in_flight = (folder / "in-flight").read_text()
+    return [f"{count:,}", f"{1000 * (cpu - start) / count:.1f} ms", f"{memory} MB", in_flight, f"{wall:.0f} s"]
 
 
 def run(counts: tuple[int, ...] = COUNTS) -> str:
-    """The driver's time runs from its first job to its exit. MLflow's includes its start."""
-    lines = [
-        "| Series | Driver's CPU a series | Driver's memory | Most series in flight | MLflow's CPU a series "
-        "| MLflow's memory | Whole sweep |",
-        "|---" * 7 + "|",
-    ]
+    """The driver's time runs from its first job to its last file."""
+    rows = []
     for count in counts:
-        with tempfile.TemporaryDirectory() as folder:
-            lines.append(_row(count, Path(folder)))
-    return "\n".join(lines)
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            rows.append(_row(count, Path(folder)))
+    return common.table(["Series", "Driver's CPU a series", "Driver's memory", "Most series in flight", "Sweep"], rows)
