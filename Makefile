@@ -12,7 +12,7 @@ ifneq ($(LAVAPIPE),)
 export VK_ICD_FILENAMES ?= $(CURDIR)/$(LAVAPIPE)
 endif
 
-.PHONY: sweep ui install test test-gpu lint bench
+.PHONY: sweep ui install test test-slow test-gpu lint bench
 .DEFAULT_GOAL := sweep
 
 sweep: $(VENV)/.installed
@@ -24,7 +24,10 @@ ui: $(VENV)/.installed
 install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not gpu" $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not gpu and not slow" $(ARGS)
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 # Uses .venv if there is one. A bare checkout needs only pytest, NumPy and the frameworks.
 test-gpu:

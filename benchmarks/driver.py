@@ -56,7 +56,10 @@ def _row(count: int, folder: Path) -> list[str]:
     arguments += [f"params.n=range(0,{count // 2})", "variant.side=0,1", "--out=out"]
     began = time.monotonic()
     driver = psutil.Popen(
-        [sys.executable, "-c", COMMAND, *arguments], cwd=folder, env=common.environment(), stdout=subprocess.DEVNULL
+        [sys.executable, "-c", COMMAND, *arguments],
+        cwd=folder,
+        env=common.environment(),
+        stdout=subprocess.DEVNULL,
     )
     start = None
     while not (folder / "out/report.html").exists():
@@ -70,7 +73,13 @@ def _row(count: int, folder: Path) -> list[str]:
     results = json.loads((folder / "out/results.json").read_text())
     assert (results["complete"], len(results["series"])) == (True, count)
     in_flight = (folder / "in-flight").read_text()
-    return [f"{count:,}", f"{1000 * (cpu - start) / count:.1f} ms", f"{memory} MB", in_flight, f"{wall:.0f} s"]
+    return [
+        f"{count:,}",
+        f"{1000 * (cpu - start) / count:.1f} ms",
+        f"{memory} MB",
+        in_flight,
+        f"{wall:.0f} s",
+    ]
 
 
 def run(counts: tuple[int, ...] = COUNTS) -> str:
@@ -79,4 +88,6 @@ def run(counts: tuple[int, ...] = COUNTS) -> str:
     for count in counts:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             rows.append(_row(count, Path(folder)))
-    return common.table(["Series", "Driver's CPU a series", "Driver's memory", "Most series in flight", "Sweep"], rows)
+    return common.table(
+        ["Series", "Driver's CPU a series", "Driver's memory", "Most series in flight", "Sweep"], rows
+    )

@@ -8,6 +8,8 @@ import pytest
 
 from support.probing import only, sweep
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("transformers", reason="needs the models extra")
 
 LOOP = """

@@ -162,6 +162,7 @@ def test_resume_of_a_finished_sweep_writes_its_files_again_without_ray(story):
     assert faulty.mlflow_runs(story["folder"] / "bitsweep-runs/mlflow.db") == [SERIES]
 
 
+@pytest.mark.slow
 def test_two_sweeps_at_once_in_one_new_folder_do_not_harm_each_other(tmp_path):
     gates = Gates(tmp_path)
     long = tmp_path / ("long" * 12)
@@ -182,6 +183,7 @@ def test_two_sweeps_at_once_in_one_new_folder_do_not_harm_each_other(tmp_path):
         assert not [name for name in visit["env"] if name.startswith("RAY_")]
 
 
+@pytest.mark.slow
 def test_a_ray_that_fails_to_start_is_started_again(tmp_path):
     with Running("run", *Gates(tmp_path).arguments(1), "cluster.cpus=1", "--json", cwd=tmp_path) as sweep:
         [raylet] = sweep.until(lambda: [one for one in sweep.family() if faulty.named(one, "raylet")])
@@ -228,6 +230,7 @@ def test_a_cluster_that_cannot_be_joined_is_one_message_and_leaves_nothing(tmp_p
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_message_and_exit_3_and_resume_finishes(tmp_path):
     network.require()
     gates, disk = Gates(tmp_path), tmp_path / "disk"
@@ -282,6 +285,7 @@ def mlflow_server(folder, port):
             psutil.wait_procs(family, timeout=10)
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_its_mlflow_server_and_resume_logs_the_rest_once(tmp_path):
     gates, store, port = Gates(tmp_path), tmp_path / "server", faulty.free_port()
     env = {"MLFLOW_TRACKING_URI": f"http://me:pass-word@127.0.0.1:{port}"}

@@ -27,7 +27,7 @@ def test_json_is_the_results_file(home):
 
 
 @pytest.mark.parametrize(
-    ("form", "words"), [("text", "where bits change"), ("CSV", "max_eps"), ("markdown", "| Task |")]
+    ("form", "words"), [("text", "Bits change"), ("CSV", "max_eps"), ("markdown", "| Task |")]
 )
 def test_no_format_lets_a_name_drive_the_terminal(tmp_path, form, words):
     planted.save(planted.results(planted.series(4, task=planted.HOSTILE)), tmp_path / "saved.json")

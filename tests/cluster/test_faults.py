@@ -13,6 +13,8 @@ from support.clusters import Cluster
 from support.faulty import Gates, Running
 from support.sweeps import bitsweep
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):

@@ -65,6 +65,7 @@ def test_the_cluster_groups_give_their_addresses(monkeypatch):
     assert found == ["local", "127.0.0.1:6379", "head:6379"]
 
 
+@pytest.mark.slow
 def test_the_local_cluster_comes_up_shows_its_classes_and_goes_down(tmp_path):
     port, env = faulty.free_port(), {"HOME": str(tmp_path)}
 

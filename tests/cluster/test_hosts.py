@@ -6,9 +6,13 @@ import secrets
 import shutil
 import sys
 
+import pytest
+
 from bitsweep import bundled
 from support import faulty, network, sweeps
 from support.faulty import Running
+
+pytestmark = pytest.mark.slow
 
 TASK = """
 import os

@@ -13,6 +13,8 @@ from support import faulty, sweeps
 from support.clusters import Cluster
 from support.sweeps import bitsweep
 
+pytestmark = pytest.mark.slow
+
 NODE_SECRET = "hunter2-of-the-node"
 VARIABLES = {"plain": {}, "old": {"ATEN_CPU_CAPABILITY": "default"}, "gpu": {"CUPY_TF32": "0"}}
 

@@ -85,6 +85,7 @@ def test_tiles_in_which_position_matters_do_not_hold(planted):
     assert "row by row" in by_name(series.remedies)
 
 
+@pytest.mark.slow
 def test_a_crossing_is_mended_only_by_what_makes_both_sides_agree():
     results = fixed(
         "task=sum", "size=100000..100001", "threads=1,2", settings=({"threads": 1}, {"mkldnn": False})
@@ -113,6 +114,7 @@ print(all(torch.equal(layer(x[:size]), layer(x)[:size]) for size in range(1, 8))
 """
 
 
+@pytest.mark.slow
 def test_another_blas_is_listed_with_a_line_that_works_in_a_shell():
     brute.library("reference")
     [series] = fixed("task=linear", "size=1..8", "trials=2", settings=({"blas": "reference"},)).series
@@ -122,6 +124,7 @@ def test_another_blas_is_listed_with_a_line_that_works_in_a_shell():
     assert subprocess.check_output(["sh", "-c", shell], env=environment, text=True).strip() == "True"
 
 
+@pytest.mark.slow
 def test_minilm_is_traced_to_its_pooler_and_its_attention_and_both_are_mended():
     transformers = pytest.importorskip("transformers", reason="needs the models extra")
     name, text = "sentence-transformers/all-MiniLM-L6-v2", "The quick brown fox jumps over the lazy dog"

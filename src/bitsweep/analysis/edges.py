@@ -17,7 +17,7 @@ from bitsweep.results import Crossing
 SMALL_OUTPUT = 64  # values
 MORE_TRIALS = 64
 MORE_TRIALS_UP_TO = 4 * 2**20  # bytes of input in one trial
-REACH = 2  # agreeing sizes on each side of a differing one
+REACH = 6  # agreeing sizes on each side of a differing one
 CONFIRMED_SIZES = 128
 NARROWED_EDGES = 8
 PARTS = 16

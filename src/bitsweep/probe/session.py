@@ -98,6 +98,7 @@ class Probe:
 
     def unchanged(self) -> bool:
         """Whether the next series would find this process as a new one."""
+        gc.collect()  # A probe that waits should not hold a finished series' inputs.
         try:
             return self._before is None or (not self._raised and self._state() == self._before)
         except Exception:

@@ -152,6 +152,7 @@ def _join(target: str) -> None:
     os.environ.update(_IMPATIENT | dict(os.environ))
     if here and ipaddress.ip_address(here).is_loopback:
         os.environ.update(LOOPBACK)
+        here = None  # The head is on this machine, so the driver has a node beside it already.
     import ray
 
     try:

@@ -26,6 +26,8 @@ from bitsweep import redaction
 # ("progress", cells) or ("answer", JSON text). Answers come in the order of the jobs.
 Event = tuple[str, Any]
 
+# The two sides of a crossing are asked in turn, round after round.
+_WARM_PROBES = 2
 _LAUNCH = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.launch import main; main(*sys.argv[2:])"
 # Waking for each cell would take time from the probe.
 _LONGEST_PAUSE = 0.02
@@ -161,7 +163,7 @@ class ProbeProcess:
 
 
 class Supervisor:
-    """Keeps its last probe warm, since importing a framework takes longer than most series."""
+    """Keeps its last probes warm, since importing a framework takes longer than most series."""
 
     def __init__(self, bundle: bytes, scratch: str | None = None, report_every: float = 0.5) -> None:
         self._code = tempfile.mkdtemp(prefix="bitsweep-", dir=scratch)
@@ -175,8 +177,8 @@ class Supervisor:
         self._janitor.wait()
         with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
             archive.extractall(self._code)
-        self._probe: ProbeProcess | None = None
-        self._key = ""
+        # By key, with the one used last at the end.
+        self._probes: dict[str, ProbeProcess] = {}
         self._report_every = report_every
 
     def run(
@@ -188,12 +190,13 @@ class Supervisor:
         keep_warm: bool = True,
     ) -> Iterator[Event]:
         """Jobs that may share a probe, and the key that says so."""
-        if key != self._key:
-            self._retire()
-        self._key = key
+        others = [other for other in self._probes if other != key]
+        for other in others[: max(0, len(others) + 1 - _WARM_PROBES)]:
+            self._retire(other)
         for job in jobs:
             for last_try in (False, True):
-                probe = self._probe = self._probe or ProbeProcess(self._code, job["settings"], environment)
+                probe = self._probes.pop(key, None) or ProbeProcess(self._code, job["settings"], environment)
+                self._probes[key] = probe
                 probe.reusable = False
                 try:
                     answer = yield from probe.ask(job, files, self._report_every)
@@ -204,17 +207,17 @@ class Supervisor:
                         break
                 finally:
                     if not probe.reusable:
-                        self._retire()
+                        self._retire(key)
             yield "answer", answer
         if not keep_warm:
-            self._retire()
+            self._retire(key)
 
-    def _retire(self) -> None:
-        if self._probe:
-            self._probe.close()
-        self._probe = None
+    def _retire(self, key: str) -> None:
+        if key in self._probes:
+            self._probes.pop(key).close()
 
     def close(self) -> None:
-        self._retire()
+        for key in list(self._probes):
+            self._retire(key)
         shutil.rmtree(self._code, ignore_errors=True)
         self._janitor.communicate()

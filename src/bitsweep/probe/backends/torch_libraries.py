@@ -18,8 +18,17 @@ _LIBRARY = os.path.realpath(os.path.join(os.path.dirname(torch.__file__), "lib",
 
 # MKL's numbers for its reproducibility branches (mkl_types.h).
 _CBWR = {
-    1: "OFF", 2: "AUTO", 3: "COMPATIBLE", 4: "SSE2", 6: "SSSE3", 7: "SSE4_1", 8: "SSE4_2",
-    9: "AVX", 10: "AVX2", 12: "AVX512", 14: "AVX512_E1",
+    1: "OFF",
+    2: "AUTO",
+    3: "COMPATIBLE",
+    4: "SSE2",
+    6: "SSSE3",
+    7: "SSE4_1",
+    8: "SSE4_2",
+    9: "AVX",
+    10: "AVX2",
+    12: "AVX512",
+    14: "AVX512_E1",
 }
 _CBWR_STRICT = 0x10000
 
