@@ -178,7 +178,7 @@ def test_with_no_route_out_it_tries_no_address_but_loopback_and_leaves_nothing(h
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto", "-o", tmp_path / "trace"]
     with contextlib.closing(network.Host()) as host:
         # strace ends only when every process that it follows has.
-        done = host.run(*trace, sys.executable, "-c", VISIT, home, cwd=Path(__file__).parents[1])
-    assert done.stdout.split() == ["200"] * 3
+        done = host.run(*trace, sys.executable, "-c", VISIT, home, cwd=Path(__file__).parents[1], check=False)
+    assert done.stdout.split() == ["200"] * 3, done.stderr
     addresses = re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', (tmp_path / "trace").read_text())
     assert set(addresses) - {"::1"} == {"127.0.0.1"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from typing import Annotated
 
@@ -49,6 +50,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects and free none, so collecting among them is wasted.
     try:
         app(prog_name="bitsweep")
     except UserError as error:

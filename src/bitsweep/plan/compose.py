@@ -12,6 +12,8 @@ from typing import Any, ClassVar
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra.conf import HydraConf
+from hydra.core.config_store import ConfigStore
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
@@ -161,6 +163,8 @@ def _is_group(change: Override, folders: list[Path]) -> bool:
 
 def _load(path: Path | None, folders: list[Path], groups: list[Override]) -> DictConfig:
     Plugins.instance().register(_Source)
+    # Hydra's launcher, sweeper, logging and help have no part here, and composing them takes most of its time.
+    ConfigStore.instance().store("config", HydraConf(defaults=[]), group="hydra", provider="hydra")
     search = ConfigSearchPathImpl()
     search.append("hydra", "pkg://hydra.conf")
     for folder in folders:

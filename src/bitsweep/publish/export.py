@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bitsweep import phrases
-from bitsweep.publish import accuracy, causes, findings, names
+from bitsweep.publish import accuracy, causes, effects, findings, names
 from bitsweep.publish.groups import GroupNamer
 from bitsweep.publish.terminal import plain
 from bitsweep.results import VERDICTS, Results, Series, Threshold
@@ -73,7 +73,7 @@ def markdown(results: Results) -> str:
         f"### {_text(results.question or f'bitsweep {results.name}')}",
         _text(" ".join(findings.lead(results))),
         _grid(("Task", "Series", "Bits change at", "Verdict", "Difference"), _rows(results)),
-        _grid(("Axis", "Effect"), findings.axis_lines(results)),
+        _grid(("Axis", "Effect"), effects.axis_lines(results)),
         "\n".join(f"- {_text(note)}" for note in notes[:MOST_ROWS]),
         _verbatim(accuracy.lines(results)),
         _verbatim(causes.lines(results)),

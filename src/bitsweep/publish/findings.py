@@ -65,10 +65,10 @@ def rows(series: Iterable[Series], most: int = 8) -> list[Row]:
 
 def blamed(crossing: Crossing) -> bool:
     """Whether a crossing shows that its axis, and nothing else, changes bits."""
-    return crossing.status == "differs" and crossing.repeated and not _confounders(crossing)
+    return crossing.status == "differs" and crossing.repeated and not confounders(crossing)
 
 
-def _confounders(crossing: Crossing) -> tuple[str, ...]:
+def confounders(crossing: Crossing) -> tuple[str, ...]:
     # What a machine's libraries default to is part of that machine, and what an interpreter's do is part of it.
     return () if crossing.axis in ("hardware", "python") else crossing.also_differs
 
@@ -86,7 +86,7 @@ def lead(results: Results) -> list[str]:
             if len(ran) == 1
             else f"Of {len(ran):,} series, {len(unsteady):,} {'is' if len(unsteady) == 1 else 'are'}"
         )
-        sentences.insert(0, f"{who} nondeterministic, from {_label(unsteady)} {first}.")
+        sentences.insert(0, f"{who} nondeterministic, from {label_of(unsteady)} {first}.")
     if not sentences:
         sentences = [
             "Nothing was compared: these outputs depend on the size, so sweep a setting, such as threads=1,2."
@@ -98,7 +98,7 @@ def lead(results: Results) -> list[str]:
     return sentences
 
 
-def _label(series: Iterable[Series]) -> str:
+def label_of(series: Iterable[Series]) -> str:
     labels = {one.label for one in series}
     return labels.pop() if len(labels) == 1 else "size"
 
@@ -108,7 +108,7 @@ def _size_sentence(ran: list[Series]) -> list[str]:
     changing = [one for one in compared if one.thresholds]
     if not compared:
         return []
-    label = _label(compared)
+    label = label_of(compared)
     if not changing:
         which = "" if len(ran) == 1 else f" in {phrases.counted(len(compared), 'series')}"
         return [f"No bits change with the {label}{which}, at the sizes and inputs measured."]
@@ -138,7 +138,7 @@ def _settings_sentence(results: Results) -> list[str]:
     guilty = [axis for axis, found in by_axis.items() if any(map(blamed, found))]
     if guilty:
         places = {phrases.crossing_sizes(crossing) for crossing in results.crossings if blamed(crossing)}
-        where = f" at {phrases.at(_label(measured(results)), places.pop())}" if len(places) == 1 else ""
+        where = f" at {phrases.at(label_of(measured(results)), places.pop())}" if len(places) == 1 else ""
         return [f"Changing {phrases.listed(guilty, 12, 'or')} changes bits{where}."]
     if any(crossing.status == "differs" for crossing in results.crossings):
         return ["Bits differ between settings, and no single one can be blamed."]
@@ -171,76 +171,6 @@ def evidence(results: Results, most: int = 3) -> list[str]:
 def _gist(one: Series) -> str:
     """The evidence less its figures. All evidence of rounding says the same."""
     return "" if one.verdict == "rounding" else re.sub(r"\d[\d.e+-]*", "", one.evidence or "")
-
-
-def axis_lines(results: Results) -> list[tuple[str, str]]:
-    """For each crossed axis, whether and where it changed bits. Axes that nothing could run are left out."""
-    series = {one.id: one for one in results.series}
-    lines = []
-    for axis, found in grouped(results.crossings, lambda crossing: crossing.axis).items():
-        ran = [c for c in found if all(series[name].status == "ok" for name in c.series)]
-        if ran:
-            lines.append((axis, _axis_line(ran, series)))
-    return lines
-
-
-def _axis_line(found: list[Crossing], series: dict[str, Series]) -> str:
-    statuses = grouped(found, lambda crossing: crossing.status)
-    differing, same = statuses["differs"], statuses["same"]
-    parts = []
-    if differing:
-        parts.append(_differences(differing, len(differing) + len(same), series))
-    elif same:
-        caveat = ", but the setting could not be read back, so it may have been ignored"
-        parts.append(
-            f"no change in {phrases.counted(len(same), 'crossing')}{caveat * any(c.unverified for c in same)}"
-        )
-    if same and found[0].axis == "hardware":
-        pairs = [
-            pair
-            for pair, group in grouped(found, lambda c: c.values).items()
-            if all(c.status == "same" for c in group)
-        ]
-        parts += [f"identical bits on {a} and {b}" for a, b in pairs[:4]]
-    for status, words in (
-        ("inputs_differ", "the inputs differ"),
-        ("nondeterministic", "a side is nondeterministic"),
-    ):
-        if statuses[status]:
-            parts.append(f"{words} in {phrases.counted(len(statuses[status]), 'crossing')}")
-    return "; ".join(parts) or f"not compared: {found[0].reason}"
-
-
-def _differences(differing: list[Crossing], total: int, series: dict[str, Series]) -> str:
-    label = _label(series[c.series[0]] for c in differing)
-    places = grouped(differing, phrases.crossing_sizes)
-    where = phrases.at(label, next(iter(places)))
-    if len(places) > 1:
-        firsts = sorted({c.differs[0][0] for c in differing})
-        where = f"{label} {phrases.listed(firsts, 5, 'or')}"
-    share = f" in {len(differing):,} of {total:,} crossings" if total > 1 else ""
-    text = f"differs{share}, first at {where}" if len(places) > 1 else f"differs at {where}{share}"
-    pairs = grouped(differing, lambda crossing: repr(crossing.values))
-    if len(pairs) == 1:
-        text = f"{' against '.join(_value(differing[0], side, series) for side in (0, 1))} {text}"
-    if size := phrases.magnitude(differing):
-        text += f", {size}"
-    if fields := phrases.changed_fields(differing):
-        text += f", in {fields}"
-    if any(map(blamed, differing)):
-        return text
-    if others := dict.fromkeys(name for crossing in differing for name in _confounders(crossing)):
-        return f"{text}; so does {phrases.listed(others)}, so neither alone is to blame"
-    return f"{text}; not repeated in another process, so the axis is not blamed"
-
-
-def _value(crossing: Crossing, side: int, series: dict[str, Series]) -> str:
-    value = crossing.values[side]
-    if value is None and crossing.axis.startswith("env."):
-        return "unset"
-    return phrases.value(
-        series[crossing.series[side]].effective.get(crossing.axis) if value is None else value
-    )
 
 
 def caveats(results: Results) -> list[str]:

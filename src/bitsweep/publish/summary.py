@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bitsweep import phrases
 from bitsweep.analysis.log import NEEDS_GPU
-from bitsweep.publish import accuracy, causes, findings
+from bitsweep.publish import accuracy, causes, effects, findings
 from bitsweep.publish.findings import Row, grouped
 from bitsweep.publish.groups import ALL, GroupNamer
 from bitsweep.results import VERDICTS, Results
@@ -26,7 +26,7 @@ def text(results: Results, folder: Path | None = None) -> str:
         ],
         _wrapped(accuracy.lines(results)),
         _table(results),
-        _columns([[axis, line] for axis, line in findings.axis_lines(results)], indent=""),
+        _columns([[axis, line] for axis, line in effects.axis_lines(results)], indent=""),
         _wrapped([*findings.evidence(results), *findings.caveats(results)]),
         causes.lines(results),
         _problems(results),

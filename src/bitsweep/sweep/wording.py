@@ -89,7 +89,9 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
         ]
     elif own[0]:
         parts.append(own[0] if both else _pair(own, names))
-    return "; ".join(parts) + (f" (in {library})" if same_library and library and a.names + b.names else "")
+    text = "; ".join(parts) + (f" (in {library})" if same_library and library and a.names + b.names else "")
+    unseen = any(kernel.threaded and kernel.names for kernel in kernels)
+    return text + "; other threads were not sampled, and may run others" * unseen
 
 
 def _order(order: Order) -> str:

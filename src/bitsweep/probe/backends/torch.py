@@ -196,10 +196,10 @@ class TorchBackend(Backend):
 
     @contextmanager
     def widened(self) -> Iterator[Widening]:
-        with torch_modes.in_float64(self.device) as widening:
-            # Only the math backend takes float64 everywhere.
-            with self.attention("math") if "sdpa" in self.settings else nullcontext():
-                yield widening
+        # Only the math backend takes float64 everywhere.
+        attention = self.attention("math") if "sdpa" in self.settings else nullcontext()
+        with torch_modes.in_float64(self.device) as widening, attention:
+            yield widening
 
     @contextmanager
     def choices(self) -> Iterator[list[tuple[str, Array]]]:

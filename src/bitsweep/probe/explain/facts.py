@@ -52,6 +52,8 @@ class Kernel:
     seen: tuple[str, ...] = ()
     library: str | None = None
     backend: str | None = None
+    # The call had further threads, which were not sampled.
+    threaded: bool = False
     reason: str | None = None
 
 

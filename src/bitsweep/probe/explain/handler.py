@@ -127,7 +127,7 @@ class _Explainer:
                 break
         return Side(
             shapes=subject.operation.shapes,
-            kernel=self._kernels[key],
+            kernel=replace(self._kernels[key], threaded=self._session.backend.settings["threads"] > 1),
             orders=tuple(orders[-1:] if first else orders),
         )
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from importlib import resources
 
 from bitsweep import phrases
-from bitsweep.publish import accuracy, causes, findings, summary
+from bitsweep.publish import accuracy, causes, effects, findings, summary
 from bitsweep.publish.names import Namer, machine
 from bitsweep.publish.report import rows
 from bitsweep.publish.report.scale import WIDTH, Scale
@@ -66,7 +66,7 @@ def render(results: Results) -> str:
         results=results,
         answer=" ".join(findings.lead(results)),
         notes=[*findings.evidence(results), *findings.caveats(results)],
-        settings=findings.axis_lines(results),
+        settings=effects.axis_lines(results),
         blocks={"Accuracy": accuracy.lines(results), "Causes and remedies": causes.lines(results)},
         summary=summary.text(results),
         data=data,
