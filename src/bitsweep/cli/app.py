@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import sys
 from typing import Annotated
 
 import typer
 
 import bitsweep
-from bitsweep.cli import compare, explain, fix, listing, nodes, options, resume, run, show, ui
+from bitsweep.cli import options
 from bitsweep.errors import UserError
 from bitsweep.publish import terminal
 
@@ -22,18 +23,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _name, _module in {
-    "run": run,
-    "resume": resume,
-    "show": show,
-    "explain": explain,
-    "fix": fix,
-    "compare": compare,
-    "list": listing,
-    "nodes": nodes,
-    "ui": ui,
-}.items():
-    app.command(_name)(_module.command)
+_COMMANDS = ("run", "resume", "show", "explain", "fix", "compare", "list", "nodes", "ui")
 
 
 def _version(asked: bool) -> None:
@@ -51,8 +41,15 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(50_000)  # Imports make many objects and free none, so collecting among them is wasted.
+    # Loading only the command that is asked for makes every start quicker.
+    for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:
+        app.command(name)(
+            importlib.import_module(f"bitsweep.cli.{'listing' if name == 'list' else name}").command
+        )
     try:
         app(prog_name="bitsweep")
     except UserError as error:
         terminal.say(f"bitsweep: {error}", error=True)
         sys.exit(options.BAD_USAGE)
+    finally:
+        gc.freeze()  # Nor need they be collected at exit.

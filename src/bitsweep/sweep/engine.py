@@ -13,6 +13,9 @@ from bitsweep.results import Series
 from bitsweep.schedule.executor import Executor, Watcher
 from bitsweep.store.journal import Journal
 
+# A repeat must not run where its series was measured, but an explanation may follow it in its probe.
+_SHARES_PROBES = {"explaining": "repeating"}
+
 
 class Sweep:
     def __init__(self, journal: Journal, executor: Executor, files: dict[str, str], watcher: Watcher) -> None:
@@ -67,10 +70,12 @@ class Sweep:
         )
 
     def execute(self, jobs: Sequence[Job], stage: str) -> Iterator[tuple[Job, Answer]]:
-        """Answers as they come. Jobs of different stages never share a probe."""
+        """Answers as they come. Jobs of different stages do not share a probe, but for `_SHARES_PROBES`."""
         if jobs:
             self._watcher.stage(stage, jobs)
-            for job, answer in self._executor.run(jobs, stage, self._files, self._watcher):
+            for job, answer in self._executor.run(
+                jobs, _SHARES_PROBES.get(stage, stage), self._files, self._watcher
+            ):
                 yield job, answer
                 self._watcher.done(job)
 
