@@ -35,6 +35,8 @@ _DEFAULTS = {
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     # Under `uv run`, Ray would upload the current folder and rebuild the environment for every worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Ray's workers are nice by 15, so that any other work on the machine would starve their probes.
+    "RAY_worker_niceness": "0",
 }
 # Whatever listens at the address has answered already, so Ray's minutes of retries would only delay the error.
 _IMPATIENT = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "5"}
