@@ -1,0 +1,34 @@
+"""The MLflow store that bitsweep 0.1.0 logged a sweep in."""
+
+import gzip
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from support import stored
+
+
+def runs(store):
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{store}")
+    found = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    return sorted((run.data.tags.get("bitsweep.series", ""), run.info.run_id) for run in found)
+
+
+@pytest.mark.slow
+def test_its_runs_are_found_again_and_not_logged_twice(tmp_path):
+    folder = shutil.copytree(stored.STORED, tmp_path / "sweep")
+    store = tmp_path / "bitsweep-runs/mlflow.db"
+    store.parent.mkdir()
+    with closing(sqlite3.connect(store)) as connection:
+        connection.executescript(gzip.decompress((folder / "mlflow.sql.gz").read_bytes()).decode())
+    subprocess.run([sys.executable, "-m", "mlflow", "db", "upgrade", f"sqlite:///{store}"], check=True)
+    logged = stored.read("mlflow.json")
+
+    assert "the runs are in" in stored.succeed("resume", folder, cwd=tmp_path)
+    assert runs(store) == sorted([("", logged["parent"]), *logged["runs"].items()])
