@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-from bitsweep.errors import suggest
+from bitsweep.core.errors import suggest
 from bitsweep.schedule import machine
 
 NAMES = ("speed", "scale", "scorecard", "exact", "driver", "viewing")

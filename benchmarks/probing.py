@@ -17,4 +17,4 @@ def measure(*arguments: str) -> Results:
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(SerialExecutor()) as executor:
         journal = Journal.create(Path(folder), plan)
         Sweep(journal, executor, sources.load(plan.tasks.values()), Watcher()).measure()
-        return journal.log.results()
+        return journal.state.results()

@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks import common
-from bitsweep import ranges
+from bitsweep.core import ranges
 
 SEARCHES = {
     "`torch.sum`": ["task=sum"],

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from benchmarks import cases, common, probing
-from bitsweep import patterns, ranges
+from bitsweep.core import ranges
+from bitsweep.method import patterns
 from bitsweep.results import Series
 
 LAST = 768

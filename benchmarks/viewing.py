@@ -33,7 +33,7 @@ def _costs(model, count: int, folder: Path) -> tuple[float, float, int]:
     [seen], [observed] = model.classes.values(), model.observations.values()
     with closing(Journal.create(folder, plan)) as journal:
         journal.append(seen)
-        for slot in journal.log.slots():
+        for slot in journal.state.slots():
             series = replace(observed.series, id=slot.id, settings=slot.point.settings)
             journal.append(replace(observed, series=series))
     before = _children_cpu()
@@ -41,7 +41,7 @@ def _costs(model, count: int, folder: Path) -> tuple[float, float, int]:
         message = tracker.finish()
     if "did not finish" in message or len(places.receipt(folder).runs) != count:
         raise SystemExit(message)
-    results, start = journal.log.results(), time.process_time()
+    results, start = journal.state.results(), time.process_time()
     length = len(report.render(results))
     return _children_cpu() - before, time.process_time() - start, length
 
@@ -52,7 +52,7 @@ def run(counts: tuple[int, ...] = (1000, 10_000)) -> str:
         plan = _plan(1, Path(scratch, "unused.db"))
         with closing(Journal.create(Path(scratch), plan)) as model, closing(SerialExecutor()) as executor:
             Sweep(model, executor, sources.load(plan.tasks.values()), Watcher()).measure()
-        costs = {count: _costs(model.log, count, Path(scratch, str(count))) for count in (1, *counts)}
+        costs = {count: _costs(model.state, count, Path(scratch, str(count))) for count in (1, *counts)}
     start_up = costs.pop(1)[0]
     rows = [
         [

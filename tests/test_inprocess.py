@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 import bitsweep
-from bitsweep.errors import TaskError
+from bitsweep.core.errors import TaskError
 
 
 def sizes(series):

@@ -7,8 +7,9 @@ from importlib import resources
 import jsonschema
 import pytest
 
-from bitsweep import records, results
-from bitsweep.ranges import Ranges
+from bitsweep import results
+from bitsweep.core import records
+from bitsweep.core.ranges import Ranges
 from support import planted
 
 SCHEMA = json.loads(resources.files("bitsweep").joinpath("results.schema.json").read_text())

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.analysis.bits import Array
+from bitsweep.method.bits import Array
 
 __all__ = ["dot", "linear", "matmul", "sum"]
 

@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep import ranges, records, search
-from bitsweep.errors import TaskError
-from bitsweep.plan import sizes as size_text
-from bitsweep.probe import inputs, measure, settings, trees, trial
-from bitsweep.probe.backends.base import Backend, ModuleState, is_tensor, is_torch_module
-from bitsweep.probe.backends.numpy import NumpyBackend
+from bitsweep.core import ranges, records, trees
+from bitsweep.core.errors import TaskError
+from bitsweep.core.ranges import Ranges
+from bitsweep.frameworks.numpy.backend import NumpyBackend
+from bitsweep.method import search
+from bitsweep.probe import settings
+from bitsweep.probe.backend.base import Backend, ModuleState, is_tensor, is_torch_module
+from bitsweep.probe.measure.handler import measure
 from bitsweep.probe.session import Session
-from bitsweep.ranges import Ranges
+from bitsweep.probe.target import inputs, trial
 from bitsweep.results import Series
 from bitsweep.workload import Workload
 
@@ -74,7 +76,7 @@ def check(
             status="ok",
             search=search.automatic(allowed),
         )
-        return replace(measure.measure(session, blank, allowed, seed=0).series, effective=effective)
+        return replace(measure(session, blank, allowed, seed=0).series, effective=effective)
 
 
 def assert_invariant(
@@ -101,7 +103,7 @@ def _backend(workload: Workload) -> Backend:
     if "torch" not in sys.modules or (found and all(isinstance(x, np.ndarray) for x in found)):
         return NumpyBackend(chosen)
 
-    from bitsweep.probe.backends.torch import TorchBackend
+    from bitsweep.frameworks.torch.backend import TorchBackend
 
     devices = [x.device.type for x in arrays if is_tensor(x) and x.device.type != "cpu"]
     return TorchBackend(chosen | {"device": devices[0] if devices else "cpu"})
@@ -114,7 +116,7 @@ def _sizes(sizes: Iterable[int] | str | int | None, backend: Backend, workload: 
         parts = str(sizes).split(",") if isinstance(sizes, (str, int)) else [str(size) for size in sizes]
         if not parts:
             raise TaskError("sizes is empty")
-        return ranges.merge(size_text.parse(part) for part in parts)
+        return ranges.merge(ranges.parse(part) for part in parts)
     lengths = [
         x.shape[dim]
         for arg, dim in zip(workload.args, workload.in_dims, strict=True)

@@ -21,8 +21,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from bitsweep.probe import trees
-from bitsweep.probe.backends.base import head, is_tensor, is_torch_module
+from bitsweep.core import trees
+from bitsweep.probe.backend.base import head, is_tensor, is_torch_module
 
 __all__ = ["pad", "row_by_row", "tile", "widen"]
 
@@ -166,7 +166,7 @@ class _Widened(_Remedy):
         args, kwargs = trees.apply(wide, (args, kwargs))
         with ExitStack() as stack:
             if self.casts_inside and "torch" in sys.modules:
-                from bitsweep.probe.backends.torch_modes import Float64
+                from bitsweep.frameworks.torch.modes import Float64
 
                 stack.enter_context(Float64())
             output = self.fn(*args, **kwargs)

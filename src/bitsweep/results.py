@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from bitsweep import phrases
-from bitsweep.ranges import Ranges
+from bitsweep.core.ranges import Ranges
+from bitsweep.text import phrases
 
 # Adding a field with a default keeps the format. Anything else needs a new number and a migration.
 FORMAT = 1

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from bitsweep.errors import TaskError, suggest
+from bitsweep.core.errors import TaskError, suggest
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bitsweep import bundled, records
+from bitsweep.core import bundled, records
 from support import faulty, network, probing, sweeps
 from support.faulty import Gates, Running
 from support.sweeps import bitsweep

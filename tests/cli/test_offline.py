@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
 from bitsweep.store import journal
 from bitsweep.sweep import offline
 from support import faulty, probing
@@ -96,10 +96,10 @@ def test_a_machine_just_like_this_one_is_still_a_class_of_its_own(tmp_path):
     subprocess.run([sys.executable, "plan.py"], cwd=tmp_path, check=True, capture_output=True)
     [file] = tmp_path.glob("*.gz")
     with probing.running(journal.read(tmp_path / "out").plan) as sweep:
-        [own] = sweep.log.classes
-        for record in offline.read(file, sweep.log):
+        [own] = sweep.state.classes
+        for record in offline.read(file, sweep.state):
             sweep.record(record)
-        [crossing] = sweep.log.results().crossings
+        [crossing] = sweep.state.results().crossings
     assert (crossing.values, crossing.status) == ((own, f"{own}-offline"), "same")
 
 

@@ -13,7 +13,7 @@ import psutil
 import pytest
 import yaml
 
-from bitsweep import bundled
+from bitsweep.core import bundled
 from support import faulty, probing, sweeps
 from support.sweeps import bitsweep
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from bitsweep import bundled
+from bitsweep.core import bundled
 from support import faulty, network, sweeps
 from support.faulty import Running
 

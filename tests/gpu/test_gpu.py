@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from bitsweep.analysis.log import NEEDS_GPU
+from bitsweep.store.state import NEEDS_GPU
 from support import frameworks
 from support.frameworks import measure, ran
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bitsweep import bundled
-from bitsweep.errors import UserError
+from bitsweep.core import bundled
+from bitsweep.core.errors import UserError
 from support.probing import plan_of
 
 

@@ -1,6 +1,6 @@
 """Folding the product into series, and drawing its crossings."""
 
-from bitsweep.schedule.executor import probe_key
+from bitsweep.schedule.executor import process_key
 from support.probing import plan_of
 
 ALWAYS = {"framework": "torch", "device": "cpu", "dtype": "float32", "threads": 1}
@@ -69,7 +69,7 @@ def test_exclude_matches_requested_values_and_defaults():
 def test_only_task_dtype_and_keywords_share_a_probe():
     def probes(*arguments):
         plan = plan_of("task=linear,conv2d", "dtype=fp32,fp64", "params.inputs=8,16", *arguments)
-        return len({probe_key(plan.tasks[point.task], point.settings) for point in plan.points})
+        return len({process_key(plan.tasks[point.task], point.settings) for point in plan.points})
 
     assert probes() == 1
     assert probes("threads=1,2", "env.A=1,2") == 4

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bitsweep import ranges
+from bitsweep.core import ranges
 from support import brute
 from support.probing import only, sweep
 

@@ -1,7 +1,7 @@
 import math
 
-from bitsweep.publish import accuracy
 from bitsweep.results import Accuracy, Crossing, Fingerprint, Output, Results, Series, Threshold
+from bitsweep.text import accuracy
 
 
 def series(name, error=None, task="t", settings=None, reference="exact", **fields):

@@ -6,9 +6,10 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bitsweep.publish import findings, summary, terminal
-from bitsweep.publish.groups import GroupNamer
+from bitsweep.publish import summary, terminal
 from bitsweep.results import Crossing, Results, Series, Threshold
+from bitsweep.text import findings
+from bitsweep.text.groups import GroupNamer
 
 
 def series(sizes=(), verdict="rounding", **changed):

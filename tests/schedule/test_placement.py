@@ -3,7 +3,9 @@ from collections import Counter
 
 import pytest
 
-from bitsweep.observations import ClassSeen, Job, TaskRef
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.journal import HardwareClass
+from bitsweep.protocol.plan import TaskRef
 from bitsweep.results import Hardware
 from bitsweep.schedule.placement import LARGEST_UNIT, Node, Pool
 
@@ -11,7 +13,7 @@ TASK = TaskRef(name="t", module="t", function="t", root="/", path=None, files={}
 
 
 def pool_of(*sizes, gpu=None):
-    seen = ClassSeen(id="c", hardware=Hardware(cpu="c", gpu=gpu))
+    seen = HardwareClass(id="c", hardware=Hardware(cpu="c", gpu=gpu))
     return Pool([Node(f"n{index}", "", cpus, gpus, seen) for index, (cpus, gpus) in enumerate(sizes)])
 
 

@@ -4,14 +4,14 @@ import fcntl
 
 import pytest
 
-from bitsweep.errors import UserError
-from bitsweep.observations import ClassSeen
+from bitsweep.core.errors import UserError
+from bitsweep.protocol.journal import HardwareClass
 from bitsweep.results import Hardware
 from bitsweep.store import folders, journal
 from bitsweep.store.journal import Journal
 from support import probing
 
-A, B = (ClassSeen(id=name, hardware=Hardware(cpu=name)) for name in "ab")
+A, B = (HardwareClass(id=name, hardware=Hardware(cpu=name)) for name in "ab")
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def test_a_line_torn_at_any_byte_is_passed_over_and_cut_off(path):
     for length in range(len(line)):
         path.write_bytes(whole + line[:length])
         with contextlib.closing(Journal(path.parent)) as again:
-            assert list(again.log.classes) == ["a"]
+            assert list(again.state.classes) == ["a"]
             again.append(B)
         assert path.read_bytes() == whole + line
 
@@ -66,7 +66,7 @@ def test_a_file_system_without_locks_will_do(path, monkeypatch):
 
     monkeypatch.setattr(fcntl, "flock", refuse)
     with contextlib.closing(Journal(path.parent)) as again:
-        assert list(again.log.classes) == ["a"]
+        assert list(again.state.classes) == ["a"]
 
 
 def test_discarding_removes_only_the_folders_that_were_made(plan, tmp_path):

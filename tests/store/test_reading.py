@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import bitsweep
-from bitsweep import records
-from bitsweep.errors import UserError
+from bitsweep.core import records
+from bitsweep.core.errors import UserError
 from support import planted
 
 

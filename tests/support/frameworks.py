@@ -9,8 +9,9 @@ from unittest import mock
 import pytest
 
 from bitsweep.axes.frameworks import FRAMEWORKS
-from bitsweep.observations import Plan, Point
 from bitsweep.plan import tasks
+from bitsweep.protocol.plan import Plan, Point
+from bitsweep.protocol.settings import Settings
 from support.probing import running
 
 HERE = Path(__file__).parent
@@ -38,7 +39,7 @@ def measure(*points, last=8, trials=2):
     """The series of each (task, settings). A task is a bundled one, or else a function of kernel_tasks.py."""
     bundled = tasks.bundled_tasks()
     defaults = {"framework": "numpy", "device": "cpu", "dtype": "float32", "threads": 1}
-    wanted = [Point(task=task, settings=defaults | settings) for task, settings in points]
+    wanted = [Point(task=task, settings=Settings(defaults | settings)) for task, settings in points]
     found = {p.task: bundled.get(p.task) or tasks.find(f"kernel_tasks.py:{p.task}", [HERE]) for p in wanted}
     plan = Plan(
         id="test",
@@ -55,7 +56,7 @@ def measure(*points, last=8, trials=2):
         timeout=300,
     )
     with running(plan) as sweep:
-        series = sweep.log.results().series
+        series = sweep.state.results().series
     return [next(one for one in series if Point(task=one.task, settings=one.settings) == p) for p in wanted]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 import bitsweep
-from bitsweep import records
+from bitsweep.core import records
 from bitsweep.publish import report, summary
 from bitsweep.results import Hardware, Results
 from support import probing
@@ -72,8 +72,8 @@ def sweep(folder, *overrides):
     (folder / "planted.py").write_text(TASK)
     arguments = [f"task={folder / 'planted.py'}:steps", "framework=numpy", "size=1..16", *overrides]
     with probing.running(probing.plan_of(*arguments), folder) as ran:
-        found = ran.log.results()
-        (folder / "config.yaml").write_text(ran.log.plan.config)
+        found = ran.state.results()
+        (folder / "config.yaml").write_text(ran.state.plan.config)
     save(found, folder / "results.json")
     (folder / "report.html").write_text(report.render(found))
     (folder / "summary.txt").write_text(summary.text(found))

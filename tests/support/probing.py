@@ -34,7 +34,7 @@ def plan_of(*arguments):
 def sweep(*arguments, folder=None):
     """The results of `bitsweep run ARGUMENTS`."""
     with running(plan_of(*arguments), folder) as found:
-        return found.log.results()
+        return found.state.results()
 
 
 def only(results, task=None, **settings):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bitsweep import ranges
-from bitsweep.analysis import crossings
+from bitsweep.core import ranges
+from bitsweep.method import crossings
 from bitsweep.publish import summary
 from support.probing import sweep
 

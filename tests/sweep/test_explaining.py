@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bitsweep.publish import causes
 from bitsweep.sweep import explaining
+from bitsweep.text import causes
 from support import probing
 
 CULPRITS = Path(__file__).parents[1] / "support" / "culprits.py"
@@ -22,7 +22,7 @@ def explained(folder, *arguments):
         before = (folder / "journal.jsonl").read_bytes()
         explaining.explain(sweep)
         assert (folder / "journal.jsonl").read_bytes() == before, "explaining again must have nothing to do"
-        return sweep.log.results()
+        return sweep.state.results()
 
 
 def run_script(folder, cause):
@@ -194,7 +194,7 @@ def test_a_probe_that_fails_leaves_a_reason_and_is_asked_again(write):
     with probing.running(probing.plan_of("task=moody.py:moody", "framework=numpy", "size=1..2")) as sweep:
         broken = write("broken", "")
         explaining.explain(sweep)
-        assert "no model here" in sweep.log.results().series[0].thresholds[0].cause.summary
+        assert "no model here" in sweep.state.results().series[0].thresholds[0].cause.summary
         broken.unlink()
         explaining.explain(sweep)
-        assert sweep.log.results().series[0].thresholds[0].cause.details["script"]
+        assert sweep.state.results().series[0].thresholds[0].cause.details["script"]

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from bitsweep.publish import causes
 from bitsweep.sweep import fixing
+from bitsweep.text import causes
 from support import brute, culprits, probing
 
 CULPRITS = Path(culprits.__file__)
@@ -19,7 +19,7 @@ def fixed(*arguments, settings=()):
         if settings is not None:
             patch.setattr(fixing, "_SETTINGS", settings)
         fixing.fix(sweep)
-        return sweep.log.results()
+        return sweep.state.results()
 
 
 def by_name(remedies):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from bitsweep.probe import draws
-from bitsweep.publish import accuracy
+from bitsweep.text import accuracy
 from support import frameworks
 from support.probing import only, plan_of, sweep
 

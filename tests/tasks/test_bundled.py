@@ -3,11 +3,12 @@ import runpy
 import numpy as np
 import pytest
 
-from bitsweep import Unsupported, bundled
-from bitsweep.probe import inputs, trial
-from bitsweep.probe.backends.numpy import NumpyBackend
-from bitsweep.probe.backends.torch import TorchBackend
+from bitsweep import Unsupported
+from bitsweep.core import bundled
+from bitsweep.frameworks.numpy.backend import NumpyBackend
+from bitsweep.frameworks.torch.backend import TorchBackend
 from bitsweep.probe.case import Shared, TrialCase
+from bitsweep.probe.target import inputs, trial
 
 ARRAY_TASKS = [
     *(

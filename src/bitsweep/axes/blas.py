@@ -6,7 +6,7 @@ import glob
 import os
 import sys
 
-from bitsweep.axes import values
+from bitsweep.core import values
 from bitsweep.workload import Unsupported
 
 ON_CUDA = ("cublas", "cublaslt")

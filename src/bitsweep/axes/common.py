@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from bitsweep.axes import blas, values
+from bitsweep.axes import blas
 from bitsweep.axes.declaration import Axis, Control
 from bitsweep.axes.frameworks import FRAMEWORKS
+from bitsweep.core import values
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",

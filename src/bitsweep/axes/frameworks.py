@@ -19,31 +19,31 @@ class Framework:
 
 FRAMEWORKS = {
     "torch": Framework(
-        backend="bitsweep.probe.backends.torch:TorchBackend",
+        backend="bitsweep.frameworks.torch.backend:TorchBackend",
         module="torch",
         install="pip install torch",
         devices={"cpu": "cpu", "cuda": "cuda", "gpu": "cuda"},
     ),
     "numpy": Framework(
-        backend="bitsweep.probe.backends.numpy:NumpyBackend",
+        backend="bitsweep.frameworks.numpy.backend:NumpyBackend",
         module="numpy",
         install="pip install numpy",
         devices={"cpu": "cpu", "cuda": "cpu", "gpu": "cpu"},
     ),
     "cupy": Framework(
-        backend="bitsweep.probe.backends.cupy:CupyBackend",
+        backend="bitsweep.frameworks.cupy.backend:CupyBackend",
         module="cupy",
         install="pip install cupy-cuda12x (or cupy-cuda13x, to match the driver)",
         devices={"cpu": "cuda", "cuda": "cuda", "gpu": "cuda"},
     ),
     "opencl": Framework(
-        backend="bitsweep.probe.backends.opencl:OpenclBackend",
+        backend="bitsweep.frameworks.opencl.backend:OpenclBackend",
         module="pyopencl",
         install="pip install pyopencl mako",
         devices={"cpu": "cpu", "cuda": "gpu", "gpu": "gpu"},
     ),
     "vulkan": Framework(
-        backend="bitsweep.probe.backends.vulkan:VulkanBackend",
+        backend="bitsweep.frameworks.vulkan.backend:VulkanBackend",
         module="slangpy",
         install="pip install slangpy",
         devices={"cpu": "cpu", "cuda": "gpu", "gpu": "gpu"},

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 
-from bitsweep.axes import values
 from bitsweep.axes.declaration import Axis, Control
+from bitsweep.core import values
 
 # Drivers that go by another name than the one they report.
 _REPORTED_AS = {"pocl": "portable computing language", "lavapipe": "llvmpipe"}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from bitsweep.axes import values
 from bitsweep.axes.declaration import Axis, Control
+from bitsweep.core import values
 
 
 def _flag(name: str, path: str, device: str, summary: str) -> Axis:

@@ -11,7 +11,7 @@ import typer
 
 import bitsweep
 from bitsweep.cli import options
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
 from bitsweep.publish import terminal
 
 app = typer.Typer(

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from bitsweep.cli import options
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
+from bitsweep.core.redaction import redact
 from bitsweep.publish import terminal
-from bitsweep.redaction import redact
 from bitsweep.schedule import connection, watchdog
 from bitsweep.schedule.cluster import Cluster, ClusterLost
 from bitsweep.store.folders import CannotWrite

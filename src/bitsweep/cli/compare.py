@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from bitsweep import records
-from bitsweep.analysis.compare import compare
 from bitsweep.cli import options
-from bitsweep.publish import comparison
+from bitsweep.core import records
+from bitsweep.method.compare import compare
 from bitsweep.publish.terminal import say
 from bitsweep.store import reading
+from bitsweep.text import comparison
 
 _EXIT = {"same": 0, "differs": options.DIFFERENT, "cannot_tell": options.INCOMPLETE}
 

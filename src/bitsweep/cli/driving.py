@@ -10,11 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from bitsweep import phrases, records
 from bitsweep.cli import background, options
-from bitsweep.errors import UserError
-from bitsweep.observations import Plan
+from bitsweep.core import records
+from bitsweep.core.errors import UserError
 from bitsweep.plan import sources
+from bitsweep.protocol.plan import Plan
 from bitsweep.publish import terminal
 from bitsweep.publish.progress import Bar
 from bitsweep.publish.tracking import Tracker
@@ -25,6 +25,7 @@ from bitsweep.store import journal as journals
 from bitsweep.store.journal import Journal
 from bitsweep.sweep import crossings
 from bitsweep.sweep.engine import Sweep
+from bitsweep.text import phrases
 
 # Seconds that MLflow has to catch up with a sweep that was cut short. `resume` logs the rest.
 _LOGGING_WHEN_STOPPED = 10.0
@@ -32,17 +33,17 @@ _LOGGING_WHEN_STOPPED = 10.0
 
 def finish(sweep: Sweep) -> None:
     """Run whatever the sweep still lacks."""
-    log = sweep.log
-    own = [name for name, seen in log.classes.items() if not seen.offline]
-    if own and log.missing() and not any(map(sweep.reaches, own)):
+    state = sweep.state
+    own = [name for name, seen in state.classes.items() if not seen.offline]
+    if own and state.missing() and not any(map(sweep.reaches, own)):
         raise UserError(
             f"this sweep began on {phrases.listed(own)}, and no node here is of such a hardware class: set "
             "RAY_ADDRESS to its cluster, or put back the libraries and variables that `bitsweep show --json` lists"
         )
-    if not own or log.missing():
+    if not own or state.missing():
         sweep.measure()
     crossings.examine(sweep)
-    if log.plan.explain:
+    if state.plan.explain:
         from bitsweep.sweep import explaining
 
         explaining.explain(sweep)
@@ -63,7 +64,7 @@ def drive(
 
     def command() -> int:
         journal = Journal.create(folder, new) if new else Journal(folder)
-        files = sources.load(journal.log.plan.tasks.values())
+        files = sources.load(journal.state.plan.tasks.values())
         first(journal)
         return _drive(journal, files, work, as_json, new is not None)
 
@@ -73,7 +74,7 @@ def drive(
 def _drive(
     journal: Journal, files: dict[str, str], work: Callable[[Sweep], None], as_json: bool, new: bool
 ) -> int:
-    folder, log, plan = journal.folder, journal.log, journal.log.plan
+    folder, state, plan = journal.folder, journal.state, journal.state.plan
     advice = (
         f"\nNothing that finished is lost: `bitsweep resume {shlex.quote(str(folder))}` goes on from here."
     )
@@ -90,7 +91,7 @@ def _drive(
                 running.start(lambda: work(Sweep(journal, running.cluster, files, bar)))
                 # MLflow is slow to load, so it starts beside Ray, unless the sweep may yet be refused.
                 if new and (plan.hardware or connection.address(plan.cluster)):
-                    running.wait(until=lambda: log.classes)
+                    running.wait(until=lambda: state.classes)
                 tracker = track()
                 running.wait()
         except BaseException as error:
@@ -103,8 +104,8 @@ def _drive(
             return status
         running.warn_of_nodes_left_out()
         tracker = tracker or track()
-        # Work that was cut short may still be using the log.
-        results = (journals.read(folder) if stopped else log).results()
+        # Work that was cut short may still be using the state.
+        results = (journals.read(folder) if stopped else state).results()
         try:
             _publish(results, folder, plan, as_json)
         except folders.CannotWrite as error:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from bitsweep import axes, bundled
+from bitsweep import axes
 from bitsweep.cli import options
+from bitsweep.core import bundled
 from bitsweep.publish import terminal
 
 _OTHER_AXES = {

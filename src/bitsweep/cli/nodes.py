@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bitsweep import phrases
 from bitsweep.cli import options
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
 from bitsweep.publish import terminal
+from bitsweep.text import phrases
 
 if TYPE_CHECKING:
     from bitsweep.schedule.survey import Survey
@@ -28,8 +28,8 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Show the hardware classes, and what each can and cannot run."""
-    from bitsweep import records
     from bitsweep.cli import background
+    from bitsweep.core import records
     from bitsweep.plan import build
     from bitsweep.publish.progress import Bar
     from bitsweep.schedule import survey

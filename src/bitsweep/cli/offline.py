@@ -7,9 +7,9 @@ import shlex
 from pathlib import Path
 
 from bitsweep.cli import options
-from bitsweep.errors import UserError
-from bitsweep.observations import Plan
+from bitsweep.core.errors import UserError
 from bitsweep.plan import sources
+from bitsweep.protocol.plan import Plan
 from bitsweep.publish import terminal
 from bitsweep.store import folders
 from bitsweep.store.journal import Journal
@@ -39,7 +39,7 @@ def write_plan(plan: Plan, folder: Path, file: Path, as_json: bool) -> None:
 
 def take_in(journal: Journal, files: list[Path]) -> None:
     for file in files:
-        found = offline.read(file, journal.log)
+        found = offline.read(file, journal.state)
         for record in found:
             journal.append(record)
         if not found:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bitsweep import ranges
 from bitsweep.cli import options
+from bitsweep.core import ranges
 from bitsweep.publish import terminal
 from bitsweep.store import folders
 

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from bitsweep import records
 from bitsweep.cli import options
-from bitsweep.errors import UserError
+from bitsweep.core import records
+from bitsweep.core.errors import UserError
 from bitsweep.publish.terminal import say
 from bitsweep.store import reading
 

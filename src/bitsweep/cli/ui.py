@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
-from bitsweep import phrases
-from bitsweep.analysis import compare
 from bitsweep.cli import options
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
+from bitsweep.method import compare
 from bitsweep.publish.terminal import say
 from bitsweep.publish.tracking import places
 from bitsweep.results import Series
 from bitsweep.store import folders, reading
+from bitsweep.text import phrases
 
 # More runs than this make the compare page too wide to read.
 MOST_COMPARED = 8

@@ -11,11 +11,11 @@ from typing import Any
 import yaml
 
 import bitsweep
-from bitsweep import search
-from bitsweep.errors import UserError
-from bitsweep.observations import Plan
+from bitsweep.core.errors import UserError
+from bitsweep.core.redaction import redact
+from bitsweep.method import search
 from bitsweep.plan import compose, matrix, spec
-from bitsweep.redaction import redact
+from bitsweep.protocol.plan import Plan
 
 MOST_CELLS = 100_000_000
 

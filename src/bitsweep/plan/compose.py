@@ -21,8 +21,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from bitsweep import axes, bundled
-from bitsweep.errors import UserError, suggest
+from bitsweep import axes
+from bitsweep.core import bundled
+from bitsweep.core.errors import UserError, suggest
 from bitsweep.plan import documents, overrides
 from bitsweep.plan.overrides import Override
 

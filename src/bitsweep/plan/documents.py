@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
 
 LARGEST_FILE = 1_000_000  # bytes
 MOST_VALUES = 100_000  # after aliases and interpolations are expanded

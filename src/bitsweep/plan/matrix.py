@@ -9,12 +9,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from bitsweep import axes, phrases
-from bitsweep.analysis import crossings
+from bitsweep import axes
 from bitsweep.axes.frameworks import FRAMEWORKS
-from bitsweep.errors import UserError
-from bitsweep.observations import Link, Point
+from bitsweep.core.errors import UserError
+from bitsweep.method import crossings
 from bitsweep.plan.spec import Spec
+from bitsweep.protocol.plan import Link, Point
+from bitsweep.protocol.settings import Settings
+from bitsweep.text import phrases
 
 MOST_COMBINATIONS = 200_000
 
@@ -62,7 +64,7 @@ def expand(spec: Spec) -> Matrix:
         settings = {
             name: fate.value for name, fate in zip(swept, fates, strict=True) if fate.value is not _UNSET
         }
-        point = Point(task=settings.pop("task"), settings=settings)
+        point = Point(task=settings.pop("task"), settings=Settings(settings))
         cells.append((points.setdefault(json.dumps(vars(point)), (len(points), point))[0], fates))
     if not points:
         raise UserError("exclude leaves no series to run")

@@ -11,7 +11,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, QuotedString, RangeSweep, Sweep
 from hydra.errors import HydraException
 
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
 from bitsweep.plan import documents
 
 _FORM = re.compile(r"(~|\+{0,2})([\w./@-]+)(?:=(.*))?", re.DOTALL)

@@ -11,9 +11,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from bitsweep import bundled
-from bitsweep.errors import UserError
-from bitsweep.observations import TaskRef
+from bitsweep.core import bundled
+from bitsweep.core.errors import UserError
+from bitsweep.protocol.plan import TaskRef
 
 # Larger data stays where it is, and nodes must have it at the same path.
 MOST_DATA = 32 * 2**20

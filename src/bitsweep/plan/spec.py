@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bitsweep import axes, ranges, redaction, search
-from bitsweep.axes import values
-from bitsweep.errors import UserError, suggest
-from bitsweep.plan import sizes, tasks
+from bitsweep import axes
+from bitsweep.core import ranges, redaction, values
+from bitsweep.core.errors import UserError, suggest
+from bitsweep.core.ranges import Ranges
+from bitsweep.method import search
+from bitsweep.plan import tasks
 from bitsweep.plan.compose import COMMAND_LINE, Config
 from bitsweep.plan.tasks import Task
-from bitsweep.ranges import Ranges
 
 MOST_EXHAUSTIVE_SIZES = 1_000_000
 
@@ -123,7 +124,7 @@ class _Checker:
         spans = self._list(
             "size",
             "1..64" if special["size"] is None else special["size"],
-            lambda item: [sizes.parse(part) for part in _text(item).split(",")],
+            lambda item: [ranges.parse(part) for part in _text(item).split(",")],
         )
         allowed = ranges.merge(span for parts in spans for span in parts)
         if options["search"] == "auto":

@@ -8,10 +8,10 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bitsweep import bundled
-from bitsweep.errors import suggest
-from bitsweep.observations import TaskRef
+from bitsweep.core import bundled
+from bitsweep.core.errors import suggest
 from bitsweep.plan import sources
+from bitsweep.protocol.plan import TaskRef
 
 
 @dataclass(frozen=True)

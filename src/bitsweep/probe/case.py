@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from bitsweep.analysis.bits import Array
-from bitsweep.errors import TaskError
-from bitsweep.probe import draws, trees
-from bitsweep.probe.backends.base import Backend, is_torch_module
+from bitsweep.core import trees
+from bitsweep.core.errors import TaskError
+from bitsweep.method.bits import Array
+from bitsweep.probe import draws
+from bitsweep.probe.backend.base import Backend, is_torch_module
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bitsweep.analysis.bits import Array
+from bitsweep.method.bits import Array
 
 
 class Hasher(Protocol):

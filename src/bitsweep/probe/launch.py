@@ -14,8 +14,8 @@ import signal
 import sys
 from typing import Any
 
-from bitsweep import axes, bundled
-from bitsweep.axes import values
+from bitsweep import axes
+from bitsweep.core import bundled, values
 from bitsweep.workload import Unsupported
 
 _SERVE = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.serve import main; main(*sys.argv[2:])"

@@ -11,10 +11,10 @@ import sys
 import traceback
 from typing import TYPE_CHECKING, Any
 
-from bitsweep import bundled, records
-from bitsweep.errors import TaskError
-from bitsweep.observations import Answer, Job
-from bitsweep.redaction import redact
+from bitsweep.core import bundled, records
+from bitsweep.core.errors import TaskError
+from bitsweep.core.redaction import redact
+from bitsweep.protocol.jobs import Answer, Job
 from bitsweep.workload import Unsupported
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 # Each takes (job, probe) and returns records or JSON values.
 HANDLERS = {
-    "measure": "bitsweep.probe.measure:handle",
-    "sample": "bitsweep.probe.sample:handle",
+    "measure": "bitsweep.probe.measure.handler:handle",
+    "sample": "bitsweep.probe.measure.sample:handle",
     "explain": "bitsweep.probe.explain.handler:handle",
     "fix": "bitsweep.probe.fix.handler:handle",
 }

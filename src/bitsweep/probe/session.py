@@ -17,13 +17,14 @@ import numpy as np
 
 from bitsweep import axes
 from bitsweep.axes.frameworks import FRAMEWORKS
-from bitsweep.errors import TaskError
-from bitsweep.observations import Job
-from bitsweep.probe import draws, inputs, settings, tasks, trial
-from bitsweep.probe.backends.base import Backend, ModuleState
+from bitsweep.core.errors import TaskError
+from bitsweep.probe import draws, settings, tasks
+from bitsweep.probe.backend.base import Backend, ModuleState
 from bitsweep.probe.case import Shared, TrialCase
-from bitsweep.probe.inputs import Digester, Inputs
-from bitsweep.probe.trial import Trial
+from bitsweep.probe.target import inputs, trial
+from bitsweep.probe.target.inputs import Digester, Inputs
+from bitsweep.probe.target.trial import Trial
+from bitsweep.protocol.jobs import Job
 from bitsweep.workload import Unsupported
 
 if TYPE_CHECKING:

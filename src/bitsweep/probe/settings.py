@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from bitsweep import axes, phrases
+from bitsweep import axes
 from bitsweep.axes import variables
 from bitsweep.axes.declaration import Control
-from bitsweep.probe.backends.base import Backend
+from bitsweep.probe.backend.base import Backend
+from bitsweep.text import phrases
 from bitsweep.workload import Unsupported
 
 

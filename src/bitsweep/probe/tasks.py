@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bitsweep.errors import TaskError, suggest
-from bitsweep.observations import TaskRef
+from bitsweep.core.errors import TaskError, suggest
+from bitsweep.protocol.plan import TaskRef
 
 _START_FOLDER = os.getcwd()
 

@@ -9,11 +9,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bitsweep import phrases
-from bitsweep.publish import accuracy, causes, effects, findings, names
-from bitsweep.publish.groups import GroupNamer
 from bitsweep.publish.terminal import plain
 from bitsweep.results import VERDICTS, Results, Series, Threshold
+from bitsweep.text import accuracy, causes, effects, findings, names, phrases
+from bitsweep.text.groups import GroupNamer
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_ROWS, LONGEST_CELL = 40, 400

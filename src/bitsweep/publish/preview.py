@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from bitsweep import phrases, ranges
-from bitsweep.schedule.executor import probe_key
+from bitsweep.core import ranges
+from bitsweep.schedule.executor import process_key
+from bitsweep.text import phrases
 
 if TYPE_CHECKING:
     from bitsweep.plan.build import Planned
@@ -28,7 +29,7 @@ def describe(planned: Planned) -> dict[str, Any]:
             "series": len(plan.points),
             "need_gpu": sum(point.settings["device"] != "cpu" for point in plan.points),
             "cells": len(plan.points) * planned.sizes,
-            "probes": len({probe_key(plan.tasks[point.task], point.settings) for point in plan.points}),
+            "probes": len({process_key(plan.tasks[point.task], point.settings) for point in plan.points}),
             "crossings": len(plan.links),
         },
         "folded": list(matrix.notes),

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
-from bitsweep import search
-from bitsweep.observations import Job
+from bitsweep.method import search
+from bitsweep.protocol.jobs import Job
 from bitsweep.publish import terminal
 from bitsweep.schedule.executor import Watcher
 
@@ -48,10 +48,10 @@ class Bar(Watcher):
         if self._live:
             self._progress.stop()
 
-    def stage(self, name: str, jobs: Sequence[Job]) -> None:
+    def stage(self, caption: str, jobs: Sequence[Job]) -> None:
         self._done, self._total = 0, len(jobs)
         self._cells = len(search.first_sizes(jobs[0].sizes, jobs[0].search, jobs[0].seed))
-        self._progress.reset(self._task, description=name, total=len(jobs))
+        self._progress.reset(self._task, description=caption, total=len(jobs))
         self._show()
 
     def progress(self, job: Job, cells: int) -> None:

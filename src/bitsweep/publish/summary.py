@@ -6,12 +6,11 @@ import shlex
 import textwrap
 from pathlib import Path
 
-from bitsweep import phrases
-from bitsweep.analysis.log import NEEDS_GPU
-from bitsweep.publish import accuracy, causes, effects, findings
-from bitsweep.publish.findings import Row, grouped
-from bitsweep.publish.groups import ALL, GroupNamer
 from bitsweep.results import VERDICTS, Results
+from bitsweep.store.state import NEEDS_GPU
+from bitsweep.text import accuracy, causes, effects, findings, phrases
+from bitsweep.text.findings import Row, grouped
+from bitsweep.text.groups import ALL, GroupNamer
 
 WIDTH = 110
 MOST_ROWS = 18

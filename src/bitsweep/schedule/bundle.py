@@ -8,7 +8,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from bitsweep import bundled
+from bitsweep.core import bundled
 
 _DRIVER_ONLY = ("_bundled", "cli", "publish")
 

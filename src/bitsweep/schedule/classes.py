@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from bitsweep import records
-from bitsweep.observations import ClassSeen
+from bitsweep.core import records
+from bitsweep.protocol.journal import HardwareClass
 from bitsweep.results import Hardware
 
 _NOISE = re.compile(r"\(.*?\)|@.*|\d+-core|\b(cpu|processor|nvidia|geforce)\b")
 
 
-def classify(description: dict[str, Any]) -> ClassSeen:
+def classify(description: dict[str, Any]) -> HardwareClass:
     """Its id starts with the GPU or else the CPU, and ends with a hash of all that defines it."""
     words = re.findall(r"[a-z0-9]+", _NOISE.sub("", (description["gpu"] or description["cpu"]).lower()))
     name = "-".join([*words[:3], records.identify(description)[:6]])
-    return ClassSeen(id=name, hardware=records.decode(Hardware, description))
+    return HardwareClass(id=name, hardware=records.decode(Hardware, description))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from bitsweep.observations import Answer, ClassSeen, Job
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.journal import HardwareClass
 from bitsweep.schedule import connection
-from bitsweep.schedule.executor import Watcher
+from bitsweep.schedule.executor import Outcomes, Watcher
 from bitsweep.schedule.placement import Node
 
 if TYPE_CHECKING:
@@ -50,17 +51,15 @@ class Cluster:
     def nodes(self) -> list[Node]:
         return self._connected.nodes
 
-    def classes(self) -> list[ClassSeen]:
+    def classes(self) -> list[HardwareClass]:
         return list({node.hardware.id: node.hardware for node in self.nodes()}.values())
 
-    def run(
-        self, jobs: Sequence[Job], stage: str, files: dict[str, str], watcher: Watcher
-    ) -> Iterator[tuple[Job, Answer]]:
+    def run(self, jobs: Sequence[Job], files: dict[str, str], watcher: Watcher) -> Outcomes:
         inventory = self._connected
         from bitsweep.schedule.dispatch import Dispatch
 
         scratch = None if connection.address(self._config) else self._scratch
-        return Dispatch(inventory, files, watcher, self._config["wait"], scratch).run(jobs, stage)
+        return Dispatch(inventory, files, watcher, self._config["wait"], scratch).run(jobs)
 
     def _pulse(self, inventory: Inventory) -> None:
         """Has a thread of its own, since a call to a head that is gone does not return."""

@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from bitsweep.errors import UserError
-from bitsweep.redaction import redact
+from bitsweep.core.errors import UserError
+from bitsweep.core.redaction import redact
 from bitsweep.schedule import machine, watchdog
 
 QUIET = {

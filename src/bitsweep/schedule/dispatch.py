@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 
-from bitsweep import records
-from bitsweep.observations import Answer, Job
-from bitsweep.redaction import redact
+from bitsweep.core import records
+from bitsweep.core.redaction import redact
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.outcomes import Failed, Lost
 from bitsweep.schedule import executor
-from bitsweep.schedule.executor import Watcher
+from bitsweep.schedule.executor import Outcomes, Watcher
 from bitsweep.schedule.inventory import NODE_LABEL, Inventory
 from bitsweep.schedule.placement import Pool, Unit
 
@@ -25,8 +26,6 @@ _FROZEN_AFTER = 120.0
 _HEALTH_EVERY = 1.0
 # Reports of progress a second from all workers together, so that they cannot swamp the driver.
 _MOST_REPORTS = 100
-
-Answers = Iterator[tuple[Job, Answer]]
 
 
 @dataclass
@@ -57,11 +56,11 @@ class Dispatch:
         # What was wrong with the node that a class gave up on last.
         self._faults: dict[Pool, str] = {}
 
-    def run(self, jobs: Sequence[Job], stage: str) -> Answers:
+    def run(self, jobs: Sequence[Job]) -> Outcomes:
         for name in dict.fromkeys(job.hardware for job in jobs):
             self._pools[name] = Pool([node for node in self._inventory.nodes if node.hardware.id == name])
         for job in jobs:
-            self._pools[job.hardware].add(stage + executor.probe_key(job.task, job.settings), job)
+            self._pools[job.hardware].add(executor.probe_key(job), job)
         checked = 0.0
         while any(pool.busy for pool in self._pools.values()):
             if not self._flights or time.monotonic() - checked > _HEALTH_EVERY:
@@ -87,7 +86,7 @@ class Dispatch:
         )
         self._flights[stream] = _Flight(pool, unit)
 
-    def _receive(self, stream: Any) -> Answers:
+    def _receive(self, stream: Any) -> Outcomes:
         flight = self._flights[stream]
         unit = flight.unit
         try:
@@ -105,19 +104,20 @@ class Dispatch:
             if flight.answered:
                 unit.group.seconds_a_job = now - flight.answered
             flight.answered = now
-            yield unit.jobs.popleft(), executor.answer(value)
+            job = unit.jobs.popleft()
+            yield job, executor.read_outcome(job, value)
 
     def _land(self, stream: Any) -> None:
         flight = self._flights.pop(stream)
         flight.pool.finish(flight.unit)
 
-    def _end(self, stream: Any, error: BaseException) -> Answers:
+    def _end(self, stream: Any, error: BaseException) -> Outcomes:
         flight = self._flights[stream]
         if flight.unit.jobs:
             yield from self._blame(flight, error)
         self._land(stream)
 
-    def _blame(self, flight: _Flight, error: BaseException) -> Answers:
+    def _blame(self, flight: _Flight, error: BaseException) -> Outcomes:
         """Count a unit's early end against its node or against the job that was running."""
         pool, jobs = flight.pool, flight.unit.jobs
         cause = getattr(error, "cause", error)
@@ -133,14 +133,11 @@ class Dispatch:
             self._losses[id(jobs[0])] += 1
         if self._losses[id(jobs[0])] >= ATTEMPTS:
             if isinstance(error, ray.exceptions.OutOfMemoryError):
-                answer = Answer(
-                    status="failed", reason=f"its node ran out of memory {ATTEMPTS} times as it ran"
-                )
+                yield jobs.popleft(), Failed(f"its node ran out of memory {ATTEMPTS} times as it ran")
             else:
-                answer = Answer(status="lost", reason=f"its Ray worker was lost {ATTEMPTS} times ({what})")
-            yield jobs.popleft(), answer
+                yield jobs.popleft(), Lost(f"its Ray worker was lost {ATTEMPTS} times ({what})")
 
-    def _check_health(self) -> Answers:
+    def _check_health(self) -> Outcomes:
         """Ray waits without end for a node that is gone, busy or frozen, so each is looked for here."""
         now = time.monotonic()
         for pool in self._pools.values():
@@ -165,7 +162,7 @@ class Dispatch:
             if stalled or not usable:
                 reason = f"no node of the hardware class {name} {self._why_not(pool)}"
                 for job in pool.drain():
-                    yield job, Answer(status="lost", reason=reason)
+                    yield job, Lost(reason)
 
     def _why_not(self, pool: Pool) -> str:
         if pool.nodes:

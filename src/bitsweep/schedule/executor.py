@@ -1,4 +1,8 @@
-"""What a sweep needs of whatever runs its jobs."""
+"""What a sweep needs of whatever runs its jobs.
+
+An `Executor` takes jobs and gives back one outcome for each. Ray is one, this machine alone is another,
+and the tests script a third. Nothing above this seam knows which it has.
+"""
 
 from __future__ import annotations
 
@@ -6,49 +10,59 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from bitsweep import axes, records
-from bitsweep.observations import Answer, ClassSeen, Job, TaskRef
+from bitsweep.core import records
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.journal import HardwareClass
+from bitsweep.protocol.outcomes import NoReply, Ok, Outcome
+from bitsweep.protocol.plan import TaskRef
+from bitsweep.protocol.settings import KEYWORDS, Settings
+
+Outcomes = Iterator[tuple[Job, Outcome[Any]]]
 
 
 class Watcher:
     """Hears how a sweep goes. This one does nothing with it."""
 
-    def stage(self, name: str, jobs: Sequence[Job]) -> None:
-        """These jobs are about to run."""
+    def stage(self, caption: str, jobs: Sequence[Job]) -> None:
+        """These jobs are about to run. The caption is for people."""
 
     def progress(self, job: Job, cells: int) -> None:
         """A job has measured this many cells so far."""
 
     def done(self, job: Job) -> None:
-        """A job has its answer."""
+        """A job has its outcome."""
 
 
 class Executor(Protocol):
-    def classes(self) -> list[ClassSeen]:
-        """The hardware classes that jobs can be sent to."""
+    def classes(self) -> list[HardwareClass]:
+        """List the hardware classes that jobs can be sent to."""
 
-    def run(
-        self, jobs: Sequence[Job], stage: str, files: dict[str, str], watcher: Watcher
-    ) -> Iterator[tuple[Job, Answer]]:
-        """One answer for each job, in any order."""
+    def run(self, jobs: Sequence[Job], files: dict[str, str], watcher: Watcher) -> Outcomes:
+        """Yield each job, as the very object that was given, with its outcome, in any order."""
 
 
-def probe_key(task: TaskRef, settings: dict[str, Any]) -> str:
-    """Series with the same key may share a probe.
+def probe_key(job: Job) -> str:
+    """Name the probe that a job needs. Jobs with the same key may share one."""
+    return {"explain": "sample"}.get(job.kind, job.kind) + process_key(job.task, job.settings)
 
-    Users' task files do not share one, since importing a file can change the process in any way. Under
-    `cudnn.benchmark` nothing does, since cuDNN remembers its choices.
+
+def process_key(task: TaskRef, settings: Settings) -> str:
+    """Name all that a series needs of its process.
+
+    Users' task files do not share one, since importing a file can change the process in any way.
     """
     if settings.get("cudnn.benchmark"):
         return records.identify([task.name, settings])
     shared = {
-        name: value
-        for name, value in settings.items()
-        if name != "dtype" and not name.startswith(axes.KEYWORDS)
+        name: value for name, value in settings.items() if name != "dtype" and not name.startswith(KEYWORDS)
     }
     return records.identify([None if task.bundled else [task.root, task.module], shared])
 
 
-def answer(text: str) -> Answer:
-    """An answer from a supervisor."""
-    return records.decode(Answer, json.loads(text)["answer"])
+def read_outcome(job: Job, line: str) -> Outcome[Any]:
+    """Decode the line of JSON with which a supervisor answered a job."""
+    answer = json.loads(line)["answer"]
+    if answer["status"] == "ok":
+        return Ok(answer["value"])
+    ended: NoReply = records.decode(NoReply, answer)
+    return ended

@@ -7,9 +7,9 @@ from typing import Any
 
 import ray
 
-from bitsweep import redaction
 from bitsweep.axes import variables
-from bitsweep.errors import UserError
+from bitsweep.core import redaction
+from bitsweep.core.errors import UserError
 from bitsweep.schedule import bundle, classes, machine, supervisor, worker
 from bitsweep.schedule.placement import Node
 

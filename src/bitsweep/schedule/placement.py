@@ -11,7 +11,8 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 from itertools import islice
 
-from bitsweep.observations import ClassSeen, Job
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.journal import HardwareClass
 from bitsweep.schedule.machine import GPU_SEPARATOR
 
 LARGEST_UNIT = 32
@@ -27,7 +28,7 @@ class Node:
     address: str
     cpus: int
     gpus: int
-    hardware: ClassSeen
+    hardware: HardwareClass
 
 
 @dataclass(eq=False)

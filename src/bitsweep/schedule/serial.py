@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from bitsweep import records
 from bitsweep.axes import variables
-from bitsweep.observations import Answer, ClassSeen, Job
+from bitsweep.core import records
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.journal import HardwareClass
+from bitsweep.protocol.outcomes import Lost
 from bitsweep.schedule import bundle, classes, executor, machine
-from bitsweep.schedule.executor import Watcher
+from bitsweep.schedule.executor import Outcomes, Watcher
 from bitsweep.schedule.supervisor import Supervisor
 
 
@@ -22,26 +24,24 @@ class SerialExecutor:
         seen = classes.classify(machine.describe(dict(os.environ), variables.NUMERIC))
         self.here = replace(seen, id=seen.id + suffix)
 
-    def classes(self) -> list[ClassSeen]:
+    def classes(self) -> list[HardwareClass]:
         return [self.here]
 
-    def run(
-        self, jobs: Sequence[Job], stage: str, files: dict[str, str], watcher: Watcher
-    ) -> Iterator[tuple[Job, Answer]]:
+    def run(self, jobs: Sequence[Job], files: dict[str, str], watcher: Watcher) -> Outcomes:
         groups: dict[str, list[Job]] = defaultdict(list)
         for job in jobs:
             if job.hardware == self.here.id:
-                groups[stage + executor.probe_key(job.task, job.settings)].append(job)
+                groups[executor.probe_key(job)].append(job)
             else:
                 yield (
                     job,
-                    Answer(status="lost", reason=f"this machine is not of the hardware class {job.hardware}"),
+                    Lost(f"this machine is not of the hardware class {job.hardware}"),
                 )
         for key, group in groups.items():
             for job in group:
                 for kind, value in self._supervisor.run(key, [records.encode(job)], files, dict(os.environ)):
                     if kind == "answer":
-                        yield job, executor.answer(value)
+                        yield job, executor.read_outcome(job, value)
                     else:
                         watcher.progress(job, value)
 

@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import select
 import shutil
 import signal
@@ -21,7 +22,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from bitsweep import redaction
+from bitsweep.core import redaction
 
 # ("progress", cells) or ("answer", JSON text). Answers come in the order of the jobs.
 Event = tuple[str, Any]
@@ -29,6 +30,7 @@ Event = tuple[str, Any]
 # The two sides of a crossing are asked in turn, round after round.
 _WARM_PROBES = 2
 _LAUNCH = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.launch import main; main(*sys.argv[2:])"
+_OUR_FRAME = re.compile(r"/bitsweep/(probe|frameworks|core)/")
 # Waking for each cell would take time from the probe.
 _LONGEST_PAUSE = 0.02
 # Removes a folder once its standard input closes. Ray may end a worker, and its children, without warning.
@@ -148,7 +150,7 @@ class ProbeProcess:
         text = redaction.redact(self._output.read().decode(errors="replace")).partition(
             "\nExtension modules:"
         )[0]
-        return "\n".join([line for line in text.splitlines() if "/bitsweep/probe/" not in line][-30:]).strip()
+        return "\n".join([line for line in text.splitlines() if not _OUR_FRAME.search(line)][-30:]).strip()
 
     def close(self) -> None:
         if self._process.poll() is None:

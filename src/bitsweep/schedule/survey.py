@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bitsweep.axes.frameworks import FRAMEWORKS
-from bitsweep.observations import Job, TaskRef
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.plan import TaskRef
+from bitsweep.protocol.settings import Settings
 from bitsweep.results import Hardware
 from bitsweep.schedule.cluster import Cluster
 from bitsweep.schedule.executor import Watcher
@@ -47,7 +49,7 @@ def take(cluster: Cluster, watcher: Watcher) -> Iterator[Survey]:
             series=name,
             hardware=seen.id,
             task=_READY,
-            settings=settings,
+            settings=Settings(settings),
             sizes=((2, 2),),
             search="exhaustive",
             trials=1,
@@ -60,11 +62,11 @@ def take(cluster: Cluster, watcher: Watcher) -> Iterator[Survey]:
     ]
     reasons: dict[str, dict[str, str]] = {seen.id: dict.fromkeys(checks, "needs a GPU") for seen in classes}
     watcher.stage(_STAGE, jobs)
-    for job, answer in cluster.run(jobs, _STAGE, {}, watcher):
+    for job, answer in cluster.run(jobs, {}, watcher):
         if answer.status == "ok":
             del reasons[job.hardware][job.series]
         else:
-            reasons[job.hardware][job.series] = answer.reason or answer.status
+            reasons[job.hardware][job.series] = answer.reason
         watcher.done(job)
     for seen in classes:
         nodes = [node for node in cluster.nodes() if node.hardware == seen]

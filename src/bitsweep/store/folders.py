@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from bitsweep.errors import UserError
+from bitsweep.core.errors import UserError
 
 RUNS = "bitsweep-runs"
 JOURNAL = "journal.jsonl"

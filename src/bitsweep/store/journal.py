@@ -14,18 +14,20 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from bitsweep import observations as kinds
-from bitsweep import records
-from bitsweep.analysis.log import Log
-from bitsweep.errors import UserError
-from bitsweep.observations import Plan, Record
+from bitsweep.core import records
+from bitsweep.core.errors import UserError
+from bitsweep.protocol import journal as kinds
+from bitsweep.protocol.journal import Record
+from bitsweep.protocol.measuring import Observation
+from bitsweep.protocol.plan import Plan
 from bitsweep.results import FORMAT
 from bitsweep.store import folders
+from bitsweep.store.state import SweepState
 
 _KINDS: dict[str, Any] = {
-    "plan": kinds.Plan,
-    "class": kinds.ClassSeen,
-    "series": kinds.Observation,
+    "plan": Plan,
+    "class": kinds.HardwareClass,
+    "series": Observation,
     "repeat": kinds.Repeat,
     "crossing": kinds.Examined,
     "cause": kinds.Explained,
@@ -80,20 +82,20 @@ class Follower:
                 f"{self.path.parent} has no {folders.JOURNAL}, which holds what a sweep needs to go on"
             )
 
-    def replay(self) -> Log:
+    def replay(self) -> SweepState:
         self.require()
         found = self.poll()
         if not found or not isinstance(found[0], Plan):
             raise UserError(
                 f"{self.path} does not start with a plan: nothing was measured, so run the sweep again"
             )
-        log = Log()
+        state = SweepState()
         for record in found:
-            log.add(record)
-        return log
+            state.add(record)
+        return state
 
 
-def read(folder: Path) -> Log:
+def read(folder: Path) -> SweepState:
     return Follower(folder).replay()
 
 
@@ -130,7 +132,7 @@ class Journal:
             raise UserError(f"cannot write {self._path}: {error.strerror}") from None
         try:
             _lock(self._descriptor)
-            self.log = follower.replay()
+            self.state = follower.replay()
         except BaseException as error:
             self.close()
             if isinstance(error, BlockingIOError):
@@ -174,7 +176,7 @@ class Journal:
             while written < len(line):
                 written += os.write(self._descriptor, line[written:])
             self._length += written
-            self.log.add(record)
+            self.state.add(record)
 
     def seal(self) -> None:
         """Refuse further records, from any thread, so that results.json stays the newer file."""

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
-from bitsweep import records
-from bitsweep.errors import UserError
-from bitsweep.ranges import Ranges
+from bitsweep.core import records
+from bitsweep.core.errors import UserError
+from bitsweep.core.ranges import Ranges
 from bitsweep.results import FORMAT, VERDICTS, Crossing, Results, Series
 from bitsweep.store import folders, journal
 

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bitsweep import ranges, records
-from bitsweep.analysis import bits, crossings
-from bitsweep.analysis.edges import Edges
-from bitsweep.analysis.log import Log
-from bitsweep.observations import Ask, Examined, Repeat, Sample
+from bitsweep.core import ranges, records
+from bitsweep.method import bits, crossings
+from bitsweep.method.edges import Edges
+from bitsweep.protocol.journal import Examined, Repeat
+from bitsweep.protocol.measuring import Ask, Sample
 from bitsweep.results import Crossing
+from bitsweep.store.state import SweepState
 from bitsweep.sweep.engine import Sweep
 
 STAGE = "repeating"
@@ -23,24 +24,24 @@ ROUNDS = 12
 
 
 def examine(sweep: Sweep) -> None:
-    log = sweep.log
+    state = sweep.state
     # cuDNN's choice by timing can change with the process, whether or not another series disagrees.
     timed = {
         name: {found.series.measured[-1][1]}
-        for name, found in log.observations.items()
-        if found.series.digests and found.series.settings.get("cudnn.benchmark") and name not in log.repeats
+        for name, found in state.observations.items()
+        if found.series.digests and found.series.settings.get("cudnn.benchmark") and name not in state.repeats
     }
     repeat(sweep, timed, fetch=False)
-    due = [c for c in log.crossings() if c.status == "differs" and c.series not in log.examined]
-    for wave in _waves(log, due):
+    due = [c for c in state.crossings() if c.status == "differs" and c.series not in state.examined]
+    for wave in _waves(state, due):
         _examine_wave(sweep, wave)
 
 
-def _waves(log: Log, due: list[Crossing]) -> Iterator[list[tuple[Crossing, list[int]]]]:
+def _waves(state: SweepState, due: list[Crossing]) -> Iterator[list[tuple[Crossing, list[int]]]]:
     """Crossings with the sizes to fetch. Those of one problem stay together, since they share series."""
 
     def problem(crossing: Crossing) -> str:
-        series = log.observations[crossing.series[0]].series
+        series = state.observations[crossing.series[0]].series
         return repr(
             [series.task, *(v for k, v in series.settings.items() if k == "dtype" or k.startswith("params."))]
         )
@@ -49,12 +50,12 @@ def _waves(log: Log, due: list[Crossing]) -> Iterator[list[tuple[Crossing, list[
     fetched: set[tuple[str, int]] = set()
     total = 0
     for crossing in sorted(due, key=problem):
-        sizes = _sizes_to_fetch(log, crossing)
+        sizes = _sizes_to_fetch(state, crossing)
         wave.append((crossing, sizes))
         for name, size in {(name, size) for name in crossing.series for size in sizes} - fetched:
             fetched.add((name, size))
-            each = log.observations[name].footprint.output_bytes
-            total += min(max(each, min(each * log.plan.trials, Ask.SMALL_OUTPUTS)), Ask.LARGEST_OUTPUT)
+            each = state.observations[name].footprint.output_bytes
+            total += min(max(each, min(each * state.plan.trials, Ask.SMALL_OUTPUTS)), Ask.LARGEST_OUTPUT)
         if total > WAVE_BYTES or len(wave) >= WAVE_CROSSINGS:
             yield wave
             wave, fetched, total = [], set(), 0
@@ -62,15 +63,15 @@ def _waves(log: Log, due: list[Crossing]) -> Iterator[list[tuple[Crossing, list[
         yield wave
 
 
-def _sizes_to_fetch(log: Log, crossing: Crossing) -> list[int]:
+def _sizes_to_fetch(state: SweepState, crossing: Crossing) -> list[int]:
     differing = ranges.expand(crossing.differs)
-    footprint = log.observations[crossing.series[0]].footprint
+    footprint = state.observations[crossing.series[0]].footprint
     if footprint.iterates:
         steps = [step for step in ranges.expand(crossing.compared) if step >= differing[0]]
         count = max(2, min(GAPS_OF_AN_ITERATION, WAVE_BYTES // 2 // max(footprint.output_bytes, 1)))
         return sorted({steps[round(len(steps) ** (k / (count - 1))) - 1] for k in range(count)})
     # A machine that cannot join has sent the few outputs that it will ever send.
-    sent = [size for name in crossing.series if name in log.repeats for size in log.repeats[name].outputs]
+    sent = [size for name in crossing.series if name in state.repeats for size in state.repeats[name].outputs]
     return sorted(
         {differing[0], differing[-1], *(size for size in sent if ranges.contains(crossing.differs, size))}
     )
@@ -78,11 +79,11 @@ def _sizes_to_fetch(log: Log, crossing: Crossing) -> list[int]:
 
 def _sample(sweep: Sweep, asks: dict[str, list[Ask]], lost: set[str]) -> Iterator[tuple[str, Ask, Sample]]:
     """Answers to each series' asks. Series whose node is lost on the way are added to `lost`."""
-    log = sweep.log
-    hardware = {name: log.observations[name].series.hardware or "" for name in asks}
+    state = sweep.state
+    hardware = {name: state.observations[name].series.hardware or "" for name in asks}
     reachable = [name for name in asks if sweep.reaches(hardware[name])]
     # A class that is only away for now leaves its crossings open for `resume`.
-    lost.update(name for name in asks.keys() - reachable if not log.classes[hardware[name]].offline)
+    lost.update(name for name in asks.keys() - reachable if not state.classes[hardware[name]].offline)
     for job, answer in sweep.execute(
         [sweep.job("sample", name, asks=asks[name]) for name in reachable], STAGE
     ):
@@ -96,17 +97,17 @@ def repeat(
     sweep: Sweep, sizes: dict[str, set[int]], fetch: bool, lost: set[str] | None = None
 ) -> dict[str, dict[int, str]]:
     """Run series again at these sizes in other processes, record whether their bits held, and return the outputs."""
-    log = sweep.log
+    state = sweep.state
     asks = {}
     for name, wanted in sizes.items():
         chosen = tuple(sorted(wanted))
-        trials = log.observations[name].footprint.trials
+        trials = state.observations[name].footprint.trials
         asks[name] = [
-            Ask(sizes=chosen, trials=trials, max_size=log.plan.sizes[-1][1], fetch=chosen if fetch else ())
+            Ask(sizes=chosen, trials=trials, max_size=state.plan.sizes[-1][1], fetch=chosen if fetch else ())
         ]
     outputs = {}
     for name, _, sample in _sample(sweep, asks, set() if lost is None else lost):
-        series = log.observations[name].series
+        series = state.observations[name].series
         if sample.inputs_digest == series.inputs_digest:
             held = {size for size, digest in sample.digests.items() if digest == series.digests[size]}
             sweep.record(
@@ -117,7 +118,7 @@ def repeat(
 
 
 def _examine_wave(sweep: Sweep, wave: list[tuple[Crossing, list[int]]]) -> None:
-    log = sweep.log
+    state = sweep.state
     wanted: dict[str, set[int]] = defaultdict(set)
     for crossing, sizes in wave:
         for name in crossing.series:
@@ -126,17 +127,17 @@ def _examine_wave(sweep: Sweep, wave: list[tuple[Crossing, list[int]]]) -> None:
     outputs = repeat(sweep, wanted, fetch=True, lost=lost)
     edges = []
     for crossing, sizes in wave:
-        repeats = [log.repeats.get(name, Repeat(series=name)) for name in crossing.series]
+        repeats = [state.repeats.get(name, Repeat(series=name)) for name in crossing.series]
         if any(found.broke for found in repeats):
             continue
         sides = [outputs.get(found.series, found.outputs) for found in repeats]
         differing = [size for size in sizes if ranges.contains(crossing.differs, size)]
         repeated = any(all(ranges.contains(found.held, size) for found in repeats) for size in differing)
-        observation = log.observations[crossing.series[0]]
+        observation = state.observations[crossing.series[0]]
         measured = _measured(
             replace(crossing, repeated=repeated), sizes, sides, observation.footprint.iterates
         )
-        edges.append(Edges(measured, observation, log.plan))
+        edges.append(Edges(measured, observation, state.plan))
     outputs.clear()
     _settle(sweep, edges, lost)
     for settled in edges:
@@ -170,7 +171,7 @@ def _measured(crossing: Crossing, sizes: list[int], sides: list[dict[int, str]],
 
 def _settle(sweep: Sweep, edges: list[Edges], lost: set[str]) -> None:
     hardware = {
-        name: sweep.log.observations[name].series.hardware for one in edges for name in one.crossing.series
+        name: sweep.state.observations[name].series.hardware for one in edges for name in one.crossing.series
     }
     active = [one for one in edges if all(sweep.reaches(hardware[name]) for name in one.crossing.series)]
     for _ in range(ROUNDS):

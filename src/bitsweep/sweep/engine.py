@@ -6,29 +6,29 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bitsweep import records
-from bitsweep.errors import UserError, suggest
-from bitsweep.observations import Answer, ClassSeen, Job, Observation, Record
+from bitsweep.core import records
+from bitsweep.core.errors import UserError, suggest
+from bitsweep.protocol.jobs import Answer, Job
+from bitsweep.protocol.journal import HardwareClass, Record
+from bitsweep.protocol.measuring import Observation
+from bitsweep.protocol.settings import Settings
 from bitsweep.results import Series
 from bitsweep.schedule.executor import Executor, Watcher
 from bitsweep.store.journal import Journal
-
-# A repeat must not run where its series was measured, but an explanation may follow it in its probe.
-_SHARES_PROBES = {"explaining": "repeating"}
 
 
 class Sweep:
     def __init__(self, journal: Journal, executor: Executor, files: dict[str, str], watcher: Watcher) -> None:
         """`files` holds the tasks' files as base64, by their SHA-256."""
         self.folder = journal.folder
-        self.log = journal.log
+        self.state = journal.state
         self._journal = journal
         self._executor = executor
         self._files = files
         self._watcher = watcher
 
     @functools.cached_property
-    def _classes(self) -> list[ClassSeen]:
+    def _classes(self) -> list[HardwareClass]:
         """Asked for late, since asking starts Ray."""
         return self._executor.classes()
 
@@ -41,7 +41,7 @@ class Sweep:
 
     def job(self, kind: str, series: str, **payload: Any) -> Job:
         """A job about a series that has been measured."""
-        one = self.log.observations[series].series
+        one = self.state.observations[series].series
         return self._job(kind, series, one.task, one.settings, one.hardware, payload)
 
     def _job(
@@ -53,14 +53,14 @@ class Sweep:
         hardware: str | None,
         payload: dict[str, Any],
     ) -> Job:
-        plan = self.log.plan
+        plan = self.state.plan
         assert hardware is not None
         return Job(
             kind=kind,
             series=series,
             hardware=hardware,
             task=plan.tasks[task],
-            settings=settings,
+            settings=Settings(settings),
             sizes=plan.sizes,
             search=plan.search,
             trials=plan.trials,
@@ -70,34 +70,33 @@ class Sweep:
         )
 
     def execute(self, jobs: Sequence[Job], stage: str) -> Iterator[tuple[Job, Answer]]:
-        """Answers as they come. Jobs of different stages do not share a probe, but for `_SHARES_PROBES`."""
+        """Answers as they come."""
         if jobs:
             self._watcher.stage(stage, jobs)
-            for job, answer in self._executor.run(
-                jobs, _SHARES_PROBES.get(stage, stage), self._files, self._watcher
-            ):
-                yield job, answer
+            for job, outcome in self._executor.run(jobs, self._files, self._watcher):
+                fields = {"value" if name == "reply" else name: x for name, x in vars(outcome).items()}
+                yield job, Answer(**fields)
                 self._watcher.done(job)
 
     def measure(self) -> None:
         for seen in self._chosen_classes():
-            if self.log.classes.get(seen.id) != seen:
+            if self.state.classes.get(seen.id) != seen:
                 self.record(seen)
         jobs = [
             self._job("measure", slot.id, slot.point.task, slot.point.settings, slot.hardware, {})
-            for slot in self.log.missing()
+            for slot in self.state.missing()
         ]
         for job, answer in self.execute(jobs, "measuring"):
             self.record(_observation(job, answer))
 
-    def _chosen_classes(self) -> list[ClassSeen]:
+    def _chosen_classes(self) -> list[HardwareClass]:
         """Those that `hardware=` names, by any part of their id, CPU or GPU."""
 
-        def matches(name: str, seen: ClassSeen) -> bool:
+        def matches(name: str, seen: HardwareClass) -> bool:
             return name.lower() in f"{seen.id}\n{seen.hardware.cpu}\n{seen.hardware.gpu or ''}".lower()
 
-        names = self.log.plan.hardware
-        known = [*self._classes, *self.log.classes.values()]
+        names = self.state.plan.hardware
+        known = [*self._classes, *self.state.classes.values()]
         for name in names:
             if not any(matches(name, seen) for seen in known):
                 raise UserError(

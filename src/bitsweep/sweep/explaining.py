@@ -8,14 +8,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
-from bitsweep import patterns, phrases, ranges, records
-from bitsweep.observations import Answer, Explained
-from bitsweep.probe.explain import scripts
-from bitsweep.probe.explain.facts import Account, Place, Question, Step, ThresholdFacts, Trace
+from bitsweep.core import ranges, records
+from bitsweep.method import patterns
+from bitsweep.protocol.explaining import Account, Place, Question, Step, ThresholdFacts, Trace
+from bitsweep.protocol.jobs import Answer
+from bitsweep.protocol.journal import Explained
 from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold
 from bitsweep.store import folders
-from bitsweep.sweep import wording
 from bitsweep.sweep.engine import Sweep
+from bitsweep.text import explanations, phrases, scripts
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ UNREACHABLE = "no node of its hardware class is in the cluster"
 
 
 def explain(sweep: Sweep) -> None:
-    results = sweep.log.results()
+    results = sweep.state.results()
     explain_thresholds(sweep, results.series)
     due = [c for c in results.crossings if c.status == "differs" and _lacks(c.cause)]
     _explain_crossings(sweep, due, {one.id: one for one in results.series})
@@ -84,7 +85,7 @@ def explain_thresholds(sweep: Sweep, series: Iterable[Series]) -> None:
             facts = records.decode(ThresholdFacts, data)
             script = facts.script and _write_script(sweep, f"{one.task} {one.id[:6]} at {size}", facts.script)
             names = (f"at {one.label} {previous}", f"at {size}")
-            causes[size] = wording.cause(facts.place, facts.sides, names, script)
+            causes[size] = explanations.cause(facts.place, facts.sides, names, script)
         for size, first in _representatives(one).items():
             causes.setdefault(size, _borrowed(one, causes.get(first.size), first.size))
         sweep.record(Explained(series=one.id, thresholds=causes))
@@ -92,7 +93,7 @@ def explain_thresholds(sweep: Sweep, series: Iterable[Series]) -> None:
 
 def _record_unexamined(sweep: Sweep, one: Series, reason: str) -> None:
     sweep.record(
-        Explained(series=one.id, thresholds={t.size: wording.unexamined(reason) for t in one.thresholds})
+        Explained(series=one.id, thresholds={t.size: explanations.unexamined(reason) for t in one.thresholds})
     )
 
 
@@ -131,7 +132,7 @@ def _explain_crossings(sweep: Sweep, due: list[Crossing], series: dict[str, Seri
     inquiries = []
     for crossing in due:
         sides = series[crossing.series[0]], series[crossing.series[1]]
-        iterates = sweep.log.observations[sides[0].id].footprint.iterates
+        iterates = sweep.state.observations[sides[0].id].footprint.iterates
         question = Question(size=_size(crossing, sides, iterates), field=next(iter(crossing.fields), None))
         failure = None if all(sweep.reaches(one.hardware) for one in sides) else UNREACHABLE
         inquiries.append(_Inquiry(crossing, sides, question, Place(), failure))
@@ -145,7 +146,7 @@ def _explain_crossings(sweep: Sweep, due: list[Crossing], series: dict[str, Seri
     }
     for inquiry in inquiries:
         name, other = inquiry.crossing.series
-        cause = causes.get((name, other)) or wording.unexamined(inquiry.failure or "no probe answered")
+        cause = causes.get((name, other)) or explanations.unexamined(inquiry.failure or "no probe answered")
         sweep.record(Explained(series=name, other=other, crossing=cause))
 
 
@@ -196,7 +197,7 @@ def _part(a: Trace, b: Trace) -> Place:
     return Place(step=step, only=unmatched, reason=reason)
 
 
-def _arithmetic(sides: tuple[Series, Series], names: wording.Names) -> str | None:
+def _arithmetic(sides: tuple[Series, Series], names: explanations.Names) -> str | None:
     """How the measured fingerprints of the two sides differ."""
     verbs = {
         "fuses": "fuses a*b+c",
@@ -235,5 +236,5 @@ def _crossing_cause(sweep: Sweep, inquiry: _Inquiry, accounts: list[Account]) ->
             script = _write_script(sweep, f"{one.task} {ids} across {crossing.axis}", text)
     names = (f"with {first}", f"with {second}")
     sides = [account.side for account in accounts]
-    cause = wording.cause(inquiry.place, sides, names, script, _arithmetic(inquiry.sides, names))
+    cause = explanations.cause(inquiry.place, sides, names, script, _arithmetic(inquiry.sides, names))
     return Cause(summary=f"At {one.label} {size}. {cause.summary}", details=cause.details | {"size": size})

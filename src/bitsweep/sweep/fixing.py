@@ -8,12 +8,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from bitsweep import axes, phrases, records
-from bitsweep.observations import Answer, Fixed, Job
-from bitsweep.probe.fix.attempts import Attempt, Request
+from bitsweep import axes
+from bitsweep.core import records
+from bitsweep.protocol.fixing import Attempt, Request
+from bitsweep.protocol.jobs import Answer, Job
+from bitsweep.protocol.journal import Fixed
+from bitsweep.protocol.settings import Settings
 from bitsweep.results import Crossing, Remedy, Series
 from bitsweep.sweep import explaining
 from bitsweep.sweep.engine import Sweep
+from bitsweep.text import phrases
 
 STAGE = "fixing"
 
@@ -48,7 +52,7 @@ _NOT_PINNED = (
 
 
 def fix(sweep: Sweep) -> None:
-    results = sweep.log.results()
+    results = sweep.state.results()
     crossings: dict[str, list[Crossing]] = defaultdict(list)
     for crossing in results.crossings:
         for name in crossing.series if crossing.status == "differs" else ():
@@ -58,7 +62,7 @@ def fix(sweep: Sweep) -> None:
     ]
     explaining.explain_thresholds(sweep, changing)
     due = {}
-    for one in (sweep.log.series(one.id) for one in changing):
+    for one in (sweep.state.series(one.id) for one in changing):
         if refusal := _refusal(sweep, one):
             _record_none(sweep, one, refusal)
         else:
@@ -153,7 +157,9 @@ def _setting_jobs(sweep: Sweep, one: Series, plain: Attempt, crossings: list[Cro
     for changes in _candidates(crossings):
         if _is_news(one, changes) and (plain.attends or "sdpa" not in changes or "sdpa" in one.settings):
             request = replace(_request(one), changed=tuple(changes), seconds=plain.seconds)
-            yield replace(sweep.job("fix", one.id, request=request), settings=one.settings | changes)
+            yield replace(
+                sweep.job("fix", one.id, request=request), settings=Settings(one.settings | changes)
+            )
 
 
 def _agree(a: Attempt | None, b: Attempt | None) -> bool | None:

@@ -22,17 +22,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bitsweep import phrases, records
-from bitsweep.analysis.log import Log
-from bitsweep.errors import UserError
-from bitsweep.observations import ClassSeen, Job, Plan, Record, Repeat
+from bitsweep.core import records
+from bitsweep.core.errors import UserError
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.journal import HardwareClass, Record, Repeat
+from bitsweep.protocol.plan import Plan
 from bitsweep.schedule import bundle
 from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store import folders, journal
 from bitsweep.store.journal import Journal
+from bitsweep.store.state import SweepState
 from bitsweep.sweep import crossings
 from bitsweep.sweep.engine import Sweep
+from bitsweep.text import phrases
 
 # It keeps the class apart from a like one that can be reached, so the two are crossed and not merged.
 SUFFIX = "-offline"
@@ -85,8 +88,8 @@ def is_script(file: Path) -> bool:
 
 
 class _Lines(Watcher):
-    def stage(self, name: str, jobs: Sequence[Job]) -> None:
-        self._name, self._total, self._done, self._said = name, len(jobs), 0, time.monotonic()
+    def stage(self, caption: str, jobs: Sequence[Job]) -> None:
+        self._name, self._total, self._done, self._said = caption, len(jobs), 0, time.monotonic()
 
     def done(self, job: Job) -> None:
         self._done += 1
@@ -130,7 +133,7 @@ def _run(plan: Plan, files: dict[str, str], executor: SerialExecutor) -> int:
         explaining.explain(sweep)
     folders.write_aside(file, gzip.compress((folder / folders.JOURNAL).read_bytes(), 6))
     shutil.rmtree(folder)
-    results = sweep.log.results()
+    results = sweep.state.results()
     for reason in dict.fromkeys(
         f"{one.status}: {one.reason}" for one in results.series if one.status != "ok"
     ):
@@ -143,7 +146,7 @@ def _run(plan: Plan, files: dict[str, str], executor: SerialExecutor) -> int:
 
 def _prepare_for_crossing(sweep: Sweep) -> None:
     """Nobody can ask this machine later, so repeat every size now and keep the outputs likeliest to be wanted."""
-    measured = {name: found for name, found in sweep.log.observations.items() if found.series.digests}
+    measured = {name: found for name, found in sweep.state.observations.items() if found.series.digests}
     crossings.repeat(
         sweep, {name: set(found.series.digests) for name, found in measured.items()}, fetch=False
     )
@@ -161,7 +164,7 @@ def _prepare_for_crossing(sweep: Sweep) -> None:
         sweep.record(Repeat(series=name, outputs=outputs))
 
 
-def read(file: Path, home: Log) -> list[Record]:
+def read(file: Path, home: SweepState) -> list[Record]:
     """The records of `file` that `home` should take in; none if it has them already.
 
     The class comes last, since until it is recorded the others count for nothing.
@@ -180,7 +183,7 @@ def read(file: Path, home: Log) -> list[Record]:
         raise UserError(f"{file} does not start with a plan: {remedy}")
     if found[0].id != home.plan.id:
         raise UserError(f"{file} holds observations of the sweep {found[0].id}, and this is {home.plan.id}")
-    there = Log()
+    there = SweepState()
     for record in found:
         there.add(record)
     due = {slot.id for slot in there.slots() if slot.hardware}
@@ -188,7 +191,7 @@ def read(file: Path, home: Log) -> list[Record]:
         raise UserError(f"{file} does not hold this sweep's series on one hardware class: {remedy}")
     [seen] = there.classes.values()
     if seen.id not in home.classes:
-        kept = [record for record in found if not isinstance(record, (Plan, ClassSeen))]
+        kept = [record for record in found if not isinstance(record, (Plan, HardwareClass))]
         return [*kept, replace(seen, offline=True)]
     if any(_bits(home, name) != _bits(there, name) for name in due):
         raise UserError(
@@ -198,6 +201,6 @@ def read(file: Path, home: Log) -> list[Record]:
     return []
 
 
-def _bits(log: Log, name: str) -> object:
-    found = log.observations.get(name)
+def _bits(state: SweepState, name: str) -> object:
+    found = state.observations.get(name)
     return found and (found.series.status, found.series.digests)

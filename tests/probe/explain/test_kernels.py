@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from bitsweep.probe.explain import sampler, symbols, torch_kernels
+from bitsweep.frameworks.torch import kernels
+from bitsweep.probe.explain import sampler, symbols
 
 MATRIX = np.ones((200, 200), np.float32)
 
@@ -59,16 +60,12 @@ def test_a_profile_gives_its_longest_running_events_first():
     x = torch.ones(300, 300)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         torch.mm(x, x)
-    assert (
-        torch_kernels.longest_running(profile.events(), torch.autograd.DeviceType.CPU).names[0] == "aten::mm"
-    )
-    assert (
-        "no kernel" in torch_kernels.longest_running(profile.events(), torch.autograd.DeviceType.CUDA).reason
-    )
+    assert kernels.longest_running(profile.events(), torch.autograd.DeviceType.CPU).names[0] == "aten::mm"
+    assert "no kernel" in kernels.longest_running(profile.events(), torch.autograd.DeviceType.CUDA).reason
 
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_a_cuda_product_names_its_kernel():
     x = torch.ones(256, 256, device="cuda")
-    assert torch_kernels.launched(lambda: x @ x).names
+    assert kernels.launched(lambda: x @ x).names

@@ -5,10 +5,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from bitsweep.probe.backends.numpy import NumpyBackend
+from bitsweep.frameworks.numpy.backend import NumpyBackend
 from bitsweep.probe.explain import order, sums
-from bitsweep.probe.explain.facts import NOT_A_SUM
 from bitsweep.probe.explain.operation import Operation
+from bitsweep.protocol.explaining import NOT_A_SUM
 
 BACKEND = NumpyBackend({"device": "cpu", "dtype": "float32"})
 

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from bitsweep import ranges
+from bitsweep.core import ranges
 from bitsweep.publish.report.scale import WIDTH, Scale
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bitsweep.observations import Explained, Fixed, Observation, Repeat
+from bitsweep.protocol.journal import Explained, Fixed, Repeat
+from bitsweep.protocol.measuring import Observation
 from bitsweep.publish.tracking import places
 from bitsweep.publish.tracking import tracker as tracker_module
 from bitsweep.results import Cause, Remedy, Series

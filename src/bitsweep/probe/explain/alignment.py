@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.analysis import bits
-from bitsweep.analysis.bits import Array
+from bitsweep.method import bits
+from bitsweep.method.bits import Array
 
 _MOST_TRIED = 64
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bitsweep.probe.explain import symbols
-from bitsweep.probe.explain.facts import Kernel
 from bitsweep.probe.explain.operation import Operation
-from bitsweep.probe.trial import Trial
+from bitsweep.probe.target.trial import Trial
+from bitsweep.protocol.explaining import Kernel
 
 # Frameworks that compute in the thread that calls them, when their device is the CPU.
 _SAMPLED = ("torch", "numpy")
@@ -38,7 +38,7 @@ def kernel(trial: Trial, call: Callable[[], object]) -> Kernel:
     if backend.name in _SAMPLED and backend.device == "cpu":
         return symbols.sampled(call)
     if backend.name == "torch":
-        from bitsweep.probe.explain.torch_kernels import launched
+        from bitsweep.frameworks.torch.kernels import launched
 
         return launched(call)
     return Kernel(reason=f"{backend.name} runs its kernels where they cannot be sampled")

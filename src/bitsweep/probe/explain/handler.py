@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep import records
-from bitsweep.analysis import bits
-from bitsweep.analysis.bits import Array
-from bitsweep.axes import values
-from bitsweep.observations import Job
-from bitsweep.probe import hashing, pasting
-from bitsweep.probe.cells import hash_output
-from bitsweep.probe.explain import alignment, calls, scripts, sums, task_listing
-from bitsweep.probe.explain.facts import (
+from bitsweep.core import records, values
+from bitsweep.method import bits
+from bitsweep.method.bits import Array
+from bitsweep.probe import hashing, snippets
+from bitsweep.probe.explain import alignment, calls, sums, task_script
+from bitsweep.probe.measure.cells import hash_output
+from bitsweep.probe.serve import describe
+from bitsweep.probe.session import Probe, Session
+from bitsweep.probe.target.trial import Trial
+from bitsweep.protocol.explaining import (
     Account,
     Kernel,
     Listing,
@@ -31,9 +32,9 @@ from bitsweep.probe.explain.facts import (
     ThresholdFacts,
     Trace,
 )
-from bitsweep.probe.serve import describe
-from bitsweep.probe.session import Probe, Session
-from bitsweep.probe.trial import Trial
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.settings import Settings
+from bitsweep.text import scripts
 
 Element = tuple[int, ...]
 
@@ -59,7 +60,7 @@ def _seeds() -> Iterator[int]:
 
 
 def _why_untraced(error: Exception) -> str:
-    from bitsweep.probe.explain.torch_trace import Disturbed
+    from bitsweep.frameworks.torch.tracing import Disturbed
 
     return _DISTURBED if isinstance(error, Disturbed) else f"it could not be traced ({describe(error)})"
 
@@ -92,18 +93,18 @@ class _Explainer:
         field = change.difference.fields[0]
         place, suspect = Place(), None
         if self._traceable:
-            from bitsweep.probe.explain import torch_kernels, torch_listing, torch_locate, torch_trace
+            from bitsweep.frameworks.torch import kernels, locate, operator_script, tracing
 
             try:
-                place, suspect = torch_locate.Locator(trial, sizes, self._root, self._tick).locate(rounding)
+                place, suspect = locate.Locator(trial, sizes, self._root, self._tick).locate(rounding)
             except Exception as error:
                 place = Place(reason=_why_untraced(error))
-        makers = [lambda: task_listing.blocks(self._job, trial, self._root, size, field, previous)]
+        makers = [lambda: task_script.blocks(self._job, trial, self._root, size, field, previous)]
         if suspect:
-            small, large = (torch_trace.capture(trial, n, self._root, suspect.step) for n in sizes)
-            subjects = [torch_kernels.subject(trial, call, suspect.output) for call in (small, large)]
+            small, large = (tracing.capture(trial, n, self._root, suspect.step) for n in sizes)
+            subjects = [kernels.subject(trial, call, suspect.output) for call in (small, large)]
             elements = [suspect.elements, [alignment.in_larger(e, suspect.index) for e in suspect.elements]]
-            makers.insert(0, lambda: (torch_listing.block(large, suspect.output, (previous, small)),))
+            makers.insert(0, lambda: (operator_script.block(large, suspect.output, (previous, small)),))
         else:
             subjects = [calls.whole(trial, n, field) for n in sizes]
             a, b = before[field].data, after[field].data
@@ -135,13 +136,13 @@ class _Explainer:
         """The listing, and the `compute` that running it here defines."""
         settings = self._job.settings
         if self._traceable:
-            settings = {"grad": trial.workload.grad} | settings
-        imports = task_listing.FRAMEWORKS[settings["framework"]].imports
+            settings = Settings({"grad": trial.workload.grad} | settings)
+        imports = task_script.FRAMEWORKS[settings["framework"]].imports
         listing = Listing(
-            environment=pasting.environment(settings),
+            environment=snippets.environment(settings),
             python=values.interpreter(settings["python"]) if "python" in settings else None,
             imports=f"import numpy as np\n{imports}".strip(),
-            setup="\n".join(pasting.statements(settings)),
+            setup="\n".join(snippets.statements(settings)),
             blocks=blocks,
         )
         namespace: dict[str, Any] = {"__name__": "script", "os": os, "sys": sys}
@@ -177,7 +178,7 @@ class _Explainer:
 
     def traces(self, size: int) -> list[Trace]:
         """One for each trial. Asked only of torch."""
-        from bitsweep.probe.explain import torch_trace
+        from bitsweep.frameworks.torch import tracing
 
         found = []
         for trial in self._session.trials:
@@ -185,7 +186,7 @@ class _Explainer:
             output = trial.keep(size)
             trace = Trace(output=hashing.join(list(hash_output(output).whole)))
             try:
-                found.append(replace(trace, steps=torch_trace.digests(trial, size, self._root, output)))
+                found.append(replace(trace, steps=tracing.digests(trial, size, self._root, output)))
             except Exception as error:
                 found.append(replace(trace, reason=_why_untraced(error)))
         return found
@@ -195,10 +196,10 @@ class _Explainer:
         self._start(size)
         field = question.field or next(iter(trial.run(size)))
         if question.step:
-            from bitsweep.probe.explain import torch_kernels, torch_listing, torch_trace
+            from bitsweep.frameworks.torch import kernels, operator_script, tracing
 
-            call = torch_trace.capture(trial, size, self._root, question.step)
-            subject = torch_kernels.subject(trial, call)
+            call = tracing.capture(trial, size, self._root, question.step)
+            subject = kernels.subject(trial, call)
         else:
             subject = calls.whole(trial, size, field)
         shape = subject.operation.output().shape
@@ -209,9 +210,9 @@ class _Explainer:
         listing = None
         with contextlib.suppress(Exception):
             blocks = (
-                (torch_listing.block(call, 0),)
+                (operator_script.block(call, 0),)
                 if question.step
-                else task_listing.blocks(self._job, trial, self._root, size, field, None)
+                else task_script.blocks(self._job, trial, self._root, size, field, None)
             )
             made, compute = self._listing(trial, blocks)
             digests = (hashing.digest(compute(seed, size), "script") for seed in _seeds())

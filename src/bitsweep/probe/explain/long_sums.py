@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bitsweep import records
-from bitsweep.analysis.bits import Array
+from bitsweep.core import records
+from bitsweep.method.bits import Array
 from bitsweep.probe.explain import order
-from bitsweep.probe.explain.facts import Order
 from bitsweep.probe.explain.order import HUGE, NoOrder
 from bitsweep.probe.explain.terms import Terms
+from bitsweep.protocol.explaining import Order
 
 _MOST_LANES = _MOST_BLOCKS = 4096
 # A fused replay takes one NumPy call for each step of a lane.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.analysis.bits import Array
-from bitsweep.probe import trees
-from bitsweep.probe.backends.base import Backend
+from bitsweep.core import trees
+from bitsweep.method.bits import Array
+from bitsweep.probe.backend.base import Backend
 
 
 class Operation:

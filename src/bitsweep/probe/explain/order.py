@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.analysis.bits import Array
+from bitsweep.method.bits import Array
 
 HUGE = 2.0**100
 _MOST_WRITTEN_OUT = 8

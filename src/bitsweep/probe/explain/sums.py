@@ -7,15 +7,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bitsweep import records
-from bitsweep.analysis import bits
+from bitsweep.core import records
+from bitsweep.method import bits
 from bitsweep.probe import draws
 from bitsweep.probe.explain import long_sums, order
-from bitsweep.probe.explain.facts import Order
 from bitsweep.probe.explain.operation import Operation
 from bitsweep.probe.explain.order import HUGE, NoOrder
 from bitsweep.probe.explain.terms import Terms
 from bitsweep.probe.serve import describe
+from bitsweep.protocol.explaining import Order
 
 # By the CPU time of one call for each term: probing term by term is the first choice, or the last resort.
 _QUICK_SECONDS, _MOST_SECONDS = 0.5, 1.5

@@ -12,10 +12,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bitsweep.analysis.bits import Array
-from bitsweep.probe.backends.pools import SymbolInfo
+from bitsweep.method.bits import Array
+from bitsweep.probe.backend.native import SymbolInfo
 from bitsweep.probe.explain import sampler
-from bitsweep.probe.explain.facts import Kernel
+from bitsweep.protocol.explaining import Kernel
 
 _ELF64_SYMBOL = np.dtype(
     [("name", "u4"), ("info", "u1"), ("other", "u1"), ("section", "u2"), ("start", "u8"), ("size", "u8")]

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.analysis.bits import Array
-from bitsweep.probe.explain.facts import NOT_A_SUM
+from bitsweep.method.bits import Array
 from bitsweep.probe.explain.operation import Operation
 from bitsweep.probe.explain.order import NoOrder
+from bitsweep.protocol.explaining import NOT_A_SUM
 
 Region = tuple[slice, ...]
 

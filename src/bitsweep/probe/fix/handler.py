@@ -9,17 +9,19 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
 
-from bitsweep import phrases, ranges, records
-from bitsweep.analysis import bits
-from bitsweep.observations import Job
-from bitsweep.probe import dependence, pasting
-from bitsweep.probe.cells import Cells, Mutated, stored_digest
+from bitsweep.core import ranges, records
+from bitsweep.method import bits
+from bitsweep.probe import snippets
 from bitsweep.probe.explain import calls
 from bitsweep.probe.fix import wrappers
-from bitsweep.probe.fix.attempts import Attempt, Request
+from bitsweep.probe.measure import dependence
+from bitsweep.probe.measure.cells import Cells, Mutated, stored_digest
 from bitsweep.probe.serve import describe
 from bitsweep.probe.session import Probe, Session
-from bitsweep.probe.trial import Output
+from bitsweep.probe.target.trial import Output
+from bitsweep.protocol.fixing import Attempt, Request
+from bitsweep.protocol.jobs import Job
+from bitsweep.text import phrases
 
 # Far past the numbers of the trials that found the thresholds and confirmed the crossings.
 _FIRST_TRIAL = 1_000_000
@@ -51,15 +53,15 @@ def handle(job: Job, probe: Probe) -> list[Attempt]:
 
 
 def _code(job: Job, names: list[str]) -> str | None:
-    variables = pasting.environment(job.settings, names)
+    variables = snippets.environment(job.settings, names)
     shell = [
         f"unset {k}" if text is None else f"export {k}={shlex.quote(text)}" for k, text in variables.items()
     ]
     lines = [
         *(f"{line}  # in the shell, before Python starts" for line in shell),
-        *pasting.statements(job.settings, names),
+        *snippets.statements(job.settings, names),
     ]
-    return "\n".join([*lines, *pasting.kernel_lines(job.settings, names)]) or None
+    return "\n".join([*lines, *snippets.kernel_lines(job.settings, names)]) or None
 
 
 class _Bench:
@@ -95,7 +97,7 @@ class _Bench:
     def _attends(self) -> bool:
         if self._session.backend.name != "torch":
             return False
-        from bitsweep.probe.backends.torch_modes import Operators
+        from bitsweep.frameworks.torch.modes import Operators
 
         arguments = calls.arguments(self._first, self._sizes[0])
         with Operators() as seen:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bitsweep import remedies
-from bitsweep.probe.fix.attempts import Request
-from bitsweep.probe.trial import Output, Trial
+from bitsweep.probe.target.trial import Output, Trial
+from bitsweep.protocol.fixing import Request
 
 # Frameworks whose arrays the wrappers can slice, join and cast.
 _FRAMEWORKS = ("torch", "numpy", "cupy")

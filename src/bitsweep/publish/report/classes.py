@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bitsweep.analysis.spans import common, without
+from bitsweep.core.ranges import common, without
 from bitsweep.results import Series
 
 # The number that every class past the listed ones shares.

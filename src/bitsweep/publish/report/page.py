@@ -8,12 +8,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from importlib import resources
 
-from bitsweep import phrases
-from bitsweep.publish import accuracy, causes, effects, findings, summary
-from bitsweep.publish.names import Namer, machine
+from bitsweep.publish import summary
 from bitsweep.publish.report import rows
 from bitsweep.publish.report.scale import WIDTH, Scale
 from bitsweep.results import Results
+from bitsweep.text import accuracy, causes, effects, findings, phrases
+from bitsweep.text.names import Namer, machine
 
 MOST_LISTED = 50
 

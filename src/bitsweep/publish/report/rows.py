@@ -7,11 +7,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bitsweep import phrases, ranges
-from bitsweep.publish.names import Namer, machine
+from bitsweep.core import ranges
 from bitsweep.publish.report import classes
 from bitsweep.publish.report.scale import Scale
 from bitsweep.results import Crossing, Hardware, Remedy, Results, Series, Threshold
+from bitsweep.text import phrases
+from bitsweep.text.names import Namer, machine
 
 # A series' first thresholds are told one by one, and the rest in groups that share a verdict and a cause.
 ONE_BY_ONE, MOST_GROUPS = 4, 8

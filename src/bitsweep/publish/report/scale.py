@@ -6,8 +6,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable
 
-from bitsweep import ranges
-from bitsweep.ranges import Ranges
+from bitsweep.core import ranges
+from bitsweep.core.ranges import Ranges
 
 WIDTH = 640
 # Room for a label, by the digit.

@@ -16,16 +16,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bitsweep import redaction
-from bitsweep.analysis.log import Log
-from bitsweep.errors import UserError
-from bitsweep.observations import Observation
-from bitsweep.publish import names
+from bitsweep.core import redaction
+from bitsweep.core.errors import UserError
+from bitsweep.protocol.measuring import Observation
 from bitsweep.publish.tracking import database, places, runs, view
 from bitsweep.publish.tracking.tracker import GRACE
 from bitsweep.results import Crossing, Series
 from bitsweep.store import folders
 from bitsweep.store.journal import Follower
+from bitsweep.store.state import SweepState
+from bitsweep.text import names
 
 if TYPE_CHECKING:
     from bitsweep.publish.tracking.mirror import Mirror
@@ -51,7 +51,7 @@ class Scribe:
         # A server says itself where artifacts go. A bare database does not.
         home = (self._store.database or places.default_database()).with_name(database.ARTIFACTS)
         self._artifacts = home if self._store.is_sql else None
-        self._follower, self._log = Follower(folder), Log()
+        self._follower, self._log = Follower(folder), SweepState()
         self._mirror: Mirror | None = None
         self._names = names.Namer(())
         self._caught_up = self._finishing = self._closed = False
@@ -131,7 +131,7 @@ class Scribe:
         return [record.series.id for record in found if isinstance(record, Observation)]
 
     def _follow(self, mirror: Mirror) -> None:
-        """Log the series that have no run. Changes to the others wait for the end."""
+        """SweepState the series that have no run. Changes to the others wait for the end."""
         arrived = self._read()
         if self._caught_up:
             waiting = [self._log.series(name) for name in arrived]

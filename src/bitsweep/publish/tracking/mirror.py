@@ -15,7 +15,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from bitsweep import records
+from bitsweep.core import records
 from bitsweep.publish.tracking import database, places
 from bitsweep.publish.tracking.runs import SERIES, SWEEP, Metrics, Run
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote, urlencode
 
-from bitsweep import records, redaction
-from bitsweep.errors import UserError
+from bitsweep.core import records, redaction
+from bitsweep.core.errors import UserError
 from bitsweep.store import folders
 
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bitsweep import phrases, ranges
-from bitsweep.observations import Plan
+from bitsweep.core import ranges
+from bitsweep.protocol.plan import Plan
 from bitsweep.results import Crossing, Hardware, Results, Series
+from bitsweep.text import phrases
 
 SWEEP, SERIES = "bitsweep.sweep", "bitsweep.series"
 # Up to this many sizes, `bits_changed` has a step at each. Beyond, only the corners of its line do.

@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
-from bitsweep import redaction
-from bitsweep.errors import UserError
+from bitsweep.core import redaction
+from bitsweep.core.errors import UserError
 from bitsweep.publish.tracking import database, places
 from bitsweep.schedule import watchdog
 

@@ -12,7 +12,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from bitsweep.observations import Plan
+from bitsweep.protocol.plan import Plan
 from bitsweep.publish.tracking import places
 
 # Seconds that the child may go without progress once the sweep is over.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from bitsweep.observations import Plan
+from bitsweep.protocol.plan import Plan
 from bitsweep.publish.tracking import runs
 
 _NAME = "attributes.`Run Name`"

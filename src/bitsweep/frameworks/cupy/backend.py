@@ -1,0 +1,97 @@
+"""CuPy, on CUDA."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import cupy
+import numpy as np
+
+from bitsweep.method.bits import Array
+from bitsweep.probe.backend import arithmetic
+from bitsweep.probe.backend.base import head
+from bitsweep.probe.backend.kernels import CompileError, KernelBackend
+from bitsweep.results import Fingerprint
+from bitsweep.workload import Unsupported
+
+_TF32_MANTISSA_BITS = 10
+
+
+def nvrtc_options(settings: dict[str, Any]) -> list[str]:
+    options = ["--use_fast_math"] if settings.get("fast_math") else []
+    return options + ([f"--fmad={str(settings['fma']).lower()}"] if "fma" in settings else [])
+
+
+class CupyBackend(KernelBackend):
+    name = "cupy"
+    in_options: ClassVar[set[str]] = {"fma", "fast_math"}
+    # Fast math puts the intrinsic, which is far off at so large an angle, in the place of sinf.
+    fingerprint_source = """
+        extern "C" __global__ void fingerprint(float *x) {
+            {statements}
+            x[4] = sinf(large) == __sinf(large);
+        }
+    """
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        try:
+            cupy.cuda.runtime.getDeviceCount()  # CuPy imports without a driver, and raises only when used.
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            code = str(error).partition(":")[0]
+            raise Unsupported(f"CuPy needs an NVIDIA GPU and its driver, and finds none ({code})") from None
+        super().__init__(settings)
+
+    @property
+    def xp(self) -> Any:
+        return cupy
+
+    def is_array(self, x: Any) -> bool:
+        return isinstance(x, cupy.ndarray)
+
+    def upload(self, data: Array) -> Any:
+        return cupy.array(data)
+
+    def download(self, x: Any) -> Array:
+        return np.asarray(x.get())
+
+    def memory(self, x: Any) -> tuple[int, tuple[int, ...]]:
+        return x.data.ptr, x.strides
+
+    def copy(self, x: Any, axis: int | None, size: int, offset: int = 0) -> Any:
+        part = head(x, axis, size)
+        fresh = cupy.empty(part.size + offset, x.dtype)[offset:].reshape(part.shape)
+        fresh[...] = part
+        return fresh
+
+    def options(self) -> list[str]:
+        return nvrtc_options(self.settings)
+
+    def compile(self, source: str, name: str) -> Any:
+        kernel = cupy.RawKernel(source, name, options=tuple(self.options()))
+        try:
+            kernel.compile()
+        except cupy.cuda.compiler.CompileException as error:
+            raise CompileError(name, str(error)) from None
+        return kernel
+
+    def run_once(self, kernel: Any, x: Any) -> None:
+        kernel((1,), (1,), (x,))
+
+    def libraries(self) -> dict[str, str]:
+        major, minor = divmod(cupy.cuda.runtime.runtimeGetVersion() // 10, 100)
+        return {"cupy": cupy.__version__, "numpy": np.__version__, "cuda": f"{major}.{minor}"}
+
+    def threads(self) -> None:
+        return None
+
+    def tf32(self) -> bool:
+        return arithmetic.matmul_mantissa_bits(self) == _TF32_MANTISSA_BITS
+
+    def fingerprint(self) -> Fingerprint:
+        # Each operator of an array expression is a kernel of its own, so those never fuse.
+        found = super().fingerprint() if self.compiled else arithmetic.of_arrays(self)
+        return replace(found, matmul_mantissa_bits=arithmetic.matmul_mantissa_bits(self))
+
+    def seed(self, seed: int) -> None:
+        cupy.random.seed(seed)

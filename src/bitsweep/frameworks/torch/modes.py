@@ -1,0 +1,118 @@
+"""Watching and widening torch's operators.
+
+These are dispatch modes. A function mode would switch off fast paths, and so change the bits it looks at.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from bitsweep.method.bits import Array
+from bitsweep.probe.backend.base import Widening
+
+_WIDER = {
+    **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),
+    torch.complex64: torch.complex128,
+}
+_CHOOSING = {"argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "mode"}
+
+
+class Mode(TorchDispatchMode):  # type: ignore[misc]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise the first operator imports torch._dynamo, which takes seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.call(func, args, kwargs or {})
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def name_of(operator: Any) -> str:
+    return str(operator.overloadpacket.__name__)
+
+
+def _indices(operator: Any, result: Any) -> Any:
+    """The indices that an operator chose; None if it chooses none."""
+    if name_of(operator) not in _CHOOSING:
+        return None
+    last = result[-1] if isinstance(result, tuple) else result
+    return None if last.is_floating_point() else last
+
+
+class Operators(Mode):
+    """Collects the names of the operators that run."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: set[str] = set()
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        self.names.add(name_of(operator))
+        return operator(*args, **kwargs)
+
+
+class Choices(Mode):
+    """Collects the choices made along a last dimension. One made across rows rightly changes with their number."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.made: list[tuple[str, Array]] = []
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        result = operator(*args, **kwargs)
+        indices = _indices(operator, result)
+        if (
+            indices is not None
+            and args[0].ndim > 1
+            and indices.shape[: args[0].ndim - 1] == args[0].shape[:-1]
+        ):
+            self.made.append((name_of(operator), indices.numpy(force=True).copy()))
+        return result
+
+
+class Float64(Mode):
+    """Turns every narrower float that an operator takes or is asked to make into float64."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen = Widening()
+        # One twin for each narrow tensor, so that a write to it is seen by later reads.
+        self._twins: dict[int, tuple[Any, Any]] = {}
+
+    def _widen(self, x: Any) -> Any:
+        if isinstance(x, torch.Tensor):
+            if x.dtype not in _WIDER:
+                return x
+            self.seen.cast = True
+            if id(x) not in self._twins:
+                self._twins[id(x)] = (x, x.to(_WIDER[x.dtype]))
+            return self._twins[id(x)][1]
+        if isinstance(x, torch.dtype) and x in _WIDER:
+            self.seen.cast = True
+            return _WIDER[x]
+        return type(x)(self._widen(item) for item in x) if type(x) in (list, tuple) else x
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if operator is torch.ops.aten.view.dtype:
+            raise TypeError("the workload reinterprets a float's bits")
+        result = operator(*self._widen(args), **{name: self._widen(x) for name, x in kwargs.items()})
+        self.seen.chose = self.seen.chose or _indices(operator, result) is not None
+        return result
+
+
+@contextmanager
+def in_float64(device: str) -> Iterator[Widening]:
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast(device, enabled=False), Float64() as mode:
+            yield mode.seen
+    finally:
+        torch.set_default_dtype(default)

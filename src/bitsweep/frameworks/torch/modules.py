@@ -1,0 +1,138 @@
+"""Placing a torch module, and keeping one call's changes to it from the next."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+from bitsweep.method.bits import Array
+
+
+def place(module: Any, convert: Callable[[Any], Any]) -> None:
+    """`Module.to` would also cast complex tensors, and drop their imaginary parts."""
+    module._apply(convert)
+
+
+def channels_last(tensor: Any) -> Any:
+    formats = {4: torch.channels_last, 5: torch.channels_last_3d}
+    return tensor.contiguous(memory_format=formats[tensor.ndim]) if tensor.ndim in formats else tensor
+
+
+def redraw(module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
+    """Weights get the variance 1 / fan-in; scales stay near 1 and biases near 0."""
+    for parameter in module.parameters():
+        if parameter.is_floating_point() and parameter.numel():
+            values = draw(tuple(parameter.shape))
+            if bool((parameter == 1).all()):
+                values = 1 + 0.1 * values
+            else:
+                values = values * (1 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.1)
+            parameter.data.copy_(torch.as_tensor(values))
+
+
+def _same_bits(a: Any, b: Any) -> bool:
+    def raw(x: Any) -> Any:
+        return x.contiguous().reshape(-1).view(torch.uint8)
+
+    # Comparing values is quicker, but finds a NaN unequal to itself.
+    return bool(torch.equal(a, b) or torch.equal(raw(a), raw(b)))
+
+
+class _Kept(NamedTuple):
+    tensor: Any
+    storage: Any
+    untouched: Any
+    gradient: Any
+
+
+class Snapshot:
+    """`ModuleState` for torch. Version counters miss writes through `.data`, so values are compared."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+        layers = list(module.modules())
+        self._training = [(layer, layer.training) for layer in layers]
+        self._tables = [
+            (table, dict(table)) for layer in layers for table in (layer._parameters, layer._buffers)
+        ]
+        tensors = {id(t): t for _, entries in self._tables for t in entries.values() if t is not None}
+        self._kept = [
+            _Kept(t, t.data, t.detach().clone(), t.grad if t.is_leaf else None) for t in tensors.values()
+        ]
+        self._trainable = [t for t in tensors.values() if t.is_leaf and t.requires_grad]
+
+    def arrays(self) -> list[Any]:
+        attributes = [
+            x for layer, _ in self._training for x in vars(layer).values() if isinstance(x, torch.Tensor)
+        ]
+        return [*(kept.untouched for kept in self._kept), *attributes]
+
+    def clear_gradients(self) -> None:
+        for tensor in self._trainable:
+            tensor.grad = None
+
+    def dirty(self) -> bool:
+        return any(
+            table.keys() != entries.keys() or any(table[name] is not entry for name, entry in entries.items())
+            for table, entries in self._tables
+        ) or not all(_same_bits(kept.tensor.data, kept.untouched) for kept in self._kept)
+
+    def _rebind(self) -> None:
+        self.clear_gradients()
+        for table, entries in self._tables:
+            table.clear()
+            table.update(entries)
+        for kept in self._kept:
+            kept.tensor.data = kept.storage
+
+    def restore(self) -> None:
+        self._rebind()
+        for kept in self._kept:
+            kept.storage.copy_(kept.untouched)
+
+    @contextmanager
+    def replaced(self, change: Callable[[Any], Any]) -> Iterator[None]:
+        self._rebind()
+        try:
+            for kept in self._kept:
+                changed = change(kept.untouched)
+                kept.tensor.data = changed.clone() if changed is kept.untouched else changed
+            yield
+        finally:
+            self._rebind()
+
+    def suspects(self) -> list[tuple[str, str]]:
+        found = []
+        for name, layer in self.module.named_modules():
+            where = f"{type(layer).__name__} `{name}`" if name else type(layer).__name__
+            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+                if layer.running_mean is None:
+                    found.append(
+                        ("not_rounding", f"{where} keeps no running statistics, so it uses the batch's")
+                    )
+                elif layer.training:
+                    found.append(("not_rounding", f"{where} is in training mode; call eval()"))
+            rate = (
+                layer.p
+                if isinstance(layer, torch.nn.modules.dropout._DropoutNd)
+                else getattr(layer, "dropout", 0)
+            )
+            if layer.training and isinstance(rate, float) and rate > 0:
+                found.append(
+                    ("nondeterministic", f"{where} is in training mode, where dropout is on; call eval()")
+                )
+        return found
+
+    def close(self) -> None:
+        if self.dirty():
+            self.restore()
+        self.clear_gradients()
+        for kept in self._kept:
+            if kept.gradient is not None:
+                kept.tensor.grad = kept.gradient
+        for layer, training in self._training:
+            layer.training = training

@@ -1,0 +1,99 @@
+"""One torch operator on random inputs, as code."""
+
+from __future__ import annotations
+
+import keyword
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from bitsweep.frameworks.torch.backend import tensor_to_host
+from bitsweep.frameworks.torch.tracing import Call, tensors
+from bitsweep.method import bits
+from bitsweep.probe.explain import alignment
+
+_MOST_WRITTEN_OUT = 256
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(_plain, value))}]"
+    if isinstance(value, torch.device) or (isinstance(value, float) and not math.isfinite(value)):
+        return f'{"float" if isinstance(value, float) else ""}("{value}")'
+    return repr(value)
+
+
+def _is_random(tensor: Any) -> bool:
+    """Masks, indices and constants have a meaning, which random values would lose."""
+    data = tensor_to_host(tensor)[0]
+    return data.dtype.kind == "f" and bool(np.isfinite(data).all()) and len(np.unique(data.flat[:4096])) > 2
+
+
+def _made(tensor: Any) -> str:
+    """An expression for a tensor of this shape, stride order and kind of values."""
+    data = tensor_to_host(tensor)[0]
+    options = str(tensor.dtype) + ("" if tensor.device.type == "cpu" else f', device="{tensor.device.type}"')
+    if not _is_random(tensor):
+        for dim in range(data.ndim):
+            first = data.take([0], dim) if data.size else data
+            data = first if alignment.equal(np.broadcast_to(first, data.shape), data) else data
+        if data.size > _MOST_WRITTEN_OUT:
+            raise ValueError("an input is too large to write out")
+        grown = "" if data.shape == tensor.shape else f".expand({list(tensor.shape)}).contiguous()"
+        return f"torch.tensor({_plain(data.tolist())}, dtype={options}){grown}"
+    order = sorted(range(data.ndim), key=lambda dim: -tensor.stride(dim))
+    moved = [dim for dim in order if data.shape[dim] > 1]
+    order = list(range(data.ndim)) if moved == sorted(moved) else order
+    shape = [data.shape[dim] for dim in order]
+    wide = bits.widen(data.flat[:65536])
+    if wide.min() >= 0:
+        drawn = f"rng.uniform({wide.min():.2g}, {wide.max():.2g}, {shape})"
+    else:
+        drawn = f"rng.normal(0, {wide.std():.1g}, {shape})"
+    back = "" if order == sorted(order) else f".permute({[order.index(dim) for dim in range(data.ndim)]})"
+    return f"torch.tensor({drawn}, dtype={options}){back}"
+
+
+def _start(shape: Any, of: Any) -> str:
+    """The index of the part of an array that has a smaller shape."""
+    parts = [":" if a == b else f":{a}" for a, b in zip(shape, of, strict=True)]
+    while parts and parts[-1] == ":":
+        parts.pop()
+    return f"[{', '.join(parts)}]" if parts else ""
+
+
+def block(call: Call, output: int, smaller: tuple[int, Call] | None = None) -> str:
+    """The definition of `compute(seed, size)`. `smaller` is a threshold's other size, and the call there."""
+    lines = ["rng = np.random.default_rng(seed)"]
+    made: dict[str, Any] = {}
+
+    def argument(name: str, value: Any) -> str:
+        if isinstance(value, (list, tuple)) and tensors(value):
+            return f"[{', '.join(argument(f'{name}{k}', item) for k, item in enumerate(value))}]"
+        if not isinstance(value, torch.Tensor):
+            return _plain(value)
+        name = "x" if name in ("self", "input", "size", "seed") or keyword.iskeyword(name) else name
+        if name not in made:
+            made[name] = value
+            lines.append(f"{name} = {_made(value)}")
+            return name
+        cut = _start(value.shape, made[name].shape)
+        return name + (cut and f"{cut}.clone()")
+
+    def expression(one: Call) -> str:
+        given = [
+            (f"{name}=" if name in one.kwargs else "") + argument(name, x) for name, x in one.named().items()
+        ]
+        return f"torch.ops.{str(one.operator).removesuffix('.default')}({', '.join(given)})"
+
+    result = call.run()
+    picked = f"[{output}]" if isinstance(result, (tuple, list)) else ""
+    larger = expression(call) + picked
+    if smaller:
+        size, other = smaller
+        branch = expression(other) + picked
+        lines += [f"if size == {size}:", f"    return {branch}.cpu().double().numpy()"]
+        larger += _start(tensors(other.run())[output].shape, tensors(result)[output].shape)
+    return "\n    ".join(["def compute(seed, size):", *lines, f"return {larger}.cpu().double().numpy()"])

@@ -1,0 +1,1 @@
+"""Vulkan compute shaders, written in Slang and run through slangpy."""

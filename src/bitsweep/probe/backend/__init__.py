@@ -1,0 +1,1 @@
+"""What a framework's backend must provide, and the parts that backends share."""

@@ -1,1 +1,0 @@
-"""One backend a framework."""

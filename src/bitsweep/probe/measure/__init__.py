@@ -1,0 +1,1 @@
+"""Measuring a series: its cells, thresholds, verdicts and accuracy."""

@@ -1,0 +1,68 @@
+"""A validated sweep: what to measure, and what to compare."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.settings import Settings
+from bitsweep.results import FORMAT
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskRef:
+    """Where a task is, and the SHA-256 of it and of its neighbours by path under `root`."""
+
+    name: str
+    module: str
+    function: str
+    root: str
+    # The task's own file under `root`. None for an installed module, which does not travel.
+    path: str | None
+    files: dict[str, str]
+    bundled: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """One task under one combination of settings, after folding: a series, less its hardware class."""
+
+    task: str
+    settings: Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Link:
+    """A crossing to draw, between two entries of `Plan.points`."""
+
+    axis: str
+    values: tuple[Any, Any]
+    points: tuple[int, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A validated sweep. It is the first record of its journal."""
+
+    format: int = FORMAT
+    id: str
+    name: str
+    question: str | None = None
+    created: str
+    version: str
+    tasks: dict[str, TaskRef]
+    points: tuple[Point, ...]
+    links: tuple[Link, ...]
+    sizes: Ranges
+    search: str
+    trials: int
+    seed: int
+    timeout: float
+    explain: bool = False
+    # Names of the hardware classes to run on; all of them if empty.
+    hardware: tuple[str, ...] = ()
+    cluster: dict[str, Any] = field(default_factory=dict)
+    mlflow: dict[str, Any] = field(default_factory=dict)
+    # The composed config as YAML, with secrets hidden.
+    config: str = ""

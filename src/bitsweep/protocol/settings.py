@@ -1,0 +1,51 @@
+"""The settings of one series: a value for each axis that applies to it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+# An environment variable.
+VARIABLE = "env."
+# A keyword of the task that changes the problem, and one that should not change the result.
+PARAM, VARIANT = "params.", "variant."
+KEYWORDS = (PARAM, VARIANT)
+
+
+class Settings(dict[str, Any]):
+    """Values by axis name. The four that every series has are typed properties as well.
+
+    It is a dict because it is stored as one, and series ids are hashes of that form.
+    """
+
+    @property
+    def framework(self) -> str:
+        return str(self["framework"])
+
+    @property
+    def device(self) -> str:
+        return str(self["device"])
+
+    @property
+    def dtype(self) -> str:
+        return str(self["dtype"])
+
+    @property
+    def threads(self) -> int:
+        return int(self["threads"])
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The keyword arguments of the task."""
+        return {name.partition(".")[2]: value for name, value in self.items() if name.startswith(KEYWORDS)}
+
+    def changed(self, changes: Mapping[str, Any]) -> Settings:
+        return Settings({**self, **changes})
+
+
+def as_typed(value: Any) -> str:
+    """Write a setting's value as the user would type it."""
+    if value is None:
+        return "default"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

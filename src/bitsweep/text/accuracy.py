@@ -1,0 +1,168 @@
+"""Which side is closer to the truth, how iterations part, and where precision leaks, in sentences."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from bitsweep.results import Accuracy, Results, Series
+from bitsweep.text import drift, leaks, phrases
+from bitsweep.text.findings import grouped, measured
+from bitsweep.text.problems import Problem, problems
+
+MOST_PROBLEMS = 2
+MOST_ERRORS = 5
+# One side is closer if its error is this many times smaller, and far closer by the second factor.
+CLOSER, FAR_CLOSER = 2, 16
+# The largest error among fewer values than this is chance.
+ENOUGH_VALUES = 64
+
+_REFERENCES = {"exact": "the exact result", "task": "the task's reference", "float64": "a float64 run"}
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """The finite errors of a problem's series, by series id, at one size where their bits differ."""
+
+    problem: Problem
+    size: int
+    reference: str
+    errors: dict[str, float]
+
+    @property
+    def factor(self) -> float:
+        return _factor(self.problem.series[0], *self.errors.values())
+
+
+def lines(results: Results) -> list[str]:
+    found = problems(results)
+    return [
+        *leaks.lines(results),
+        *drift.lines(found),
+        *_between_settings([problem for problem in found if not problem.iterates]),
+        *_across_thresholds(found),
+        *_failed_references(results),
+    ]
+
+
+def _factor(one: Series, *errors: float) -> float:
+    """The largest error over the smallest. Below one epsilon they tell only where the last bit fell."""
+    return max(errors) / max(min(errors), 2.0 ** -leaks.mantissa_bits(one))
+
+
+def _rank(problem: Problem) -> _Ranking | None:
+    finite = [(one, a) for one in problem.series for a in one.accuracy if math.isfinite(a.max_rel)]
+    places = grouped(finite, lambda pair: (pair[1].size, pair[1].reference))
+    for (size, reference), pairs in sorted(places.items(), key=lambda item: item[0], reverse=True):
+        if len({one.digests.get(size) for one, _ in pairs}) > 1:
+            return _Ranking(problem, size, reference, {one.id: a.max_rel for one, a in pairs})
+    return None
+
+
+def _between_settings(found: list[Problem]) -> list[str]:
+    rankings = list(filter(None, map(_rank, found)))
+    if len(rankings) > MOST_PROBLEMS:
+        rankings.sort(key=lambda ranking: -ranking.factor)
+        if (factor := rankings[0].factor) < FAR_CLOSER:
+            return [
+                "Where settings change bits, no side is much closer to its reference: "
+                f"the errors are within a factor of {max(2, math.ceil(factor))}."
+            ]
+        rankings = [ranking for ranking in rankings[:MOST_PROBLEMS] if ranking.factor >= FAR_CLOSER]
+    return [" ".join([_closest(r), _listing(r), *_harmless_axes(r)]) for r in rankings]
+
+
+def _levels(ranking: _Ranking) -> list[tuple[str, list[Series]]]:
+    ranked = sorted(
+        (one for one in ranking.problem.series if one.id in ranking.errors),
+        key=lambda one: ranking.errors[one.id],
+    )
+    return list(grouped(ranked, lambda one: f"{ranking.errors[one.id]:.2g}").items())
+
+
+def _closest(ranking: _Ranking) -> str:
+    problem, reference = ranking.problem, _REFERENCES[ranking.reference]
+    if ranking.factor >= CLOSER:
+        return f"{problem.title}: closest to {reference} is {problem.name(_levels(ranking)[0][1])}."
+    if ranking.reference == "exact" and min(ranking.errors.values()):
+        return f"{problem.title}: no side is exact, and none is clearly closer to {reference}."
+    return f"{problem.title}: no side is clearly closer to {reference}."
+
+
+def _listing(ranking: _Ranking) -> str:
+    problem, levels = ranking.problem, _levels(ranking)
+    parts = [f"{error} ({problem.name(group)})" for error, group in levels]
+    if len(levels) == 1:
+        parts = [f"{levels[0][0]} for each"]
+    elif len(levels) > MOST_ERRORS:
+        parts = [f"from {parts[0]} to {parts[-1]}"]
+    place = f"{problem.series[0].label} {ranking.size:,}"
+    return f"Relative error at {place}, first trial: {', '.join(parts)}."
+
+
+def _harmless_axes(ranking: _Ranking) -> list[str]:
+    """Where errors are far apart, the axes that were tried and do not account for it."""
+    errors = ranking.errors
+    if ranking.factor < FAR_CLOSER:
+        return []
+    tried = [
+        c
+        for c in ranking.problem.crossings
+        if c.status in ("same", "differs") and not c.unverified and errors.keys() >= set(c.series)
+    ]
+    sentences = []
+    for axis, crossings in grouped(tried, lambda crossing: crossing.axis).items():
+        moved = max(abs(errors[c.series[0]] - errors[c.series[1]]) for c in crossings)
+        if moved < max(errors.values()) / 100:
+            sides = [one for one in ranking.problem.series if any(one.id in c.series for c in crossings)]
+            where = "" if len(sides) == len(errors) else f" under {ranking.problem.name(sides)}"
+            effect = f"moves the error by at most {moved:.2g}" if moved else "leaves the error as it is"
+            sentences.append(f"Changing {axis}{where} {effect}.")
+    return sentences
+
+
+def _sides(one: Series) -> list[tuple[Accuracy, Accuracy]]:
+    """The errors before and after each rounding threshold, where they are taken over a like number of values."""
+    at = {a.size: a for a in one.accuracy if math.isfinite(a.max_rel)}
+    values_a_size = one.output.values / one.measured[-1][1] if one.output and one.measured else 0
+    return [
+        (at[t.previous], at[t.size])
+        for t in one.thresholds
+        if t.previous in at
+        and t.size in at
+        and t.size <= 2 * t.previous
+        and t.previous * values_a_size >= ENOUGH_VALUES
+        # A float64 run repeats any difference that is not rounding, and so is no judge of it.
+        and (t.verdict == "rounding" or at[t.size].reference != "float64")
+    ]
+
+
+def _across_thresholds(found: list[Problem]) -> list[str]:
+    """Only the threshold across which the error changes most."""
+    candidates = [
+        (_factor(one, before.max_rel, after.max_rel), problem, one, (before, after))
+        for problem in found
+        for one in problem.series
+        for before, after in _sides(one)
+    ]
+    if not candidates:
+        return []
+    factor, problem, one, pair = max(candidates, key=lambda candidate: candidate[0])
+    if factor < CLOSER:
+        return ["Neither side of a measured threshold is clearly closer to its reference."]
+    closer, further = sorted(pair, key=lambda accuracy: accuracy.max_rel)
+    alike = [other for _, p, other, sides in candidates if p is problem and sides == pair]
+    who = problem.title + ("" if len(alike) == len(problem.series) else f" ({problem.name(alike)})")
+    return [
+        f"{who} is closer to {_REFERENCES[closer.reference]} at {one.label} {closer.size:,} than at "
+        f"{further.size:,}: a relative error of {closer.max_rel:.2g} against {further.max_rel:.2g}."
+    ]
+
+
+def _failed_references(results: Results) -> list[str]:
+    failed = grouped((one for one in measured(results) if one.reference_error), lambda one: one.task)
+    return [
+        f"The reference of {task} could not be used in {phrases.counted(len(group), 'series')}: "
+        f"{group[0].reference_error}"
+        for task, group in list(failed.items())[:MOST_PROBLEMS]
+    ]

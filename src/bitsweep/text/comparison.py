@@ -1,0 +1,131 @@
+"""A comparison of two sweeps in words."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from bitsweep.core import ranges
+from bitsweep.method.compare import Change, Comparison
+from bitsweep.results import Results, Series
+from bitsweep.text import phrases
+from bitsweep.text.names import Namer
+
+# Entries under a heading, and series under an entry. `--json` has them all.
+MOST_ENTRIES, MOST_SERIES = 20, 4
+
+_UNKNOWN = {
+    "inputs": "the outputs differ, but so do the inputs (another seed, largest size or task source)",
+    "trials": "the bits cannot be compared, since the number of trials differs",
+    "sizes": "no size was measured in both",
+    "nondeterministic": "nondeterministic in both, so only the sizes below that were compared",
+}
+
+
+def text(comparison: Comparison, first: Results, second: Results) -> str:
+    namer = Namer((series.task, series.settings) for series in (*first.series, *second.series))
+    old, new = ({series.id: series for series in sweep.series} for sweep in (first, second))
+    several = max(len(first.hardware), len(second.hardware)) > 1
+
+    def name(series: Series) -> str:
+        return namer(series, with_hardware=several)
+
+    def changes(differs: bool) -> Iterator[tuple[str, str]]:
+        for change in comparison.changes:
+            if change.differs == differs:
+                after = new[change.series[1]]
+                yield "; ".join(_clauses(change, old[change.series[0]], after)), name(after)
+
+    crossings = (
+        (
+            f"{c.axis}={phrases.value(c.values[0])} against {phrases.value(c.values[1])} differed at "
+            f"{ranges.text(c.differs[0]) or 'no size'}, now at {ranges.text(c.differs[1]) or 'no size'}",
+            name(new[c.series[0]]),
+        )
+        for c in comparison.crossings
+    )
+    sections = {
+        "Changed": _grouped(changes(True)),
+        "Crossings that changed": _grouped(crossings),
+        "Not compared in full": _grouped(changes(False)),
+        "Only in A": _capped([name(old[id]) for id in comparison.only_in_first], MOST_ENTRIES),
+        "Only in B": _capped([name(new[id]) for id in comparison.only_in_second], MOST_ENTRIES),
+        "Environment": _capped(
+            [f"{e.name}: {_arrow(*(_fact(value) for value in e.values))}" for e in comparison.environment],
+            MOST_ENTRIES,
+        ),
+    }
+    lines = [
+        _answer(comparison),
+        *(f"  {side}: {s.name} {s.id}" for side, s in (("A", first), ("B", second))),
+    ]
+    for heading, entries in sections.items():
+        lines += ["", heading, *(f"  {entry}" for entry in entries)] if entries else []
+    if comparison.cells_on_one_side:
+        skipped = phrases.counted(comparison.cells_on_one_side, "cell")
+        lines += ["", f"Not compared: {skipped} that only one sweep measured."]
+    return "\n".join(lines)
+
+
+def _answer(comparison: Comparison) -> str:
+    if comparison.reason:
+        return f"Cannot tell: {comparison.reason}."
+    shared = phrases.counted(comparison.compared, "shared series")
+    if comparison.status == "same":
+        return f"No difference in {shared}, over {phrases.counted(comparison.cells, 'cell')}."
+    changed = sum(change.differs for change in comparison.changes)
+    alone = len(comparison.only_in_first) + len(comparison.only_in_second)
+    rest = f", and {alone:,} {'is' if alone == 1 else 'are'} on one side only" if alone else ""
+    return f"The sweeps differ: {changed:,} of {shared} changed{rest}."
+
+
+def _clauses(change: Change, before: Series, after: Series) -> Iterator[str]:
+    if change.status:
+        reason = after.reason or before.reason
+        yield f"status {_arrow(*change.status)}" + (f" ({reason})" if reason else "")
+    if change.moved:
+        yield _thresholds([f"from {old} to {new}" for old, new in change.moved], "moved")
+    if change.appeared:
+        yield _thresholds(change.appeared, "appeared at")
+    if change.vanished:
+        yield _thresholds(change.vanished, "vanished at")
+    if change.verdict:
+        yield f"verdict {_arrow(*map(phrases.verdict, change.verdict))}"
+    if change.bits:
+        steady = not (
+            change.moved or change.appeared or change.vanished or change.unchecked or change.verdict
+        )
+        though = ", though the thresholds did not" if steady and after.verdict != "not_compared" else ""
+        yield f"bits changed at {after.label} {ranges.text(change.bits)}{though}"
+    if change.errors:
+        yield f"{after.label} {ranges.text(change.errors)} raises on one side only"
+    if change.unchecked:
+        yield f"one side did not measure the other's {_thresholds(change.unchecked, 'at')}"
+    if change.unknown:
+        yield _UNKNOWN[change.unknown]
+
+
+def _thresholds(items: Iterable[object], verb: str) -> str:
+    found = list(items)
+    return f"threshold{'s' * (len(found) > 1)} {verb} {phrases.listed(found)}"
+
+
+def _arrow(before: str, after: str) -> str:
+    return f"{before} -> {after}"
+
+
+def _fact(value: object) -> str:
+    return "none" if value is None else phrases.value(value)
+
+
+def _capped(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[: most - 1], f"and {len(lines) - most + 1:,} more"]
+
+
+def _grouped(entries: Iterable[tuple[str, str]]) -> list[str]:
+    """Each sentence once, above the series that it is true of."""
+    groups = defaultdict(list)
+    for sentence, name in entries:
+        groups[sentence].append(name)
+    blocks = ["\n    ".join([sentence, *_capped(names, MOST_SERIES)]) for sentence, names in groups.items()]
+    return _capped(blocks, MOST_ENTRIES)

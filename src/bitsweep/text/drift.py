@@ -1,0 +1,81 @@
+"""Where iterations part, how the gap goes on, and how their arithmetic differs."""
+
+from __future__ import annotations
+
+from bitsweep.results import Crossing
+from bitsweep.text import phrases
+from bitsweep.text.findings import grouped
+from bitsweep.text.problems import Problem
+
+MOST_PROBLEMS = 3
+MOST_PARTINGS = 3
+
+_KERNEL_AXES = ("driver", "fma", "fast_math")
+_TRAITS = {
+    "fuses": "fuses a*b+c",
+    "flushes_subnormals": "flushes subnormals",
+    "reassociates": "reorders additions",
+}
+
+
+def lines(problems: list[Problem]) -> list[str]:
+    partings = [text for problem in problems if problem.iterates and (text := _partings(problem))]
+    # A library's own routines need not round as the fingerprint's expressions do, but kernels and steps will.
+    told = [
+        problem
+        for problem in problems
+        if any(
+            c.status == "differs" and (problem.iterates or c.axis in _KERNEL_AXES) for c in problem.crossings
+        )
+    ]
+    return [*partings[:MOST_PROBLEMS], *(_arithmetic(told[0]) if told else [])]
+
+
+def _partings(problem: Problem) -> str | None:
+    stable = [one for one in problem.series if one.nondeterministic_from is None]
+    paths = sorted(grouped(stable, lambda one: tuple(one.digests.items())).values(), key=len, reverse=True)
+    path_of = {one.id: index for index, path in enumerate(paths) for one in path}
+    between = grouped(
+        (c for c in problem.crossings if c.status == "differs"),
+        lambda crossing: tuple(sorted(path_of[name] for name in crossing.series)),
+    )
+    if not between:
+        return None
+    names = [problem.name(path) for path in paths]
+    sentences = []
+    if len(paths[0]) > 1:
+        steps = phrases.counted(len(paths[0][0].digests), "step")
+        sentences.append(f"the bits of {names[0]} agree at the {steps} measured.")
+        names[0] = "them"
+    for (first, second), [crossing, *_] in sorted(between.items(), key=lambda item: item[0])[:MOST_PARTINGS]:
+        step = crossing.differs[0][0]
+        adjacent = step == 1 or any(low < step <= high for low, high in crossing.compared)
+        when = f"{'at' if adjacent else 'by'} step {step:,}"
+        sentences.append(f"{names[second]} parts from {names[first]} {when}{_gap(crossing)}.")
+    return f"{problem.title}: {' '.join(sentences)}"
+
+
+def _gap(crossing: Crossing) -> str:
+    gaps = [(step, gap) for step, gap in crossing.gaps if gap]
+    if not gaps:
+        return ""
+    largest = max(gap for _, gap in gaps)
+    if crossing.growth == "bounded":
+        return f", and the gap stays bounded: at most {largest:.2g} at the {len(crossing.gaps)} steps sampled"
+    # The start, the middle on a log scale, where it nears its largest, and the end.
+    levels = (0, (gaps[0][1] * largest) ** 0.5, largest / 10)
+    shown = sorted(
+        {gaps[-1], *(next(point for point in gaps if point[1] >= min(level, largest)) for level in levels)}
+    )
+    figures = ", ".join(f"{gap:.2g} at step {step:,}" for step, gap in shown)
+    return f", and the gap {'grows:' if crossing.growth else 'is'} {figures}"
+
+
+def _arithmetic(problem: Problem) -> list[str]:
+    """The traits that some of the series have and others lack."""
+    parts = []
+    for trait, words in _TRAITS.items():
+        having = [one for one in problem.series if getattr(one.fingerprint, trait, None)]
+        if 0 < len(having) < len(problem.series):
+            parts.append(f"only {problem.name(having)} {words}")
+    return [f"Measured arithmetic: {'; '.join(parts)}."] if parts else []

@@ -1,0 +1,59 @@
+"""Series that compute the same thing from the same inputs, and so can be ranked against each other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bitsweep.results import Crossing, Results, Series
+from bitsweep.text import phrases
+from bitsweep.text.findings import grouped, measured
+from bitsweep.text.groups import GroupNamer
+
+
+@dataclass(frozen=True)
+class Problem:
+    title: str
+    series: Sequence[Series]
+    crossings: Sequence[Crossing]
+
+    @property
+    def iterates(self) -> bool:
+        return self.series[0].label == "step"
+
+    def name(self, group: Sequence[Series]) -> str:
+        """Such as "numpy and opencl fma=false". A setting means little without its framework."""
+        everyone = grouped(self.series, _framework)
+        parts = []
+        for framework, own in grouped(group, _framework).items():
+            words = [framework] if len(everyone) > 1 else []
+            words += (
+                [GroupNamer(everyone[framework]).name(own)] if len(own) < len(everyone[framework]) else []
+            )
+            parts.append(" ".join(words) or "every series")
+        return phrases.listed(parts)
+
+
+def _framework(one: Series) -> str:
+    return str(one.settings["framework"])
+
+
+def _defining(one: Series) -> set[str]:
+    return {
+        phrases.value(value) if name == "dtype" else phrases.settings({name: value})
+        for name, value in one.settings.items()
+        if name == "dtype" or name.startswith("params.")
+    }
+
+
+def problems(results: Results) -> list[Problem]:
+    crossings = grouped(results.crossings, lambda crossing: crossing.series[0])
+    found = []
+    for task, own in grouped(measured(results), lambda one: one.task).items():
+        common = set.intersection(*map(_defining, own))
+        alike = grouped(own, lambda one: (one.inputs_digest, frozenset(_defining(one))))
+        for (_, defining), series in alike.items():
+            ids = {one.id for one in series}
+            inside = [c for one in series for c in crossings[one.id] if c.series[1] in ids]
+            found.append(Problem(" ".join([task, *sorted(defining - common)]), series, inside))
+    return found

@@ -1,0 +1,74 @@
+"""Standalone scripts, put together from listings."""
+
+from __future__ import annotations
+
+import textwrap
+
+from bitsweep.protocol.explaining import Listing
+
+
+def _variables(listing: Listing) -> dict[str, str]:
+    return {name: text for name, text in listing.environment.items() if text is not None}
+
+
+def _heading(title: str, imports: str) -> str:
+    text = "\n".join(textwrap.wrap(title.replace('"""', "'''").replace("\\", "/"), 100))
+    return f'"""{text}\n"""\n\n{imports}'
+
+
+def for_threshold(title: str, listing: Listing, sizes: tuple[int, int], seed: int) -> str:
+    variables = _variables(listing)
+    start = [f"os.environ.update({variables!r})"]
+    if "LD_PRELOAD" in variables:
+        start = [
+            f"ENVIRONMENT = {variables!r}",
+            "if not ENVIRONMENT.items() <= os.environ.items():  # A library is preloaded only at start-up.",
+            "    os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ENVIRONMENT)",
+        ]
+    start += [f"os.environ.pop({name!r}, None)" for name in listing.environment if name not in variables]
+    needs_sys = any("sys." in text for text in (*start, *listing.blocks))
+    end = f"""a, b = compute({seed}, {sizes[0]}), compute({seed}, {sizes[1]})
+if a.tobytes() == b.tobytes():
+    print("The bits are the same.")
+else:
+    print(f"The bits differ in {{(a != b).sum()}} of {{a.size}} values, by up to {{abs(a - b).max():.3g}}.")"""
+    heading = _heading(title, "import os" + "\nimport sys" * needs_sys)
+    return _joined(heading, "\n".join(start), listing.imports, listing.setup, *listing.blocks, end)
+
+
+def for_crossing(title: str, sides: dict[str, Listing], size: int, seed: int, one_machine: bool) -> str:
+    """It runs each side in a process of its own. Across machines, it prints a digest to compare."""
+    (first, a), (_, b) = sides.items()
+    end = f"print(hashlib.sha256(compute({seed}, {size}).tobytes()).hexdigest()[:16])"
+    if not one_machine:
+        start = f"os.environ.update({_variables(a)!r})"
+        heading = _heading(
+            f"{title} Run it on each, and compare the digests.", "import hashlib\nimport os\nimport sys"
+        )
+        return _joined(heading, start, a.imports, a.setup, *a.blocks, end)
+    table = "".join(
+        f"    {name!r}: ({repr(side.python) if side.python else 'sys.executable'}, {side.environment!r}),\n"
+        for name, side in sides.items()
+    )
+    start = f"""SIDES = {{
+{table}}}
+if len(sys.argv) == 1:  # Most settings are read once, so each side gets a process of its own.
+    digests = []
+    for side, (python, variables) in SIDES.items():
+        environment = {{name: text for name, text in (os.environ | variables).items() if text is not None}}
+        digests += subprocess.check_output([python, __file__, side], env=environment, text=True).split()[-1:]
+        print(side, digests[-1])
+    print("The bits are the same." if digests[0] == digests[1] else "The bits differ.")
+    sys.exit()"""
+
+    def either(x: str, y: str) -> str:
+        branches = (textwrap.indent(text or "pass", "    ") for text in (x, y))
+        return x if x == y else "if sys.argv[1] == {!r}:\n{}\nelse:\n{}".format(first, *branches)
+
+    pairs = zip((a.imports, a.setup, *a.blocks), (b.imports, b.setup, *b.blocks), strict=True)
+    heading = _heading(title, "import hashlib\nimport os\nimport subprocess\nimport sys")
+    return _joined(heading, start, *(either(*pair) for pair in pairs), end)
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,0 +1,53 @@
+"""What can be shown of CuPy without a GPU: NVRTC needs none to compile."""
+
+import re
+import runpy
+import shutil
+
+import pytest
+
+from bitsweep import Unsupported
+from bitsweep.core import bundled
+from bitsweep.probe.backend import arithmetic
+
+cupy = pytest.importorskip("cupy", reason="pip install cupy-cuda12x nvidia-cuda-nvrtc-cu12")
+
+from bitsweep.frameworks.cupy.backend import CupyBackend, nvrtc_options  # noqa: E402
+
+FINGERPRINT = CupyBackend.fingerprint_source.replace("{statements}", arithmetic.STATEMENTS)
+TASK = runpy.run_path(str(bundled.folder("tasks") / "descent.py"))
+DESCENT = TASK["SOURCES"]["cupy"].replace("UPDATE", TASK["UPDATE"]).replace("REAL", "float")
+
+
+def instructions(source, **settings):
+    nvrtc = cupy.cuda.nvrtc
+    program = nvrtc.createProgram(source, "kernel.cu", (), ())
+    nvrtc.compileProgram(program, nvrtc_options(settings))
+    found = re.findall(r"\b(fma|add|sub|mul)(\.rn)?(?:\.ftz)?\.f32", nvrtc.getPTX(program).decode())
+    return {"".join(parts) for parts in found}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [FINGERPRINT.replace("sinf(large) == __sinf(large)", "0"), DESCENT],
+    ids=["fingerprint", "descent"],
+)
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_fma_decides_whether_nvrtc_may_fuse(source, fast_math):
+    # The assembler fuses too, unless an instruction has its rounding spelled out.
+    unfusable = {"add.rn", "sub.rn", "mul.rn"}
+    assert instructions(source, fast_math=fast_math) - unfusable
+    assert instructions(source, fma=True, fast_math=fast_math) - unfusable
+    assert {"mul.rn"} <= instructions(source, fma=False, fast_math=fast_math) <= unfusable
+
+
+def test_the_fingerprint_has_an_accurate_sine_only_without_fast_math():
+    # The accurate sine is a polynomial, written with fma() itself.
+    assert "fma.rn" in instructions(FINGERPRINT, fma=False)
+    assert "fma.rn" not in instructions(FINGERPRINT, fma=False, fast_math=True)
+
+
+@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="this machine has a GPU")
+def test_without_a_gpu_it_is_unsupported():
+    with pytest.raises(Unsupported, match="needs an NVIDIA GPU"):
+        CupyBackend({"device": "cuda", "dtype": "float32"})

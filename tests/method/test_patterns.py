@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bitsweep.core import ranges
+from bitsweep.method import patterns
+from bitsweep.results import Crossing, Series, Threshold
+from bitsweep.text import phrases
+
+seeded = settings(derandomize=True, deadline=None)
+size_sets = st.sets(st.integers(1, 60))
+
+
+@seeded
+@given(size_sets)
+def test_ranges_hold_exactly_their_sizes(sizes):
+    spans = ranges.of(sizes)
+    assert ranges.expand(spans) == sorted(sizes)
+    assert ranges.count(spans) == len(sizes)
+    assert all(ranges.contains(spans, size) == (size in sizes) for size in range(62))
+
+
+@seeded
+@given(size_sets, st.integers(1, 9), st.integers(1, 90))
+def test_folding_neither_invents_nor_loses_a_size(noise, period, start):
+    sizes = sorted(noise | set(range(start, 120, period)))
+    unfolded = []
+    for stretch in patterns.fold(sizes):
+        unfolded.append(stretch.first)
+        while unfolded[-1] < stretch.last:
+            unfolded.append(patterns.following(stretch, unfolded[-1]))
+    assert unfolded == sizes
+
+
+@pytest.mark.parametrize(
+    ("sizes", "text"),
+    [
+        ([2, 4], "2, 4"),
+        ([2, *range(4, 65, 4)], "2, 4, then every 4"),
+        ([4, 8, 12, 16, 50], "4, then every 4 to 16, 50"),
+        (range(7, 65), "every size from 7"),
+        (sorted({*range(4, 65, 8), *range(5, 65, 8)}), "4, 5, then every 8"),
+    ],
+)
+def test_periods_are_worded_as_far_as_they_were_seen(sizes, text):
+    found = tuple(Threshold(size=size, previous=size - 1, verdict="rounding") for size in sizes)
+    series = Series(id="a", task="t", settings={}, status="ok", measured=((1, 64),), thresholds=found)
+    assert phrases.thresholds(series) == text
+
+
+@pytest.mark.parametrize(
+    ("compared", "differs", "text"),
+    [
+        (((1, 64),), ((5, 7), (9, 11)), "5..7, 9..11"),
+        (((1, 64),), ((1, 64),), "every size"),
+        (((1, 9), (20, 20), (90, 90)), ((8, 9), (20, 20), (90, 90)), "every measured size from 8"),
+    ],
+)
+def test_a_crossing_claims_no_size_that_did_not_run(compared, differs, text):
+    crossing = Crossing(
+        axis="threads", values=(1, 2), series=("a", "b"), status="differs", compared=compared, differs=differs
+    )
+    assert phrases.crossing_sizes(crossing) == text
