@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from bitsweep.schedule import executor
 from bitsweep.schedule.executor import Outcomes, Watcher
 from bitsweep.schedule.inventory import NODE_LABEL, Inventory
 from bitsweep.schedule.placement import Pool, Unit
+
+logger = logging.getLogger(__name__)
 
 # A job that was running this often when its worker was lost is taken to be the cause.
 ATTEMPTS = 3
@@ -99,6 +102,8 @@ class Dispatch:
             flight.node = value
         elif kind == "progress":
             self._watcher.progress(unit.jobs[0], value)
+        elif kind == "log":
+            logger.debug("probe of %s: %s", unit.jobs[0].series, value)
         else:
             # A unit's first job is not timed, since it may include the start of a probe.
             if flight.answered:

@@ -24,7 +24,7 @@ from typing import Any
 
 from bitsweep.core import redaction
 
-# ("progress", cells) or ("answer", JSON text). Answers come in the order of the jobs.
+# ("progress", cells), ("log", text) or ("answer", JSON text). Answers come in the order of the jobs.
 Event = tuple[str, Any]
 
 # The two sides of a crossing are asked in turn, round after round.
@@ -82,7 +82,7 @@ class ProbeProcess:
     def ask(
         self, job: dict[str, Any], files: dict[str, str], report_every: float
     ) -> Generator[Event, None, str]:
-        """Yields progress and returns the answer. Raises `_Ended` if the job fails, crashes or hangs."""
+        """Yields progress and logs, and returns the answer. Raises `_Ended` if the job fails, crashes or hangs."""
         needed = {sha: files[sha] for sha in job["task"]["files"].values()}
         unsent = memoryview(json.dumps({"job": job, "files": needed}).encode() + b"\n")
         # A failure in a shared probe may be the doing of an earlier series.
@@ -102,8 +102,11 @@ class ProbeProcess:
             self._buffer += chunk
             if b"\n" in chunk:
                 *lines, self._buffer = self._buffer.split(b"\n")
-                heard = time.monotonic()
                 for message, line in ((json.loads(line), line) for line in lines):
+                    if "log" in message:  # It is no sign of progress: a probe can log in an endless loop.
+                        yield "log", message["log"]
+                        continue
+                    heard = time.monotonic()
                     if "answer" in message:
                         answer = message["answer"]
                         if answer["status"] == "failed":
