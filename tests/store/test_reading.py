@@ -1,13 +1,14 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
 import bitsweep
 from bitsweep.core import records
 from bitsweep.core.errors import UserError
-from support import planted
+from support import planted, stored
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,77 @@ def test_a_journal_that_is_ahead_of_the_results_wins(swept, folder, pending, age
     stale = planted.save(planted.results(pending=pending), folder / "results.json")
     os.utime(stale, (0, (folder / "journal.jsonl").stat().st_mtime - age))
     assert bitsweep.load(folder) == swept[1]
+
+
+@pytest.fixture(params=["journal.jsonl", "results.json"], ids="{} copied last".format)
+def load_copied(request):
+    """Loads a folder as it is after a copy that ended with one file or the other."""
+
+    def load(folder):
+        for file in folder.iterdir():
+            os.utime(file, (0, 2000 if file.name == request.param else 1000))
+        return bitsweep.load(folder)
+
+    return load
+
+
+@pytest.fixture
+def explained(tmp_path):
+    """A sweep with causes and remedies, as the release stored it."""
+    return shutil.copytree(stored.STORED / "explained/planted", tmp_path / "explained")
+
+
+def cut_journal(folder, before):
+    """Drop the first record of this kind and all that follow. Return the journal as it was."""
+    whole = (folder / "journal.jsonl").read_text()
+    (folder / "journal.jsonl").write_text(whole[: whole.index(f'\n{{"{before}":') + 1])
+    return whole
+
+
+def assert_whole(results):
+    assert stored.losses(stored.read("explained/planted/results.json"), stored.plain(results)) == []
+
+
+def test_a_stored_folder_loads_whole_in_whatever_order_it_was_copied(explained, load_copied):
+    assert_whole(load_copied(explained))
+
+
+@pytest.mark.parametrize("killed_in", ["cause", "remedies"])
+def test_results_that_lack_a_later_pass_give_way_to_the_journal(explained, load_copied, killed_in):
+    whole = cut_journal(explained, before=killed_in)
+    (explained / "results.json").unlink()
+    behind = bitsweep.load(explained)
+    assert not behind.pending
+    planted.save(behind, explained / "results.json")
+    (explained / "journal.jsonl").write_text(whole)
+    assert load_copied(explained) != behind
+    assert_whole(load_copied(explained))
+
+
+@pytest.mark.parametrize("lost", ["series", "cause", "remedies"])
+def test_a_journal_that_was_cut_short_gives_way_to_the_results(explained, load_copied, lost):
+    cut_journal(explained, before=lost)
+    assert_whole(load_copied(explained))
+
+
+@pytest.mark.parametrize("content", ["", "not JSON\n"])
+def test_a_damaged_journal_gives_way_to_finished_results(explained, load_copied, content):
+    (explained / "journal.jsonl").write_text(content)
+    assert_whole(load_copied(explained))
+
+
+def test_a_damaged_journal_is_an_error_beside_unfinished_results(swept, folder, load_copied):
+    planted.save(replace(swept[1], pending=1), folder / "results.json")
+    with (folder / "journal.jsonl").open("a") as journal:
+        journal.write("not JSON\n")
+    with pytest.raises(UserError, match=r"journal.jsonl, line \d+, is damaged"):
+        load_copied(folder)
+
+
+def test_damaged_results_are_an_error_beside_a_good_journal(explained, load_copied):
+    (explained / "results.json").write_text('{"format": 1}')
+    with pytest.raises(UserError, match=r"results.json is damaged.*bitsweep resume"):
+        load_copied(explained)
 
 
 def test_fields_of_a_later_release_are_passed_over(swept, tmp_path):

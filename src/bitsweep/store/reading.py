@@ -1,12 +1,21 @@
-"""Reading a sweep back, from its folder or from a results file."""
+"""Reading a sweep back, from its folder or from a results file.
+
+A folder holds its results twice. The journal is the record, and results.json is written from it only when a
+command ends, so it is behind while one runs or after one was killed. The journal therefore counts, unless
+results.json shows that it has lost something: it cannot be read, or was cut short in copying. The files' times
+play no part, since copying changes them. A damaged results.json is an error even beside a good journal, because
+other programs read it, and `resume` repairs it.
+"""
 
 from __future__ import annotations
 
 import json
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from bitsweep.core import records
 from bitsweep.core.errors import UserError
@@ -14,35 +23,64 @@ from bitsweep.core.ranges import Ranges
 from bitsweep.results import FORMAT, VERDICTS, Crossing, Results, Series
 from bitsweep.store import folders, journal
 
+logger = logging.getLogger(__name__)
+
 _STATUSES = ("ok", "unsupported", "failed")
 _CROSSING_STATUSES = ("same", "differs", "inputs_differ", "nondeterministic", "not_compared")
 
 
 def load(path: str | os.PathLike[str] | None = None) -> Results:
-    """A sweep's results, from its folder or its results.json. With no path, the latest sweep's.
+    """Read a sweep's results from its folder or its results.json. With no path, read the latest sweep's.
 
     Raises `ValueError` for a file that is missing, damaged or of a newer format.
     """
     given = locate(None if path is None else Path(path).expanduser())
-    if not given.is_dir():
-        return _read(given)
-    file, record = given / folders.RESULTS, given / folders.JOURNAL
-    if not record.exists():
-        return _read(file)
-    # A driver that was killed leaves a journal that is ahead of its results.
-    if file.exists() and file.stat().st_mtime_ns >= record.stat().st_mtime_ns:
-        results = _read(file, f"; `bitsweep resume {given}` writes it again")
-        if not results.pending:
-            return results
-    return journal.read(given).results()
+    return _read_folder(given) if given.is_dir() else _read(given)
 
 
 def locate(path: Path | None) -> Path:
-    """A results file, which may be a pipe, or else a sweep's folder."""
+    """Find a results file, which may be a pipe, or else a sweep's folder."""
     return path if path and path.exists() and not path.is_dir() else folders.find(path)
 
 
+def _read_folder(folder: Path) -> Results:
+    file = folder / folders.RESULTS
+    if not (folder / folders.JOURNAL).exists():
+        return _read(file)
+    written = _read(file, f"; `bitsweep resume {folder}` writes it again") if file.exists() else None
+    try:
+        derived = journal.read(folder).results()
+    except (UserError, OSError):
+        # Results with series pending are likely to be behind the journal, and must not pass for all there is.
+        if written is None or written.pending:
+            raise
+        logger.debug("reading %s, since the journal cannot be read", file, exc_info=True)
+        return written
+    if written and written.id == derived.id and set(_work_done(written)) > set(_work_done(derived)):
+        logger.info("reading %s, since the journal holds only a part of it", file)
+        return written
+    return derived
+
+
+def _work_done(results: Results) -> Iterator[tuple[object, ...]]:
+    """Name each thing that a pass has added to these results, by no words that a release may change."""
+    yield from (("class", name) for name in results.hardware)
+    for series in results.series:
+        yield "measured", series.id, series.status, series.verdict == "nondeterministic"
+        yield from (
+            ("cause", series.id, threshold.size) for threshold in series.thresholds if threshold.cause
+        )
+        if series.remedies or series.failed_remedies:
+            yield "remedies", series.id
+    for crossing in results.crossings:
+        if crossing.repeated:
+            yield "repeated", crossing.series
+        if crossing.cause:
+            yield "cause", crossing.series
+
+
 def _read(file: Path, remedy: str = "") -> Results:
+    """Read a results file. `remedy` ends the message if it is damaged."""
     try:
         data = json.loads(file.read_bytes())
     except OSError as error:
@@ -60,15 +98,20 @@ def _read(file: Path, remedy: str = "") -> Results:
             "upgrade bitsweep"
         )
     try:
-        results = records.decode(Results, data)
+        results = _decode(data)
         _check(results)
     except (ValueError, OverflowError) as error:
         raise UserError(f"{file} is damaged: {error}{remedy}") from None
     return results
 
 
+def _decode(data: dict[str, Any]) -> Results:
+    """Build the records from a results file's JSON, whose format is this release's or an earlier one."""
+    return records.decode(Results, data)
+
+
 def _check(results: Results) -> None:
-    """What the types alone do not say, and every reader relies on."""
+    """Check what every reader relies on and the types alone do not say."""
     known = {series.id for series in results.series}
     _require(len(known) == len(results.series), "two series have one id")
     _require(_ordered([results.sizes]), "its sizes are out of order")
