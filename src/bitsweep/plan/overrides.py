@@ -7,12 +7,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, QuotedString, RangeSweep, Sweep
 from hydra.errors import HydraException
 
 from bitsweep.core.errors import UserError
-from bitsweep.plan import documents
+from bitsweep.plan import documents, hydra_internals
 
 _FORM = re.compile(r"(~|\+{0,2})([\w./@-]+)(?:=(.*))?", re.DOTALL)
 _ITEM = re.compile(r"""(?:'([^']*)'|"([^"]*)"|([^,]*))(,|$)""", re.DOTALL)
@@ -25,12 +24,12 @@ class Override:
     text: str | None
 
     def value(self) -> Any:
-        """As it would stand in a file: several values are a list."""
+        """Parse the value into what would stand in a file, where several values are a list."""
         assert self.text is not None
         if self.key.startswith("env."):
             return _as_typed(self.text)
         try:
-            parsed = OverridesParser.create().parse_overrides([f"key={self.text}"])[0]._value
+            parsed = hydra_internals.parse_value(self.text)
         except HydraException as error:
             if re.match(r"""[\[{'"]|\w+\(""", self.text):
                 problem = str(error).partition("\n")[0]
@@ -40,6 +39,7 @@ class Override:
         return self._plain(parsed)
 
     def _plain(self, value: Any) -> Any:
+        """Turn what Hydra parsed into plain values."""
         if isinstance(value, RangeSweep):
             return self._range(value)
         if isinstance(value, ChoiceSweep):
