@@ -24,7 +24,7 @@ def environment() -> dict[str, str]:
 def timed(
     command: Sequence[object], cwd: str | Path | None = None, env: dict[str, str] | None = None
 ) -> tuple[float, str]:
-    """Seconds from start to exit, and the standard output."""
+    """Run a command, and return its seconds from start to exit and its standard output."""
     with tempfile.TemporaryDirectory() as fresh:
         start = time.perf_counter()
         finished = subprocess.run(
@@ -43,7 +43,7 @@ def timed(
 
 
 def sweep(*arguments: str) -> tuple[float, dict[str, Any]]:
-    """Seconds for a whole `bitsweep run`, with Ray and a new MLflow database, and its results."""
+    """Time a whole `bitsweep run`, with Ray and a new MLflow database. Return the seconds and the results."""
     seconds, output = timed([*BITSWEEP, "run", *arguments, "--json"])
     return seconds, json.loads(output)
 

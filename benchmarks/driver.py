@@ -35,7 +35,7 @@ most, next_unit = 0, Pool.next_unit
 def watched(pool):
     global most
     unit = next_unit(pool)
-    if (now := sum(len(one.jobs) for one in pool.units)) > most:
+    if (now := sum(len(sent.jobs) for sent in pool.units)) > most:
         pathlib.Path("in-flight").write_text(str(most := now))
     return unit
 
@@ -45,7 +45,7 @@ app.main()
 
 
 def _usage(process: psutil.Process) -> tuple[float, int]:
-    """Its own CPU seconds, and its peak memory in MB."""
+    """Read a process's own CPU seconds, and its peak memory in MB."""
     peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]
     return sum(process.cpu_times()[:2]), int(peak) // 1024
 
@@ -83,7 +83,7 @@ def _row(count: int, folder: Path) -> list[str]:
 
 
 def run(counts: tuple[int, ...] = COUNTS) -> str:
-    """The driver's time runs from its first job to its last file."""
+    """Time the driver from its first job to its last file."""
     rows = []
     for count in counts:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -10,11 +10,12 @@ from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store.journal import Journal
 from bitsweep.sweep.engine import Sweep
+from bitsweep.sweep.run import run_passes
 
 
 def measure(*arguments: str) -> Results:
     plan = build.build(arguments).plan
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(SerialExecutor()) as executor:
         journal = Journal.create(Path(folder), plan)
-        Sweep(journal, executor, sources.load(plan.tasks.values()), Watcher()).measure()
+        run_passes(Sweep(journal, executor, sources.load(plan.tasks.values()), Watcher()))
         return journal.state.results()

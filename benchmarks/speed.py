@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import common
-from bitsweep.schedule import connection, watchdog
+from bitsweep.schedule import connection, ray_internals, watchdog
 
 PEERS = Path(__file__).parent / "peers"
 # The peer's packages stay out of .venv.
@@ -19,28 +19,30 @@ REPEATS = 3
 
 
 def _peer(script: str, *arguments: str) -> float:
-    """Its Ray gets the same settings as bitsweep's, so that it too reaches no other machine."""
+    """Time a peer. Its Ray gets the same settings as bitsweep's, so that it too reaches no other machine."""
     home = connection.scratch_folder()
-    Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    own = {"HOME": home, "RAY_TMPDIR": home, "PEER_TRACKING_URI": f"sqlite:///{home}/peer.db"}
+    own = connection.private_home(home) | {
+        "RAY_TMPDIR": home,
+        "PEER_TRACKING_URI": f"sqlite:///{home}/peer.db",
+    }
     path = {"PYTHONPATH": str(PEER_PACKAGES)} if script == "multirun.py" else {}
-    with watchdog.guard(home):
-        variables = common.environment() | connection.QUIET | connection.LOOPBACK | own | path
+    with watchdog.guard(common.environment(), home):
+        variables = common.environment() | connection.NO_TELEMETRY | ray_internals.LOOPBACK | own | path
         return common.timed([sys.executable, PEERS / script, *arguments], env=variables)[0]
 
 
 def _medians(ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[float, float]:
-    """Taken in turns, so that a change in the machine's load falls on both."""
+    """Time both in turns, so that a change in the machine's load falls on both."""
     a, b = zip(*((ours(), theirs()) for _ in range(REPEATS)), strict=True)
     return statistics.median(a), statistics.median(b)
 
 
 def _loop() -> list[str]:
-    found = []
+    answers = []
 
     def ours() -> float:
         seconds, results = common.sweep("task=linear", "size=1..512", f"params.inputs={WIDTHS}")
-        found.append(
+        answers.append(
             {
                 str(s["settings"]["params.inputs"]): [t["size"] for t in s["thresholds"]]
                 for s in results["series"]
@@ -50,11 +52,15 @@ def _loop() -> list[str]:
 
     def theirs() -> float:
         seconds, output = common.timed([sys.executable, PEERS / "loop.py", WIDTHS])
-        found.append(json.loads(output))
+        answers.append(json.loads(output))
         return seconds
 
     a, b = _medians(ours, theirs)
-    agree = "the same thresholds" if all(one == found[0] for one in found) else "OTHER THRESHOLDS"
+    agree = (
+        "the same thresholds"
+        if all(thresholds == answers[0] for thresholds in answers)
+        else "OTHER THRESHOLDS"
+    )
     work = "`linear`, 16 widths × sizes 1..512 × 8 trials"
     return [work, f"{a:.1f} s", f"a one-thread torch loop: {b:.1f} s, {agree}", f"{a / b:.2f} of its time"]
 

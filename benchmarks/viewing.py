@@ -1,6 +1,5 @@
 """What a large sweep costs to log to MLflow and to report. One series is measured, and copied for the rest."""
 
-import os
 import resource
 import tempfile
 import time
@@ -11,11 +10,12 @@ from pathlib import Path
 from benchmarks import common
 from bitsweep.plan import build, sources
 from bitsweep.publish import report
-from bitsweep.publish.tracking import Tracker, places
+from bitsweep.publish.tracking import Tracker, stores
 from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store.journal import Journal
 from bitsweep.sweep.engine import Sweep
+from bitsweep.sweep.run import run_passes
 
 
 def _plan(count: int, store: Path):
@@ -28,7 +28,7 @@ def _children_cpu() -> float:
 
 
 def _costs(model, count: int, folder: Path) -> tuple[float, float, int]:
-    """CPU seconds to log into a new store and to render the report, and the report's length."""
+    """Return the CPU seconds to log into a new store and to render the report, and the report's length."""
     plan = _plan(count, folder / "mlflow.db")
     [seen], [observed] = model.classes.values(), model.observations.values()
     with closing(Journal.create(folder, plan)) as journal:
@@ -37,9 +37,9 @@ def _costs(model, count: int, folder: Path) -> tuple[float, float, int]:
             series = replace(observed.series, id=slot.id, settings=slot.point.settings)
             journal.append(replace(observed, series=series))
     before = _children_cpu()
-    with Tracker(folder, plan) as tracker:
+    with Tracker(folder, plan, common.environment()) as tracker:
         message = tracker.finish()
-    if "did not finish" in message or len(places.receipt(folder).runs) != count:
+    if "did not finish" in message or len(stores.read_logged(folder).runs) != count:
         raise SystemExit(message)
     results, start = journal.state.results(), time.process_time()
     length = len(report.render(results))
@@ -47,11 +47,10 @@ def _costs(model, count: int, folder: Path) -> tuple[float, float, int]:
 
 
 def run(counts: tuple[int, ...] = (1000, 10_000)) -> str:
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
     with tempfile.TemporaryDirectory() as scratch:
         plan = _plan(1, Path(scratch, "unused.db"))
         with closing(Journal.create(Path(scratch), plan)) as model, closing(SerialExecutor()) as executor:
-            Sweep(model, executor, sources.load(plan.tasks.values()), Watcher()).measure()
+            run_passes(Sweep(model, executor, sources.load(plan.tasks.values()), Watcher()))
         costs = {count: _costs(model.state, count, Path(scratch, str(count))) for count in (1, *counts)}
     start_up = costs.pop(1)[0]
     rows = [

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 from bitsweep.schedule import connection, watchdog
 
@@ -27,7 +26,7 @@ def is_up(pid_file):
 
 
 def user_token():
-    """The file that a driver reads by default, made if need be."""
+    """Find the token file that a driver reads by default, and make it if need be."""
     path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray" / "auth_token").resolve()
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,14 +39,14 @@ def serve(port):
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     scratch = connection.scratch_folder()
     try:
-        with watchdog.guard(scratch):
-            connection.confine(scratch, user_token())
+        with watchdog.guard(os.environ, scratch):
+            connection.set_variables(connection.confining_variables(scratch, user_token()))
             from ray.cluster_utils import Cluster
 
             cluster = Cluster(shutdown_at_exit=False)
             for index, variables in enumerate(NODES):
                 head = {} if index else {"gcs_server_port": port}
-                with mock.patch.dict(os.environ, variables):
+                with connection.starting_nodes(scratch, variables):
                     cluster.add_node(num_cpus=max(1, (os.cpu_count() or 1) // len(NODES)), **head)
             print("up", flush=True)
             signal.pause()

@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 from bitsweep.core.errors import UserError
+from bitsweep.driver import offline
 from bitsweep.store import journal
-from bitsweep.sweep import offline
 from support import faulty, probing
 from support.faulty import Gates, Running
 from support.sweeps import bitsweep

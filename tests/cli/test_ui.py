@@ -4,7 +4,6 @@ import shutil
 import signal
 import socket
 import sys
-from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,7 +11,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from bitsweep.publish.tracking import places
+from bitsweep.publish.tracking import stores
 from support import browser, network, planted
 from support.sweeps import bitsweep
 from support.tracking import client, runs, tracker, ui, until, working_in
@@ -109,7 +108,7 @@ def test_it_listens_on_loopback_only(served):
 def test_two_sweeps_on_a_server_get_a_link_to_their_matching_series(home, served, page, tmp_path):
     for name in "12":
         folder = shutil.copytree(home / "bitsweep-runs" / name, tmp_path / name)
-        places.keep(folder, replace(places.receipt(folder), database=None, uri=origin(served[1]["Runs"])))
+        stores.write_logged(folder, stores.Store(origin(served[1]["Runs"])), stores.read_logged(folder))
     printed = bitsweep("ui", "1", "2", cwd=tmp_path).stdout
     page.goto(printed.partition("Compare:")[2].strip())
     expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()

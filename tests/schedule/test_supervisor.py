@@ -1,12 +1,16 @@
 """Tasks that crash, hang or run out of memory in real probes, and cost only their own series."""
 
 import contextlib
+import io
+import json
 import os
+import zipfile
 from pathlib import Path
 
 import psutil
 import pytest
 
+from bitsweep.schedule.supervisor import Supervisor
 from support import faulty, probing
 
 TASK = """
@@ -141,3 +145,30 @@ def test_a_probe_that_the_kernel_kills_for_memory_fails_its_series_alone(small_c
     assert found["cgroup"].reason == "killed at size 3, most likely for running out of memory"
     assert len(list(tmp_path.glob("cgroup-*"))) == 2
     assert found["last"].status == "ok"
+
+
+# Stands in for a probe that has begun a size and then only logs.
+LOGGING_PROBE = """
+import os, time
+
+def main(settings, requests, answers):
+    os.write(int(answers), b'{"at": 1, "done": 0}\\n')
+    for _ in range(200):
+        os.write(int(answers), b'{"log": "still here"}\\n')
+        time.sleep(0.05)
+"""
+
+
+def test_a_probes_logs_are_passed_on_and_do_not_put_off_its_timeout():
+    bundle = io.BytesIO()
+    with zipfile.ZipFile(bundle, "w") as archive:
+        archive.writestr("bitsweep/__init__.py", "")
+        archive.writestr("bitsweep/probe/launch.py", LOGGING_PROBE)
+    job = {"task": {"files": {}}, "settings": {}, "timeout": 0.5}
+    with contextlib.closing(Supervisor(bundle.getvalue())) as supervisor:
+        *events, (kind, answer) = supervisor.run("key", [job], {}, dict(os.environ))
+    assert ("log", "still here") in events
+    assert (kind, json.loads(answer)["answer"]["reason"][:31]) == (
+        "answer",
+        "timed out at size 1 after 0.5 s",
+    )

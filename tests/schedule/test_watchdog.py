@@ -10,9 +10,9 @@ from support import faulty
 PARENT = """
 import os, pathlib, subprocess, sys
 from bitsweep.schedule import watchdog
-with watchdog.guard(sys.argv[1]):
+with watchdog.guard(os.environ, sys.argv[1]):
     subprocess.Popen(["sh", "-c", "setsid sleep 600 & echo started; wait"])
-    pathlib.Path(sys.argv[1], watchdog.LAST_WORDS).write_text("Check failed\\n")
+    pathlib.Path(sys.argv[1], watchdog.NATIVE_LOG).write_text("Check failed\\n")
     sys.stdin.read()
     os._exit(1)
 """

@@ -6,7 +6,6 @@ import secrets
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 from bitsweep.schedule import connection, watchdog
 
@@ -44,8 +43,8 @@ class Cluster:
 
 def _serve(token):
     scratch = connection.scratch_folder()
-    with watchdog.guard(scratch):
-        connection.confine(scratch, token)
+    with watchdog.guard(os.environ, scratch):
+        connection.set_variables(connection.confining_variables(scratch, token))
         from ray import cluster_utils
 
         cluster, nodes = cluster_utils.Cluster(shutdown_at_exit=False), {}
@@ -58,7 +57,7 @@ def _serve(token):
         for request in map(json.loads, sys.stdin):
             if "cpus" in request:
                 head = {} if nodes else {"_system_config": config}
-                with mock.patch.dict(os.environ, request["variables"]):
+                with connection.starting_nodes(scratch, request["variables"]):
                     nodes[request["name"]] = cluster.add_node(
                         num_cpus=request["cpus"], num_gpus=request["gpus"], **head
                     )

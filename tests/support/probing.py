@@ -8,21 +8,20 @@ from bitsweep.plan import sources
 from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store.journal import Journal
-from bitsweep.sweep import crossings
 from bitsweep.sweep.engine import Sweep
+from bitsweep.sweep.run import run_passes
 
 
 @contextlib.contextmanager
 def running(plan, folder=None):
-    """A `Sweep` of this plan that has been measured and examined, and can take more jobs."""
+    """Run the plan's passes, and yield its `Sweep`, which can take more jobs."""
     with contextlib.ExitStack() as stack:
         folder = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         journal = stack.enter_context(contextlib.closing(Journal.create(folder, plan)))
         executor = stack.enter_context(contextlib.closing(SerialExecutor()))
-        found = Sweep(journal, executor, sources.load(plan.tasks.values()), Watcher())
-        found.measure()
-        crossings.examine(found)
-        yield found
+        finished = Sweep(journal, executor, sources.load(plan.tasks.values()), Watcher())
+        run_passes(finished)
+        yield finished
 
 
 def plan_of(*arguments):
@@ -32,19 +31,20 @@ def plan_of(*arguments):
 
 
 def sweep(*arguments, folder=None):
-    """The results of `bitsweep run ARGUMENTS`."""
-    with running(plan_of(*arguments), folder) as found:
-        return found.state.results()
+    """Return the results of `bitsweep run ARGUMENTS`."""
+    with running(plan_of(*arguments), folder) as finished:
+        return finished.state.results()
 
 
 def only(results, task=None, **settings):
-    """The one series with these settings. Write `params.n` as `params_n`."""
-    [series] = [
-        one
-        for one in results.series
-        if task in (None, one.task)
+    """Pick the single series with these settings. Write `params.n` as `params_n`."""
+    [match] = [
+        series
+        for series in results.series
+        if task in (None, series.task)
         and all(
-            {k.replace(".", "_"): v for k, v in one.settings.items()}.get(k) == v for k, v in settings.items()
+            {k.replace(".", "_"): v for k, v in series.settings.items()}.get(k) == v
+            for k, v in settings.items()
         )
     ]
-    return series
+    return match

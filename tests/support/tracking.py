@@ -9,13 +9,13 @@ import time
 
 import pytest
 
-from bitsweep.publish.tracking import Tracker, places
+from bitsweep.publish.tracking import Tracker, stores
 from bitsweep.store import journal
 from support import sweeps
 
 
 def client(store):
-    os.environ.update(places.NO_TELEMETRY)
+    os.environ.update(stores.NO_TELEMETRY)
     from mlflow import MlflowClient
 
     return MlflowClient(store if isinstance(store, str) else f"sqlite:///{store}")
@@ -37,7 +37,7 @@ def history(store, run, metric):
 
 
 def tracker(folder):
-    return Tracker(folder, journal.read(folder).plan)
+    return Tracker(folder, journal.read(folder).plan, os.environ)
 
 
 @contextlib.contextmanager

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import gc
 import importlib
+import os
 import sys
-from typing import Annotated
+import threading
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -50,6 +52,17 @@ def main() -> None:
         app(prog_name="bitsweep")
     except UserError as error:
         terminal.say(f"bitsweep: {error}", error=True)
-        sys.exit(options.BAD_USAGE)
-    finally:
-        gc.freeze()  # Nor need they be collected at exit.
+        _exit(options.BAD_USAGE)
+    except SystemExit as ended:
+        _exit(ended.code)
+
+
+def _exit(status: int | str | None) -> NoReturn:
+    # Ray's exit handlers wait a minute for processes that the watchdog has ended, and a thread may be stuck in it.
+    if isinstance(status, int) and ("ray" in sys.modules or threading.active_count() > 1):
+        try:
+            sys.stdout.flush()
+        finally:
+            os._exit(status)
+    gc.freeze()  # What was imported need not be collected at exit either.
+    sys.exit(status)

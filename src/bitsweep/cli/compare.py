@@ -21,12 +21,13 @@ def command(
     a: Annotated[Path, typer.Argument(metavar="A", help="The baseline: a sweep's folder or a results file.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The sweep to compare with it.")],
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Report what moved between two sweeps. Exits 1 on a difference, and 3 if it cannot tell."""
     first, second = reading.load(a), reading.load(b)
-    found = compare(first, second)
+    compared = compare(first, second)
     if as_json:
-        options.print_json(records.encode(found))
+        options.print_json(records.encode(compared))
     else:
-        say(comparison.text(found, first, second))
-    raise typer.Exit(_EXIT[found.status])
+        say(comparison.text(compared, first, second))
+    raise typer.Exit(_EXIT[compared.status])

@@ -16,7 +16,7 @@ _OTHER_AXES = {
 }
 
 
-def command(as_json: options.Json = False) -> None:
+def command(as_json: options.Json = False, verbose: options.Verbose = False) -> None:
     """List the bundled sweeps, tasks and axes."""
     from bitsweep.plan import documents, tasks
 
@@ -24,10 +24,10 @@ def command(as_json: options.Json = False) -> None:
         name: documents.read(path)[0].get("question", "")
         for name, path in bundled.files("sweeps", ".yaml").items()
     }
-    found = tasks.bundled_tasks()
+    bundled_tasks = tasks.bundled_tasks()
     sections = {
         "sweeps": sweeps,
-        "tasks": {name: task.summary for name, task in found.items()},
+        "tasks": {name: task.summary for name, task in bundled_tasks.items()},
         "axes": {name: axis.summary for name, axis in axes.AXES.items()} | _OTHER_AXES,
     }
     if as_json:
@@ -36,10 +36,10 @@ def command(as_json: options.Json = False) -> None:
             for title, rows in sections.items()
         }
         for entry in listed["tasks"]:
-            entry["keywords"] = list(found[entry["name"]].keywords or ())
+            entry["keywords"] = list(bundled_tasks[entry["name"]].keywords or ())
         options.print_json(listed)
         return
-    for name, task in found.items():
+    for name, task in bundled_tasks.items():
         if task.keywords:
             sections["tasks"][name] += f" ({', '.join(task.keywords)})"
     width = max(len(name) for rows in sections.values() for name in rows)

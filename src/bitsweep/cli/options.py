@@ -8,6 +8,18 @@ from typing import Annotated, Any
 
 import typer
 
+
+def _be_verbose(asked: bool) -> None:
+    if asked:
+        from bitsweep.publish import verbose
+
+        verbose.turn_on()
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", "-v", callback=_be_verbose, help="Say what is being done, on standard error."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Folder = Annotated[
     Path | None,

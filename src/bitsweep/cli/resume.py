@@ -20,12 +20,11 @@ def command(
         ),
     ] = None,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Finish an interrupted sweep."""
-    found = folders.find(folder)
+    folder = folders.find(folder)
 
-    from bitsweep.cli import driving, offline
+    from bitsweep.cli.driving import drive
 
-    driving.drive(
-        found, driving.finish, as_json=as_json, first=lambda journal: offline.take_in(journal, add or [])
-    )
+    drive(folder, as_json, lambda driver: driver.resume(add or []))

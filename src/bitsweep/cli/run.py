@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +15,7 @@ from bitsweep.store import folders
 
 if TYPE_CHECKING:
     from bitsweep.plan.build import Planned
+    from bitsweep.protocol.plan import Plan
 
 
 def command(
@@ -32,6 +33,7 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Write one runnable file for a machine with no Ray.")
     ] = None,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
     multirun: Annotated[bool, typer.Option("-m", "--multirun", hidden=True)] = False,
 ) -> None:
     """Run a sweep."""
@@ -49,19 +51,29 @@ def command(
         else:
             terminal.say(preview.text(described))
     elif plan:
-        from bitsweep.cli import offline
-
-        offline.write_plan(planned.plan, folder, plan, as_json)
+        _write_plan(planned.plan, folder, plan, as_json)
     else:
         _run(planned, folder, as_json)
 
 
 def _run(planned: Planned, folder: Path, as_json: bool) -> None:
-    from bitsweep.cli import driving
+    from bitsweep.cli.driving import drive
 
     if planned.plan.search == "adaptive":
         count = ranges.count(planned.plan.sizes)
         terminal.say(f"Searching {count:,} sizes adaptively, from {planned.sizes:,} a series.", error=True)
-    if planned.tracking_uri:
-        os.environ["MLFLOW_TRACKING_URI"] = planned.tracking_uri
-    driving.drive(folder, driving.finish, as_json=as_json, new=planned.plan)
+    drive(folder, as_json, lambda driver: driver.start(planned.plan, planned.tracking_uri))
+
+
+def _write_plan(plan: Plan, folder: Path, file: Path, as_json: bool) -> None:
+    from bitsweep.driver import offline
+
+    offline.write_plan(plan, folder, file)
+    if as_json:
+        options.print_json({"id": plan.id, "folder": str(folder), "file": str(file)})
+    else:
+        terminal.say(
+            f"Wrote {file}. Nothing has been measured.\n"
+            f"On the other machine:  python {shlex.quote(file.name)}\n"
+            f"Then here:             bitsweep resume {shlex.quote(str(folder))} --add OBSERVATIONS.jsonl.gz"
+        )

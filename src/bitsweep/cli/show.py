@@ -31,17 +31,18 @@ def command(
         Format, typer.Option("--format", case_sensitive=False, help="CSV has a row for each threshold.")
     ] = Format.TEXT,
     as_json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Print a sweep again, or export it."""
     from bitsweep.publish import export, summary
 
     if as_json and form is not Format.TEXT:
         raise UserError(f"--json and --format {form.value} are two formats: give one")
-    found = reading.locate(path)
-    results = reading.load(found)
+    location = reading.locate(path)
+    results = reading.load(location)
     if as_json:
         print(json.dumps(records.encode(results)))
     elif form is Format.TEXT:
-        say(summary.text(results, found if found.is_dir() else None))
+        say(summary.text(results, location if location.is_dir() else None))
     else:
         say(export.table(results) if form is Format.CSV else export.markdown(results))

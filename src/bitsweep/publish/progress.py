@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 import time
 from collections.abc import Sequence
 
@@ -13,13 +15,20 @@ from bitsweep.protocol.jobs import Job
 from bitsweep.publish import terminal
 from bitsweep.schedule.executor import Watcher
 
+logger = logging.getLogger(__name__)
+
 _LINE_EVERY = 15.0
+
+
+@functools.cache
+def console() -> Console:
+    """Return the console that the bar is drawn on. What is printed through it appears above the bar."""
+    return Console(stderr=True)
 
 
 class Bar(Watcher):
     def __init__(self) -> None:
-        console = Console(stderr=True)
-        self._live = console.is_terminal
+        self._live = console().is_terminal
         self._progress = Progress(
             SpinnerColumn(),
             TextColumn("{task.description}"),
@@ -27,7 +36,7 @@ class Bar(Watcher):
             TextColumn("{task.fields[count]}"),
             TimeRemainingColumn(),
             TextColumn("left"),
-            console=console,
+            console=console(),
             transient=True,
             disable=not self._live,
             refresh_per_second=4,
@@ -36,9 +45,10 @@ class Bar(Watcher):
             redirect_stderr=False,
         )
         self._task = self._progress.add_task("starting Ray", total=None, count="")
+        # How far each running series has come, from 0 to 1.
         self._partial: dict[str, float] = {}
         self._done = self._total = self._cells = 0
-        self._said = time.monotonic()
+        self._last_line = time.monotonic()
 
     def __enter__(self) -> Bar:
         self._progress.start()
@@ -49,6 +59,7 @@ class Bar(Watcher):
             self._progress.stop()
 
     def stage(self, caption: str, jobs: Sequence[Job]) -> None:
+        logger.info("%s: %d series", caption, len(jobs))
         self._done, self._total = 0, len(jobs)
         self._cells = len(search.first_sizes(jobs[0].sizes, jobs[0].search, jobs[0].seed))
         self._progress.reset(self._task, description=caption, total=len(jobs))
@@ -66,8 +77,8 @@ class Bar(Watcher):
     def _show(self) -> None:
         count = f"{self._done:,}/{self._total:,} series"
         self._progress.update(self._task, completed=self._done + sum(self._partial.values()), count=count)
-        if not self._live and time.monotonic() - self._said > _LINE_EVERY:
-            self._said = time.monotonic()
+        if not self._live and time.monotonic() - self._last_line > _LINE_EVERY:
+            self._last_line = time.monotonic()
             [task] = self._progress.tasks
             left = f", about {task.time_remaining:.0f} s left" if task.time_remaining else ""
             terminal.say(f"{task.description}: {count}{left}", error=True)

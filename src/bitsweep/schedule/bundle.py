@@ -10,11 +10,12 @@ from pathlib import Path
 
 from bitsweep.core import bundled
 
-_DRIVER_ONLY = ("_bundled", "cli", "publish")
+_DRIVER_ONLY = ("_bundled", "cli", "driver", "publish")
 
 
 @functools.cache
 def pack() -> bytes:
+    """Zip the package, less what only the driver runs, and threadpoolctl under helpers/."""
     files = {
         f"bitsweep/{path.relative_to(bundled.PACKAGE)}": path
         for path in sorted(bundled.PACKAGE.rglob("*"))

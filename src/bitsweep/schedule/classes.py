@@ -13,7 +13,7 @@ _NOISE = re.compile(r"\(.*?\)|@.*|\d+-core|\b(cpu|processor|nvidia|geforce)\b")
 
 
 def classify(description: dict[str, Any]) -> HardwareClass:
-    """Its id starts with the GPU or else the CPU, and ends with a hash of all that defines it."""
+    """Name what `machine.describe` gave: by its GPU or else its CPU, and then by a hash of the whole."""
     words = re.findall(r"[a-z0-9]+", _NOISE.sub("", (description["gpu"] or description["cpu"]).lower()))
     name = "-".join([*words[:3], records.identify(description)[:6]])
     return HardwareClass(id=name, hardware=records.decode(Hardware, description))

@@ -6,11 +6,11 @@ import functools
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import HardwareClass
-from bitsweep.schedule import connection
+from bitsweep.schedule.connection import Connection
 from bitsweep.schedule.executor import Outcomes, Watcher
 from bitsweep.schedule.placement import Node
 
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from bitsweep.schedule.inventory import Inventory
 
 # Ray ends a driver that has been without its head for 60 s, and the results must be written before that.
-SILENCE = 20.0
-_PULSE_EVERY = 1.0
+LONGEST_SILENCE = 20.0
+_HEARTBEAT_EVERY = 1.0
 
 
 class ClusterLost(Exception):
@@ -27,56 +27,63 @@ class ClusterLost(Exception):
 
 
 class Cluster:
-    def __init__(self, config: dict[str, Any], scratch: str) -> None:
-        self._config = config
-        self._scratch = scratch
-        # How long the head has been silent. None until there is one.
-        self._silent: float | None = None
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        # Seconds since the head last answered. None until there is a head.
+        self._silence: float | None = None
         self._closed = False
         # Why a node that offers a CPU is not used, by its address.
         self.left_out: dict[str, str] = {}
 
+    @property
+    def is_embedded(self) -> bool:
+        return self._connection.address is None
+
     @functools.cached_property
-    def _connected(self) -> Inventory:
-        connection.connect(self._config, self._scratch)
+    def _inventory(self) -> Inventory:
+        """Connect, and ask the nodes what they are."""
+        self._connection.open()
         from bitsweep.schedule.inventory import Inventory
 
-        found = Inventory()
-        self._silent = 0.0
-        threading.Thread(target=self._pulse, args=[found], daemon=True).start()
-        found.take()
-        self.left_out = found.left_out
-        return found
+        inventory = Inventory()
+        self._silence = 0.0
+        threading.Thread(target=self._listen_for_head, args=[inventory], daemon=True).start()
+        inventory.describe_nodes()
+        self.left_out = inventory.left_out
+        return inventory
 
     def nodes(self) -> list[Node]:
-        return self._connected.nodes
+        return self._inventory.nodes
 
     def classes(self) -> list[HardwareClass]:
         return list({node.hardware.id: node.hardware for node in self.nodes()}.values())
 
     def run(self, jobs: Sequence[Job], files: dict[str, str], watcher: Watcher) -> Outcomes:
-        inventory = self._connected
+        inventory = self._inventory
         from bitsweep.schedule.dispatch import Dispatch
 
-        scratch = None if connection.address(self._config) else self._scratch
-        return Dispatch(inventory, files, watcher, self._config["wait"], scratch).run(jobs)
+        scratch = self._connection.scratch if self.is_embedded else None
+        return Dispatch(inventory, files, watcher, self._connection.config.wait, scratch).run(jobs)
 
-    def _pulse(self, inventory: Inventory) -> None:
-        """Has a thread of its own, since a call to a head that is gone does not return."""
+    def _listen_for_head(self, inventory: Inventory) -> None:
+        """Ask the head again and again. This needs a thread, since a call to one that is gone does not return."""
         while not self._closed:
             if inventory.refresh():
-                self._silent = 0.0
-            time.sleep(_PULSE_EVERY)
+                self._silence = 0.0
+            time.sleep(_HEARTBEAT_EVERY)
 
-    def check(self, waited: float) -> None:
-        """To be called from another thread. It counts seconds waited, so a suspended driver raises no alarm."""
-        if self._silent is not None and not self._closed:
-            self._silent += waited
-            if self._silent > SILENCE:
-                raise ClusterLost(f"the Ray cluster has not answered for {SILENCE:g} s")
+    def check_alive(self, waited: float) -> None:
+        """Raise `ClusterLost` if the head has been silent for too long. Call it from a thread that is not in Ray.
+
+        It adds up the seconds that the caller waited, so that a driver which was suspended raises no alarm.
+        """
+        if self._silence is not None and not self._closed:
+            self._silence += waited
+            if self._silence > LONGEST_SILENCE:
+                raise ClusterLost(f"the Ray cluster has not answered for {LONGEST_SILENCE:g} s")
 
     def close(self) -> None:
         """Give the workers back."""
         self._closed = True
-        if self._silent is not None:
-            connection.disconnect()
+        if self._silence is not None:
+            self._connection.close()

@@ -1,5 +1,9 @@
 """Starting a probe, feeding it jobs, and turning its crash or hang into one failed series.
 
+A job goes to the probe as one line of JSON. The probe sends lines back on another pipe: progress after each
+cell, logs, and at last the answer. Each line of progress restarts the job's timeout. A probe serves one job
+after another, so a job that fails in a used probe is tried once more in a new one.
+
 This module is sent to Ray workers by value, so it imports only the standard library and `redaction`.
 """
 
@@ -34,16 +38,19 @@ _OUR_FRAME = re.compile(r"/bitsweep/(probe|frameworks|core)/")
 # Waking for each cell would take time from the probe.
 _LONGEST_PAUSE = 0.02
 # Removes a folder once its standard input closes. Ray may end a worker, and its children, without warning.
-_JANITOR = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") &'
+_CLEANER = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") &'
 
 
 def setup_limit(timeout: float) -> float:
-    """Seconds allowed for starting a probe or building one trial, which may load a model."""
+    """Return the seconds allowed for starting a probe or building one trial, which may load a model."""
     return max(60.0, 5 * timeout)
 
 
-class _Ended(Exception):
+class _JobFailed(Exception):
+    """A job got no reply from its probe. `answer` is the line of JSON that says why."""
+
     def __init__(self, reason: str, output: str | None, retry: bool, status: str = "failed") -> None:
+        super().__init__(reason)
         self.answer = json.dumps(
             {"answer": {"status": status, "reason": reason, "traceback": output or None}}
         )
@@ -55,10 +62,12 @@ def _descendants(pid: int) -> list[int]:
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
         with contextlib.suppress(OSError):
             children += map(int, listing.read_text().split())
-    return [found for child in children for found in (child, *_descendants(child))]
+    return [member for child in children for member in (child, *_descendants(child))]
 
 
 class ProbeProcess:
+    """One probe, with its two pipes and a file for all that it prints."""
+
     def __init__(self, code: str, settings: dict[str, Any], environment: dict[str, str]) -> None:
         self.used = False
         self.reusable = True
@@ -82,7 +91,7 @@ class ProbeProcess:
     def ask(
         self, job: dict[str, Any], files: dict[str, str], report_every: float
     ) -> Generator[Event, None, str]:
-        """Yields progress and logs, and returns the answer. Raises `_Ended` if the job fails, crashes or hangs."""
+        """Yield progress and logs, and return the answer. Raise `_JobFailed` if the job fails, crashes or hangs."""
         needed = {sha: files[sha] for sha in job["task"]["files"].values()}
         unsent = memoryview(json.dumps({"job": job, "files": needed}).encode() + b"\n")
         # A failure in a shared probe may be the doing of an earlier series.
@@ -90,7 +99,7 @@ class ProbeProcess:
         self._output.truncate(0)
         self._output.seek(0)
         size, cells = None, 0
-        began = heard = reported = time.monotonic()
+        began = last_progress = last_report = time.monotonic()
         while True:
             readable, writable, _ = select.select(
                 [self._answers], [self._requests] if unsent else [], [], 0.25
@@ -106,48 +115,51 @@ class ProbeProcess:
                     if "log" in message:  # It is no sign of progress: a probe can log in an endless loop.
                         yield "log", message["log"]
                         continue
-                    heard = time.monotonic()
+                    last_progress = time.monotonic()
                     if "answer" in message:
                         answer = message["answer"]
                         if answer["status"] == "failed":
-                            raise _Ended(answer["reason"], answer["traceback"], retry=shared)
+                            raise _JobFailed(answer["reason"], answer["traceback"], retry=shared)
                         self.reusable = message["reusable"]
                         return line.decode()
                     size, cells = message["at"], max(cells, message["done"])
-                time.sleep(min(_LONGEST_PAUSE, (heard - began) / 10))
+                time.sleep(min(_LONGEST_PAUSE, (last_progress - began) / 10))
             where = "while setting up" if size is None else f"at size {size}"
             # The pipe alone cannot tell, since a process that the task forked may hold it open.
             if not chunk and (readable or self._process.poll() is not None):
                 raise self._crash(where, shared)
             limit = setup_limit(job["timeout"]) if size is None else job["timeout"]
-            if time.monotonic() - heard > limit:
+            if time.monotonic() - last_progress > limit:
                 reason = f"timed out {where} after {limit:g} s: raise timeout= if it needs longer"
-                raise _Ended(reason, self._where_it_is(), retry=False)
-            if time.monotonic() - reported > report_every:
-                reported = time.monotonic()
+                raise _JobFailed(reason, self._stack(), retry=False)
+            if time.monotonic() - last_report > report_every:
+                last_report = time.monotonic()
                 yield "progress", cells
 
-    def _crash(self, where: str, shared: bool) -> _Ended:
+    def _crash(self, where: str, shared: bool) -> _JobFailed:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         code = self._process.returncode
         if code == -signal.SIGKILL:
-            return _Ended(f"killed {where}, most likely for running out of memory", self._tail(), retry=True)
+            return _JobFailed(
+                f"killed {where}, most likely for running out of memory", self._tail(), retry=True
+            )
         if code in (-signal.SIGTERM, -signal.SIGHUP):  # As when its node is shutting down.
-            return _Ended(f"stopped from outside {where}", None, retry=True, status="lost")
+            return _JobFailed(f"stopped from outside {where}", None, retry=True, status="lost")
         how = (
             f"crashed with {signal.strsignal(-code)}".lower()
             if code and code < 0
             else f"exited with status {code}"
         )
-        return _Ended(f"{how} {where}", self._tail(), retry=shared)
+        return _JobFailed(f"{how} {where}", self._tail(), retry=shared)
 
-    def _where_it_is(self) -> str:
+    def _stack(self) -> str:
         self._process.send_signal(signal.SIGUSR1)  # The probe prints its stack.
         time.sleep(0.2)
         return self._tail()
 
     def _tail(self) -> str:
+        """Read the end of what the probe printed, less bitsweep's own frames."""
         self._output.seek(max(0, self._output.seek(0, io.SEEK_END) - 16000))
         # Here, since only the node knows its own secrets.
         text = redaction.redact(self._output.read().decode(errors="replace")).partition(
@@ -172,14 +184,14 @@ class Supervisor:
 
     def __init__(self, bundle: bytes, scratch: str | None = None, report_every: float = 0.5) -> None:
         self._code = tempfile.mkdtemp(prefix="bitsweep-", dir=scratch)
-        self._janitor = subprocess.Popen(
-            ["/bin/sh", "-c", _JANITOR, self._code],
+        self._cleaner = subprocess.Popen(
+            ["/bin/sh", "-c", _CLEANER, self._code],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self._janitor.wait()
+        self._cleaner.wait()
         with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
             archive.extractall(self._code)
         # By key, with the one used last at the end.
@@ -194,22 +206,25 @@ class Supervisor:
         environment: dict[str, str],
         keep_warm: bool = True,
     ) -> Iterator[Event]:
-        """Jobs that may share a probe, and the key that says so."""
+        """Run jobs in turn in the probe that `key` names, and start it with `environment` if there is none."""
         others = [other for other in self._probes if other != key]
         for other in others[: max(0, len(others) + 1 - _WARM_PROBES)]:
             self._retire(other)
         for job in jobs:
             for last_try in (False, True):
+                if key not in self._probes and job.get("verbose"):
+                    yield "log", f"starting a probe for {job['settings']}"
                 probe = self._probes.pop(key, None) or ProbeProcess(self._code, job["settings"], environment)
                 self._probes[key] = probe
                 probe.reusable = False
                 try:
                     answer = yield from probe.ask(job, files, self._report_every)
                     break
-                except _Ended as ended:
-                    answer = ended.answer
-                    if last_try or not ended.retry:
+                except _JobFailed as failure:
+                    answer = failure.answer
+                    if last_try or not failure.retry:
                         break
+                    yield "log", f"trying again in a new probe: {failure}"
                 finally:
                     if not probe.reusable:
                         self._retire(key)
@@ -225,4 +240,4 @@ class Supervisor:
         for key in list(self._probes):
             self._retire(key)
         shutil.rmtree(self._code, ignore_errors=True)
-        self._janitor.communicate()
+        self._cleaner.communicate()

@@ -15,20 +15,20 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 # A file in the scratch folder, whose end is shown if the parent dies: it may say why.
-LAST_WORDS = "last-words"
+NATIVE_LOG = "native.log"
 
-_LOOK_EVERY = 0.05
+_SCAN_EVERY = 0.05
 
 
 @contextlib.contextmanager
-def guard(scratch: str = "") -> Iterator[None]:
-    """On leaving, or on this process's death, its descendants are ended and `scratch` is removed."""
+def guard(environment: Mapping[str, str], scratch: str = "") -> Iterator[None]:
+    """End this process's descendants and remove `scratch`, on leaving the block or on this process's death."""
     command = [sys.executable, "-I", "-S", __file__, str(os.getpid()), scratch]
     watchdog = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
     )
     try:
         yield
@@ -57,15 +57,16 @@ def _ended(handle: int, within: float) -> bool:
     return bool(waiting.poll(1000 * within))
 
 
-class _Family:
+class _Descendants:
     def __init__(self, root: int) -> None:
         self._root = root
         self._seen = {os.getpid()}
+        # A pidfd by process id.
         self.members: dict[int, int] = {}
         self._children: set[int] = set()
 
-    def look(self) -> None:
-        """Take in the processes that are new since the last look, and let go of those that have ended."""
+    def scan(self) -> None:
+        """Take in the processes that are new since the last scan, and let go of those that have ended."""
         present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
         parents = {pid: _parent(pid) for pid in present - self._seen}
         self._seen = present
@@ -95,20 +96,20 @@ class _Family:
 
 
 def _watch(root: int, scratch: str) -> None:
-    family = _Family(root)
+    descendants = _Descendants(root)
     if os.path.isdir("/proc"):
-        while not select.select([sys.stdin], [], [], _LOOK_EVERY)[0]:
-            family.look()
+        while not select.select([sys.stdin], [], [], _SCAN_EVERY)[0]:
+            descendants.scan()
         # Stopped first, so that none can start another that would be orphaned unseen.
         for _ in range(2):
-            family.look()
-            family.signal(signal.SIGSTOP)
-        family.signal(signal.SIGKILL)
-        for handle in family.members.values():
+            descendants.scan()
+            descendants.signal(signal.SIGSTOP)
+        descendants.signal(signal.SIGKILL)
+        for handle in descendants.members.values():
             _ended(handle, 5)
     if not sys.stdin.read() and scratch:
-        with contextlib.suppress(OSError), open(os.path.join(scratch, LAST_WORDS), errors="replace") as words:
-            sys.stderr.writelines(words.readlines()[-40:])
+        with contextlib.suppress(OSError), open(os.path.join(scratch, NATIVE_LOG), errors="replace") as log:
+            sys.stderr.writelines(log.readlines()[-40:])
     if scratch:
         shutil.rmtree(scratch, ignore_errors=True)
 

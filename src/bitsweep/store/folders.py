@@ -14,6 +14,9 @@ from bitsweep.core.errors import UserError
 RUNS = "bitsweep-runs"
 JOURNAL = "journal.jsonl"
 RESULTS = "results.json"
+CONFIG = "config.yaml"
+SUMMARY = "summary.txt"
+REPORT = "report.html"
 # Under RUNS: holds the path of the sweep that was started last, wherever --out put it.
 _LATEST = "latest"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -32,6 +35,7 @@ class CannotWrite(OSError):
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn any `OSError` in the block into `CannotWrite` of this path."""
     try:
         yield
     except OSError as error:
@@ -43,6 +47,7 @@ def holds_sweep(folder: Path) -> bool:
 
 
 def check_free(folder: Path) -> None:
+    """Refuse a folder that a new sweep cannot have."""
     if holds_sweep(folder):
         raise UserError(
             f"{folder} already holds a sweep: choose another --out, or finish it with `bitsweep resume`"
@@ -52,14 +57,14 @@ def check_free(folder: Path) -> None:
 
 
 def remember(folder: Path) -> None:
-    """Make it the latest. Without that it can still be named, so a failure is passed over."""
+    """Make a sweep the latest. Without that it can still be named, so a failure is passed over."""
     with contextlib.suppress(OSError):
         Path(RUNS).mkdir(exist_ok=True)
         write_aside(Path(RUNS, _LATEST), os.path.relpath(folder, RUNS))
 
 
 def find(path: Path | None) -> Path:
-    """The folder given, or the one with that id, or else the latest."""
+    """Find the folder given, or the one with that id, or else the latest."""
     if path is None:
         return _latest()
     for folder in (path, Path(RUNS) / path):
@@ -75,12 +80,12 @@ def _latest() -> Path:
     ):
         return folder
     # Ids start with the time, so they sort by it.
-    found = sorted(folder for folder in Path(RUNS).glob("*") if holds_sweep(folder))
-    if not found:
+    sweeps = sorted(folder for folder in Path(RUNS).glob("*") if holds_sweep(folder))
+    if not sweeps:
         raise UserError(
             f"there is no sweep under {RUNS}/ here: name a folder, or start one with `bitsweep run`"
         )
-    return found[-1]
+    return sweeps[-1]
 
 
 def write_aside(path: Path, content: str | bytes) -> None:

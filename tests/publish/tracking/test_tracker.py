@@ -8,7 +8,7 @@ import pytest
 
 from bitsweep.protocol.journal import Explained, Fixed, Repeat
 from bitsweep.protocol.measuring import Observation
-from bitsweep.publish.tracking import places
+from bitsweep.publish.tracking import stores
 from bitsweep.publish.tracking import tracker as tracker_module
 from bitsweep.results import Cause, Remedy, Series
 from bitsweep.store import journal
@@ -171,12 +171,13 @@ def test_series_are_logged_as_they_finish_and_once_after_a_resume(logged, moved)
 
 
 def test_a_deleted_experiment_does_not_end_logging(logged, moved):
-    client(moved / STORE).delete_experiment(places.receipt(moved / "first").experiment)
+    client(moved / STORE).delete_experiment(stores.read_logged(moved / "first").experiment)
     with tracker(moved / "first") as running:
         running.finish()
     assert len(runs(moved / STORE)[1]) == len(logged[2].series)
     assert (
-        client(moved / STORE).get_experiment(places.receipt(moved / "first").experiment).name == "bitsweep-2"
+        client(moved / STORE).get_experiment(stores.read_logged(moved / "first").experiment).name
+        == "bitsweep-2"
     )
 
 
@@ -195,7 +196,7 @@ def test_a_child_that_dies_or_hangs_does_not_hold_the_sweep(moved, monkeypatch, 
     monkeypatch.setattr(tracker_module, "GRACE", 0.1)
     with tracker(Path("first")) as running:
         child = child_process()
-        assert places.NO_TELEMETRY.items() <= child.environ().items()
+        assert stores.NO_TELEMETRY.items() <= child.environ().items()
         child.send_signal(fault)
         assert words in running.finish()
     assert not child.is_running()

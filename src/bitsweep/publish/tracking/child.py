@@ -1,4 +1,9 @@
-"""The process that talks to MLflow: it follows a journal until it is told to finish or its input closes."""
+"""The process that talks to MLflow: it follows a journal until it is told to finish or its input closes.
+
+While the sweep runs, each new series gets its run. When the driver writes a line, the runs get what came later
+(crossings, causes and remedies) and the parent gets the files. When the input closes first, the driver is gone,
+and the parent is marked as killed. After any error the store is opened afresh, with growing pauses.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +16,16 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from bitsweep.core import redaction
+from bitsweep.core import records, redaction
 from bitsweep.core.errors import UserError
 from bitsweep.protocol.measuring import Observation
-from bitsweep.publish.tracking import database, places, runs, view
+from bitsweep.publish.tracking import database, runs, stores, view
 from bitsweep.publish.tracking.tracker import GRACE
 from bitsweep.results import Crossing, Series
 from bitsweep.store import folders
@@ -28,9 +34,11 @@ from bitsweep.store.state import SweepState
 from bitsweep.text import names
 
 if TYPE_CHECKING:
-    from bitsweep.publish.tracking.mirror import Mirror
+    from bitsweep.publish.tracking.writer import RunWriter
 
-FILES = ("summary.txt", "config.yaml", folders.RESULTS, "report.html")
+logger = logging.getLogger(__name__)
+
+FILES = (folders.SUMMARY, folders.CONFIG, folders.RESULTS, folders.REPORT)
 POLL = 0.2
 LONGEST_PAUSE = 30.0
 # Once the sweep is over someone is waiting, so a store that fails is tried again for only this many seconds.
@@ -43,63 +51,81 @@ class _Redacting(logging.Formatter):
         return redaction.redact(super().format(record))
 
 
-class Scribe:
-    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
+class _DriverGone(BaseException):
+    """Ends the logging between two steps. It is no `Exception`, since those are tried again."""
+
+
+class MlflowSync:
+    """Keeps MLflow's runs in step with one sweep's journal."""
+
+    def __init__(self, folder: Path, config: stores.MlflowConfig, environment: Mapping[str, str]) -> None:
         self._folder = folder
-        self._experiment = config.get("experiment") or "bitsweep"
-        self._store = places.choose(folder, config.get("uri"))
+        self._environment = environment
+        self._experiment = config.experiment or "bitsweep"
+        self._store = stores.choose(folder, config, environment)
         # A server says itself where artifacts go. A bare database does not.
-        home = (self._store.database or places.default_database()).with_name(database.ARTIFACTS)
-        self._artifacts = home if self._store.is_sql else None
-        self._follower, self._log = Follower(folder), SweepState()
-        self._mirror: Mirror | None = None
+        artifacts = (self._store.database or stores.default_database()).with_name(database.ARTIFACTS)
+        self._artifacts = artifacts if self._store.is_sql else None
+        self._follower, self._state = Follower(folder), SweepState()
+        self._writer: RunWriter | None = None
         self._names = names.Namer(())
-        self._caught_up = self._finishing = self._closed = False
+        self._caught_up = self._finishing = self._driver_gone = False
         self._wake = threading.Event()
-        self._progressed = 0.0
+        self._last_progress = 0.0
 
     def listen(self) -> None:
+        """Wait for the driver's word on standard input. Return once that has closed and the grace has passed."""
         while os.read(0, 64):
             self._finishing = True
             self._wake.set()
-        self._closed = True
+        self._driver_gone = True
         self._wake.set()
         # Time to mark the sweep as killed, if there is a run to mark.
-        time.sleep(GRACE if self._mirror else 0)
-        os._exit(1)
+        time.sleep(GRACE if self._writer else 0)
 
     def run(self) -> str | None:
-        """Why logging failed, or None once all is logged."""
+        """Log until the sweep is over. Return why that failed, or None once all is logged."""
+        try:
+            return self._keep_trying()
+        except _DriverGone:
+            try:
+                if self._writer:
+                    self._writer.interrupt()
+            except Exception:
+                logger.debug("the sweep could not be marked as killed", exc_info=True)
+            return "it was cut short"
+
+    def _keep_trying(self) -> str | None:
         pause, attempts = POLL, 0
         while True:
             finishing = self._finishing
             if finishing and not attempts:
                 self._progress()
             try:
-                mirror = self._mirror = self._mirror or self._connect()
+                writer = self._writer = self._writer or self._connect()
                 if finishing:
-                    self._finish(mirror)
+                    self._finish(writer)
                     return None
-                self._follow(mirror)
-                self._stop_if_closed()
+                self._follow(writer)
+                self._stop_without_driver()
                 pause = POLL
             except Exception as error:
-                logging.exception("Logging to MLflow failed")
-                self._mirror = None
+                logger.exception("Logging to MLflow failed")
+                self._writer = None
                 attempts += finishing
-                stalled = finishing and time.monotonic() - self._progressed > PATIENCE
-                if self._closed or stalled or attempts == LAST_ATTEMPTS:
+                stalled = finishing and time.monotonic() - self._last_progress > PATIENCE
+                if self._driver_gone or stalled or attempts == LAST_ATTEMPTS:
                     return self._describe(error)
                 pause = min(2 * pause, 1.0 if finishing else LONGEST_PAUSE)
             self._wake.wait(pause)
             self._wake.clear()
 
-    def _connect(self) -> Mirror:
-        store = places.with_password(self._store)
+    def _connect(self) -> RunWriter:
+        store = stores.with_password(self._store, self._environment)
 
         from mlflow import MlflowClient
 
-        from bitsweep.publish.tracking.mirror import Mirror
+        from bitsweep.publish.tracking.writer import RunWriter
 
         if store.database:
             store.database.parent.mkdir(parents=True, exist_ok=True)
@@ -116,77 +142,82 @@ class Scribe:
         gc.enable()
         self._read()
         self._caught_up = False
-        plan = self._log.plan
-        mirror = Mirror(client, self._experiment, self._artifacts, plan.id, runs.parent(plan), self._progress)
+        plan = self._state.plan
+        writer = RunWriter(
+            client, self._experiment, self._artifacts, plan.id, runs.parent(plan), self._progress
+        )
         self._names = names.Namer((point.task, point.settings) for point in plan.points)
-        mirror.save_view(view.of(plan, self._names.axes(), any_ran=True))
-        self._keep(mirror)
-        return mirror
+        writer.save_view(view.build(plan, self._names.axes(), any_ran=True))
+        self._note_ids(writer)
+        logger.info("opened %s, experiment %s", store.database or store.uri, self._experiment)
+        return writer
 
     def _read(self) -> list[str]:
         """Take in the journal's new records, and name the series among them."""
-        found = self._follower.poll()
-        for record in found:
-            self._log.add(record)
-        return [record.series.id for record in found if isinstance(record, Observation)]
+        added = self._follower.poll()
+        for record in added:
+            self._state.add(record)
+        return [record.series.id for record in added if isinstance(record, Observation)]
 
-    def _follow(self, mirror: Mirror) -> None:
-        """SweepState the series that have no run. Changes to the others wait for the end."""
+    def _follow(self, writer: RunWriter) -> None:
+        """Log the series that have no run. Changes to the others wait for the end."""
         arrived = self._read()
         if self._caught_up:
-            waiting = [self._log.series(name) for name in arrived]
+            waiting = [self._state.series(name) for name in arrived]
         else:
             # This also has the series that no node can run, which are in no record.
-            waiting = list(self._log.results().series) if self._log.observations else []
+            waiting = list(self._state.results().series) if self._state.observations else []
             self._caught_up = bool(waiting)
         for series in waiting:
-            if not self._finishing and not mirror.has(series.id):
-                mirror.log(self._run(series))
+            if not self._finishing and not writer.has(series.id):
+                writer.log(self._child_run(series))
 
-    def _finish(self, mirror: Mirror) -> None:
+    def _finish(self, writer: RunWriter) -> None:
+        """Bring every run up to date, and end the parent."""
         self._read()
-        results = self._log.results()
+        results = self._state.results()
         differing: dict[str, list[Crossing]] = defaultdict(list)
         # Until every series has run, the crossings are partial, and metrics cannot be taken back.
-        settled = not results.pending and not any(seen.lost for seen in self._log.observations.values())
+        settled = not results.pending and not any(
+            observation.lost for observation in self._state.observations.values()
+        )
         for crossing in results.crossings:
             for side in crossing.series if crossing.status == "differs" else ():
                 differing[side].append(crossing)
         for series in results.series:
-            run = self._run(series)
+            run = self._child_run(series)
             tags, metrics = runs.crossed(differing[series.id])
-            mirror.log(replace(run, tags=run.tags | tags), metrics if settled else None)
-        mirror.keep_only({series.id for series in results.series})
+            writer.log(replace(run, tags=run.tags | tags), metrics if settled else None)
+        writer.keep_only({series.id for series in results.series})
         files = [path for name in FILES if (path := self._folder / name).is_file()]
-        summary = "".join(path.read_text("utf-8") for path in files if path.name == "summary.txt")
+        summary = "".join(path.read_text("utf-8") for path in files if path.name == folders.SUMMARY)
         if {series.status for series in results.series} == {"unsupported"}:
-            mirror.save_view(view.of(self._log.plan, self._names.axes(), any_ran=False))
-        mirror.end(runs.ended(results, summary), files)
-        self._keep(mirror)
+            writer.save_view(view.build(self._state.plan, self._names.axes(), any_ran=False))
+        writer.end(runs.ended(results, summary), files)
+        logger.info("logged %d series and %d files", len(results.series), len(files))
+        self._note_ids(writer)
 
-    def _run(self, series: Series) -> runs.Run:
-        name = self._names(series, with_hardware=len(self._log.classes) > 1)
-        seen = self._log.classes.get(series.hardware or "")
-        return runs.child(series, name, seen.hardware if seen else None)
+    def _child_run(self, series: Series) -> runs.Run:
+        name = self._names(series, with_hardware=len(self._state.classes) > 1)
+        hardware_class = self._state.classes.get(series.hardware or "")
+        return runs.child(series, name, hardware_class.hardware if hardware_class else None)
 
-    def _keep(self, mirror: Mirror) -> None:
-        places.keep(self._folder, mirror.receipt(places.blank_receipt(self._folder, self._store)))
+    def _note_ids(self, writer: RunWriter) -> None:
+        stores.write_logged(self._folder, self._store, writer.ids())
 
     def _progress(self) -> None:
-        self._stop_if_closed()
+        """Show a waiting driver that logging has not stalled."""
+        self._stop_without_driver()
         if self._finishing:
-            self._progressed = time.monotonic()
+            self._last_progress = time.monotonic()
             os.write(1, b" ")
 
-    def _stop_if_closed(self) -> None:
-        if self._closed:
-            with suppress(Exception):
-                if self._mirror:
-                    self._mirror.interrupt()
-            os._exit(0)
+    def _stop_without_driver(self) -> None:
+        if self._driver_gone:
+            raise _DriverGone
 
     def _describe(self, error: Exception) -> str:
-        """The innermost cause, since MLflow wraps it in paragraphs."""
+        """Word the innermost cause, since MLflow wraps it in paragraphs."""
         if isinstance(error, UserError):
             return f"{error}."
         cause: BaseException = error
@@ -197,6 +228,19 @@ class Scribe:
         return f"{where}: {reason[:300]} (more in mlflow.log)."
 
 
+def _set_up_logging(folder: Path, verbose: bool) -> None:
+    """Send problems to mlflow.log. If `verbose`, send them and all of bitsweep's records to the driver too."""
+    file = logging.FileHandler(folder / "mlflow.log", encoding="utf-8", delay=True)
+    file.setFormatter(_Redacting("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    file.setLevel(logging.WARNING)
+    logging.basicConfig(handlers=[file], level=logging.WARNING)
+    if verbose:
+        stream = logging.StreamHandler()
+        stream.setFormatter(_Redacting())
+        logging.getLogger().addHandler(stream)
+        logging.getLogger("bitsweep").setLevel(logging.DEBUG)
+
+
 def main() -> None:
     # Importing MLflow makes a million objects that all stay: collecting among them only costs time.
     gc.disable()
@@ -204,12 +248,15 @@ def main() -> None:
     folder = Path(request["folder"])
     # Standard output is the driver's, and MLflow prints to it.
     sys.stdout = sys.stderr
-    handler = logging.FileHandler(folder / "mlflow.log", encoding="utf-8", delay=True)
-    handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    scribe = Scribe(folder, request["mlflow"])
-    threading.Thread(target=scribe.listen, daemon=True).start()
-    failure = scribe.run()
+    _set_up_logging(folder, request["verbose"])
+    sync = MlflowSync(folder, records.decode(stores.MlflowConfig, request["mlflow"]), os.environ)
+
+    def exit_without_driver() -> None:
+        sync.listen()
+        os._exit(1)  # The main thread may be stuck in MLflow.
+
+    threading.Thread(target=exit_without_driver, daemon=True).start()
+    failure = sync.run()
     with suppress(OSError):
         os.write(1, json.dumps(failure).encode() + b"\n")
     # Tearing MLflow's modules down takes a second, and everything is committed.

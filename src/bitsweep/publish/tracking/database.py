@@ -1,21 +1,24 @@
-"""Making a SQLite store ready. Call these with the store's folder as the current one."""
+"""Making a SQLite store ready."""
 
 from __future__ import annotations
 
 import os
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 from filelock import FileLock
 
+from bitsweep.publish.tracking import mlflow_internals
+
 ARTIFACTS = "mlflow-artifacts"
 # Names the folder that an experiment of ours last had its artifacts in.
-HOME_TAG = "bitsweep.artifacts"
+ARTIFACTS_TAG = "bitsweep.artifacts"
 
 
 def create(database: Path) -> None:
-    """Two creators at once collide, and a killed one leaves a file that never opens: so build it aside."""
+    """Create the store unless it is there. Its folder must be the current one.
+
+    It is built aside under a lock, since two creators collide and a killed one leaves a file that never opens.
+    """
     from mlflow import MlflowClient
 
     with FileLock(database.with_name(f".{database.name}.lock")):
@@ -29,17 +32,5 @@ def create(database: Path) -> None:
 
 
 def follow_move(database: Path) -> None:
-    """MLflow stores artifacts' absolute paths and has no call to change them, but folders get renamed."""
-    home = database.with_name(ARTIFACTS).as_uri()
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
-        moved = "SELECT experiment_id, value FROM experiment_tags WHERE key = ? AND value != ?"
-        for experiment, former in connection.execute(moved, (HOME_TAG, home)).fetchall():
-            for table, column in (
-                ("experiments", "artifact_location"),
-                ("runs", "artifact_uri"),
-                ("experiment_tags", "value"),
-            ):
-                connection.execute(
-                    f"UPDATE {table} SET {column} = replace({column}, ?, ?) WHERE experiment_id = ?",
-                    (former, home, experiment),
-                )
+    """Point the store's runs at the artifacts beside it, in case its folder has been moved."""
+    mlflow_internals.move_artifacts(database, ARTIFACTS_TAG, database.with_name(ARTIFACTS).as_uri())

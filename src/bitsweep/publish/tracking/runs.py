@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.protocol.plan import Plan
@@ -28,7 +28,7 @@ _LONGEST_KEY, _LONGEST_VALUE = 250, 5000
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """A tag whose value is empty is absent."""
+    """What a run should hold. A tag whose value is empty is absent."""
 
     status: str
     params: dict[str, str]
@@ -37,6 +37,7 @@ class Run:
 
 
 def key(name: str) -> str:
+    """Make a name fit MLflow's rules for params and tags."""
     return re.sub(r"[^\w.\- ]", "_", name)[:_LONGEST_KEY]
 
 
@@ -56,34 +57,34 @@ def _largest(values: Iterable[float | None]) -> float | None:
 
 
 def _corners(sizes: Sequence[int], edges: Iterable[int]) -> list[int]:
-    """The ends, and each edge with its neighbours: a line through these is the line through every size."""
-    places = {bisect_left(sizes, edge) + shift for edge in edges for shift in (-1, 0, 1)} | {
+    """Pick the ends, and each edge with its neighbours. A line through these is the line through every size."""
+    indices = {bisect_left(sizes, edge) + shift for edge in edges for shift in (-1, 0, 1)} | {
         0,
         len(sizes) - 1,
     }
-    return [sizes[place] for place in sorted(places) if 0 <= place < len(sizes)]
+    return [sizes[index] for index in sorted(indices) if 0 <= index < len(sizes)]
 
 
 def _line(sizes: Sequence[int], values: Iterable[float]) -> list[tuple[int, float]]:
-    """The points less those inside a level stretch, since MLflow's cost is by the point."""
+    """List the points, less those inside a level stretch, since MLflow's cost is by the point."""
     points = list(zip(sizes, values, strict=True))
     return [
         point
-        for place, point in enumerate(points)
-        if place in (0, len(points) - 1) or not points[place - 1][1] == point[1] == points[place + 1][1]
+        for index, point in enumerate(points)
+        if index in (0, len(points) - 1) or not points[index - 1][1] == point[1] == points[index + 1][1]
     ]
 
 
 def _metrics(series: Series) -> Metrics:
-    found = series.thresholds
+    thresholds = series.thresholds
     metrics = _scalars(
         sizes_measured=ranges.count(series.measured), nondeterministic_from=series.nondeterministic_from
     )
     metrics["relative_error"] = [(accuracy.size, accuracy.max_rel) for accuracy in series.accuracy]
     sizes = sorted(series.digests)
-    if not (found or series.bit_classes):
+    if not (thresholds or series.bit_classes):
         return metrics
-    eps = {threshold.size: threshold.max_eps or 0.0 for threshold in found}
+    eps = {threshold.size: threshold.max_eps or 0.0 for threshold in thresholds}
     edges = sorted(eps)
     steps = sizes if len(sizes) <= EVERY_STEP_UP_TO else _corners(sizes, edges)
     return {
@@ -95,18 +96,19 @@ def _metrics(series: Series) -> Metrics:
         **_scalars(
             first_threshold=min(edges, default=None),
             last_threshold=max(edges, default=None),
-            max_eps=_largest(threshold.max_eps for threshold in found) if found else 0,
-            max_abs=_largest(threshold.max_abs for threshold in found) if found else 0,
+            max_eps=_largest(threshold.max_eps for threshold in thresholds) if thresholds else 0,
+            max_abs=_largest(threshold.max_abs for threshold in thresholds) if thresholds else 0,
         ),
     }
 
 
 def _searchable(items: Iterable[object]) -> str:
-    """Commas at both ends, so that LIKE '%,4,%' finds 4 and not 14."""
+    """Join with commas at both ends too, so that LIKE '%,4,%' finds 4 and not 14."""
     return "".join(f",{item}" for item in items) + "," if items else ""
 
 
 def child(series: Series, name: str, hardware: Hardware | None) -> Run:
+    """Describe the run of one series."""
     ran = series.status == "ok"
     machine = {
         "hardware": series.hardware,
@@ -140,13 +142,18 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
     )
 
 
-def crossed(crossings: Sequence[Crossing]) -> tuple[dict[str, str], Metrics]:
-    """The tags and metrics that a series gains from those of its crossings that differ."""
+class CrossingData(NamedTuple):
+    tags: dict[str, str]
+    metrics: Metrics
+
+
+def crossed(crossings: Sequence[Crossing]) -> CrossingData:
+    """List the tags and metrics that a series gains from those of its crossings that differ."""
     causes = dict.fromkeys(crossing.cause.summary for crossing in crossings if crossing.cause)
     axes = sorted({crossing.axis for crossing in crossings})
     tags = _texts({"differs_across": _searchable(axes), "crossing_cause": " ".join(causes)})
     if not crossings:
-        return tags, {}
+        return CrossingData(tags, {})
     differing = Counter(size for crossing in crossings for size in ranges.expand(crossing.differs))
     sizes = ranges.expand(ranges.merge(span for crossing in crossings for span in crossing.compared))
     gaps = dict(sorted(gap for crossing in crossings for gap in crossing.gaps))
@@ -154,10 +161,11 @@ def crossed(crossings: Sequence[Crossing]) -> tuple[dict[str, str], Metrics]:
         "crossings_differing": _line(sizes, (differing[size] for size in sizes)),
         "crossing_gap": list(gaps.items()),
     }
-    return tags, {name: points for name, points in metrics.items() if points}
+    return CrossingData(tags, {name: points for name, points in metrics.items() if points})
 
 
 def parent(plan: Plan) -> Run:
+    """Describe the run of a sweep that has just begun."""
     params = {
         "sweep": plan.name,
         "tasks": ", ".join(plan.tasks),
@@ -175,7 +183,7 @@ def parent(plan: Plan) -> Run:
 
 
 def ended(results: Results, summary: str) -> Run:
-    """What the parent gains at the end."""
+    """Describe what the parent run gains at the end."""
     statuses = Counter(series.status for series in results.series)
     note = "".join(f"    {line}\n" for line in summary.splitlines())
     tags = {

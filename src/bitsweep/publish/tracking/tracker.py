@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import select
 import shlex
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from bitsweep.protocol.plan import Plan
-from bitsweep.publish.tracking import places
+from bitsweep.publish.tracking import links, stores
+
+logger = logging.getLogger(__name__)
 
 # Seconds that the child may go without progress once the sweep is over.
 STALL = 90.0
@@ -31,22 +36,38 @@ _START = "import sys; sys.path[:] = sys.argv[2:]; from bitsweep.publish.tracking
 class Tracker:
     """Logs a sweep's journal to MLflow while it grows. Nothing that MLflow does can fail the sweep."""
 
-    def __init__(self, folder: Path, plan: Plan) -> None:
+    def __init__(
+        self, folder: Path, plan: Plan, environment: Mapping[str, str], uri: str | None = None
+    ) -> None:
+        """`environment` is the user's own. A `uri` goes before any other choice of store."""
         self._folder = folder
         self._plan = plan
+        self._environment = {
+            **_DEFAULTS,
+            **environment,
+            **stores.NO_TELEMETRY,
+            "MLFLOW_CONFIGURE_LOGGING": "false",
+        }
+        if uri:
+            # It may hold a password, which other users could read on a command line.
+            self._environment[stores.URI_VARIABLE] = uri
 
     def __enter__(self) -> Tracker:
-        request = {"folder": str(self._folder.resolve()), "mlflow": self._plan.mlflow}
+        verbose = logger.isEnabledFor(logging.DEBUG)
+        request = {"folder": str(self._folder.resolve()), "mlflow": self._plan.mlflow, "verbose": verbose}
         self._child = subprocess.Popen(
             [sys.executable, "-c", _START, json.dumps(request), *map(os.path.abspath, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=subprocess.PIPE if verbose else subprocess.DEVNULL,
             bufsize=0,
-            env={**_DEFAULTS, **os.environ, **places.NO_TELEMETRY, "MLFLOW_CONFIGURE_LOGGING": "false"},
+            env=self._environment,
             # Out of reach of Ctrl-C, so that an interrupted sweep is logged too.
             start_new_session=True,
         )
+        logger.info("process %d logs to MLflow", self._child.pid)
+        if verbose:
+            threading.Thread(target=_relay, args=[self._child.stderr], daemon=True).start()
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -61,18 +82,22 @@ class Tracker:
             self._child.wait()
 
     def finish(self, within: float = float("inf")) -> str:
-        """Log what is left and the folder's files. Returns where the runs are, or why they are not there."""
+        """Log what is left and the folder's files. Return where the runs are, or why they are not there."""
+        logger.info("waiting for MLflow to catch up")
         failure = self._wait(time.monotonic() + within)
-        receipt = places.receipt(self._folder)
-        if failure is None and receipt:
-            return places.directions(self._folder, receipt)
+        logged = stores.read_logged(self._folder)
+        if failure is None and logged:
+            return links.directions(self._folder, logged)
         return (
             f"MLflow logging did not finish: {failure}\n"
             f"The results are safe, and `bitsweep resume {shlex.quote(str(self._folder))}` logs the rest."
         )
 
     def _wait(self, deadline: float) -> str | None:
-        """The child answers with a space for each step of progress, then with its failure or null in JSON."""
+        """Tell the child to finish, and return why it failed, if it did.
+
+        It answers with a space for each step of progress, and then with its failure or null in JSON.
+        """
         assert self._child.stdin and self._child.stdout
         with suppress(BrokenPipeError):
             self._child.stdin.write(b"finish\n")
@@ -86,3 +111,9 @@ class Tracker:
             answer += more
         failure: str | None = json.loads(answer)
         return failure
+
+
+def _relay(lines: Iterable[bytes]) -> None:
+    """Log what the child prints."""
+    for line in lines:
+        logger.debug("MLflow: %s", line.decode(errors="replace").rstrip())

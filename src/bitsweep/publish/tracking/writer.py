@@ -1,4 +1,9 @@
-"""Bringing MLflow's runs into line with a sweep, by adding only what is missing or has changed."""
+"""Bringing MLflow's runs into line with a sweep, by adding only what is missing or has changed.
+
+Runs are found again by their tags, so logging can stop at any point and go on later. Tags can be rewritten,
+but params and metrics cannot. So after writing those, a run gets a hidden tag with their digest: a run without
+it is unfinished and is written again, and a run with another digest is outdated and is replaced.
+"""
 
 from __future__ import annotations
 
@@ -16,28 +21,32 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from bitsweep.core import records
-from bitsweep.publish.tracking import database, places
+from bitsweep.publish.tracking import database, mlflow_internals, view
 from bitsweep.publish.tracking.runs import SERIES, SWEEP, Metrics, Run
+from bitsweep.publish.tracking.stores import LoggedSweep
 
 _PARENT = "mlflow.parentRunId"
-# Digests of what MLflow cannot rewrite, each written after what it stands for. The UI hides "mlflow.*".
-_MEASURED, _CROSSED = "mlflow.bitsweep.measured", "mlflow.bitsweep.crossed"
+# The digests of a run's own params and metrics, and of the metrics that it gains from its crossings.
+_MEASURED = f"{mlflow_internals.HIDDEN_TAG}bitsweep.measured"
+_CROSSED = f"{mlflow_internals.HIDDEN_TAG}bitsweep.crossed"
 
 
 @dataclass
-class _Stored:
+class _StoredRun:
+    """A run as the store holds it."""
+
     id: str
     started: int
     status: str
     tags: dict[str, str]
 
     @classmethod
-    def of(cls, run: Any) -> _Stored:
+    def of(cls, run: Any) -> _StoredRun:
         return cls(run.info.run_id, run.info.start_time, run.info.status, dict(run.data.tags))
 
 
-class Mirror:
-    """One sweep's runs. After any error, make a new one: it starts from what the store really holds."""
+class RunWriter:
+    """Writes one sweep's runs. After any error, make a new one: it starts from what the store really holds."""
 
     def __init__(
         self,
@@ -48,15 +57,16 @@ class Mirror:
         parent: Run,
         progress: Callable[[], None],
     ) -> None:
+        """Find or create the sweep's parent run. `progress` is called after each step that succeeds."""
         self._client = client
         self._sweep = sweep
         self._progress = progress
-        self._experiment = self._open(experiment, artifacts)
-        self._children: dict[str, _Stored] = {}
-        found = next(self._search(f"tags.`{SWEEP}` = '{sweep}' and tags.`{_PARENT}` IS NULL"), None)
-        self._parent = found or self._create(parent.tags)
+        self._experiment = self._open_experiment(experiment, artifacts)
+        self._children: dict[str, _StoredRun] = {}
+        existing = next(self._search(f"tags.`{SWEEP}` = '{sweep}' and tags.`{_PARENT}` IS NULL"), None)
+        self._parent = existing or self._create(parent.tags)
         self._write(self._parent, replace(parent, status=self._parent.status), {_MEASURED: "parent"})
-        for stored in list(self._search(f"tags.`{_PARENT}` = '{self._parent.id}'")) if found else ():
+        for stored in list(self._search(f"tags.`{_PARENT}` = '{self._parent.id}'")) if existing else ():
             # A request that timed out can still arrive after the run was created again.
             if SERIES in stored.tags and self._children.setdefault(stored.tags[SERIES], stored) is not stored:
                 client.delete_run(stored.id)
@@ -65,7 +75,7 @@ class Mirror:
         return series in self._children
 
     def log(self, run: Run, crossed: Metrics | None = None) -> None:
-        """Params and metrics cannot be taken back, so a run that holds outdated ones is replaced."""
+        """Create or update a series' run. `crossed` holds the metrics from its crossings, once they are final."""
         series = run.tags[SERIES]
         digests = {
             _MEASURED: records.identify([run.params, run.metrics]) if run.metrics else "",
@@ -76,20 +86,21 @@ class Mirror:
             self._client.delete_run(stored.id)
             stored = None
         if stored is None:
-            self._mark(self._parent, "RUNNING")
+            self._set_status(self._parent, "RUNNING")
             stored = self._children[series] = self._create({**run.tags, _PARENT: self._parent.id})
         self._write(stored, run, digests, crossed)
 
     def keep_only(self, series: set[str]) -> None:
-        """A series that no node could run gives way to others once one can."""
+        """Delete the runs of other series. One that no node could run gives way to others once a node can."""
         for name in self._children.keys() - series:
             self._client.delete_run(self._children.pop(name).id)
 
-    def save_view(self, view: Mapping[str, Any]) -> None:
-        key = f"mlflow.sharedViewState.{places.view_key(self._sweep)}"
-        self._client.set_experiment_tag(self._experiment, key, json.dumps(view))
+    def save_view(self, state: Mapping[str, Any]) -> None:
+        key = mlflow_internals.VIEW_TAG + view.name(self._sweep)
+        self._client.set_experiment_tag(self._experiment, key, json.dumps(state))
 
     def end(self, run: Run, files: list[Path]) -> None:
+        """Give the parent run the sweep's files, totals and final status."""
         for file in files:
             self._client.log_artifact(self._parent.id, str(file))
             self._progress()
@@ -99,73 +110,71 @@ class Mirror:
 
     def interrupt(self) -> None:
         if self._parent.status == "RUNNING":
-            self._mark(self._parent, "KILLED")
+            self._set_status(self._parent, "KILLED")
 
-    def receipt(self, blank: places.Receipt) -> places.Receipt:
+    def ids(self) -> LoggedSweep:
         runs = {series: stored.id for series, stored in self._children.items()}
-        return replace(
-            blank, sweep=self._sweep, experiment=self._experiment, parent=self._parent.id, runs=runs
-        )
+        return LoggedSweep(sweep=self._sweep, experiment=self._experiment, parent=self._parent.id, runs=runs)
 
-    def _open(self, name: str, artifacts: Path | None) -> str:
-        """A deleted experiment keeps its name and takes no runs, so the next is called "name-2"."""
+    def _open_experiment(self, name: str, artifacts: Path | None) -> str:
+        """Find or create the experiment. A deleted one keeps its name and takes no runs, so "name-2" follows it."""
         for candidate in itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2))):
-            found = self._client.get_experiment_by_name(candidate)
-            if found is None or found.lifecycle_stage == "active":
+            existing = self._client.get_experiment_by_name(candidate)
+            if existing is None or existing.lifecycle_stage == "active":
                 break
-        if found:
-            return str(found.experiment_id)
-        home = artifacts.as_uri() if artifacts else None
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        tags |= {database.HOME_TAG: home} if home else {}
-        return str(self._client.create_experiment(candidate, home, tags))
+        if existing:
+            return str(existing.experiment_id)
+        location = artifacts.as_uri() if artifacts else None
+        tags = mlflow_internals.EXPERIMENT_KIND | ({database.ARTIFACTS_TAG: location} if location else {})
+        return str(self._client.create_experiment(candidate, location, tags))
 
-    def _search(self, condition: str) -> Iterator[_Stored]:
+    def _search(self, condition: str) -> Iterator[_StoredRun]:
         token = None
         while True:
             page = self._client.search_runs(
                 [self._experiment], condition, order_by=["attributes.start_time ASC"], page_token=token
             )
-            yield from map(_Stored.of, page)
+            yield from map(_StoredRun.of, page)
             if not (token := page.token):
                 return
             self._progress()
 
-    def _create(self, tags: Mapping[str, str]) -> _Stored:
+    def _create(self, tags: Mapping[str, str]) -> _StoredRun:
         known = {**tags, SWEEP: self._sweep, "mlflow.source.name": "bitsweep"}
         # A container's user may have no name.
         with suppress(KeyError, OSError):
             known["mlflow.user"] = getpass.getuser()
-        return _Stored.of(
+        return _StoredRun.of(
             self._client.create_run(self._experiment, tags={k: v for k, v in known.items() if v})
         )
 
     def _write(
-        self, stored: _Stored, run: Run, digests: dict[str, str], crossed: Metrics | None = None
+        self, stored: _StoredRun, run: Run, digests: dict[str, str], crossed: Metrics | None = None
     ) -> None:
+        """Send what the stored run lacks."""
         wanted = run.tags | digests
         tags = {key: text for key, text in wanted.items() if text and stored.tags.get(key) != text}
-        fresh = _MEASURED in tags or (stored.status == "RUNNING" and _MEASURED not in stored.tags)
-        metrics = (run.metrics if fresh else {}) | (crossed if crossed and _CROSSED in tags else {})
-        if fresh or tags:
+        unwritten = _MEASURED in tags or (stored.status == "RUNNING" and _MEASURED not in stored.tags)
+        metrics = (run.metrics if unwritten else {}) | (crossed if crossed and _CROSSED in tags else {})
+        if unwritten or tags:
             # The client splits what exceeds MLflow's limits, and the digests must not arrive before the rest.
             # Points that are sent again have the same timestamp, which makes the store drop them.
             points = [Metric(key, y, stored.started, x) for key, line in metrics.items() for x, y in line]
-            params = [Param(*param) for param in run.params.items()] if fresh else []
+            params = [Param(*param) for param in run.params.items()] if unwritten else []
             if len(points) + len(params) + len(tags) > 1000 or len(params) + len(tags) > 100:
                 self._client.log_batch(stored.id, points, params, synchronous=True)
                 points, params = [], []
-            marks = [RunTag(*tag) for tag in tags.items()]
-            self._client.log_batch(stored.id, points, params, marks, synchronous=True)
+            run_tags = [RunTag(*tag) for tag in tags.items()]
+            self._client.log_batch(stored.id, points, params, run_tags, synchronous=True)
             stored.tags |= tags
         for key in [key for key, text in wanted.items() if not text and key in stored.tags]:
             self._client.delete_tag(stored.id, key)
             del stored.tags[key]
-        self._mark(stored, run.status)
-        if fresh or tags:
+        self._set_status(stored, run.status)
+        if unwritten or tags:
             self._progress()
 
-    def _mark(self, stored: _Stored, status: str) -> None:
+    def _set_status(self, stored: _StoredRun, status: str) -> None:
         if stored.status != status:
             change = self._client.update_run if status == "RUNNING" else self._client.set_terminated
             change(stored.id, status)
