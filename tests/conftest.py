@@ -3,6 +3,8 @@ import textwrap
 
 import pytest
 
+pytest_plugins = ["support.skips"]
+
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
 
 

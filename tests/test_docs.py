@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bitsweep import axes
+from bitsweep.axes import catalog
 from bitsweep.plan import spec
 from support.probing import plan_of, sweep
 
@@ -35,7 +35,7 @@ def test_the_example_sweep_plans(write):
 
 def test_every_config_key_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
-    assert not [key for key in (*axes.AXES, *spec.OPTIONS) if f"`{key}`" not in page]
+    assert not [key for key in (*catalog.axes(), *spec.OPTIONS) if f"`{key}`" not in page]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

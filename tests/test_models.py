@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from support import skips
 from support.probing import only, sweep
 
 pytestmark = pytest.mark.slow
@@ -35,7 +36,7 @@ print(json.dumps(found))
 def loop():
     finished = subprocess.run([sys.executable, "-c", LOOP], capture_output=True, text=True)
     if "OSError" in finished.stderr:
-        pytest.skip("needs to download a model from Hugging Face")
+        skips.not_on_this_machine("needs to download a model from Hugging Face")
     return json.loads(finished.stdout)
 
 

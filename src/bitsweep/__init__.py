@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from bitsweep.core.version import __version__ as __version__
 from bitsweep.results import Crossing, Results, Series, Threshold
 from bitsweep.workload import SIZE, Case, Steps, Unsupported, Workload
 
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from bitsweep.inprocess import assert_invariant, check
     from bitsweep.store.reading import load
 
-__version__ = "0.1.0"
 __all__ = [
     "SIZE",
     "Case",

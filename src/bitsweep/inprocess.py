@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import pkgutil
 import random
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,17 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from bitsweep.axes import catalog
 from bitsweep.core import ranges, records, trees
 from bitsweep.core.errors import TaskError
 from bitsweep.core.ranges import Ranges
-from bitsweep.frameworks.numpy.backend import NumpyBackend
+from bitsweep.interop import objects
+from bitsweep.interop.adapter import dtype_name
 from bitsweep.method import search
-from bitsweep.probe import settings
-from bitsweep.probe.backend.base import Backend, ModuleState, is_tensor, is_torch_module
-from bitsweep.probe.measure.handler import measure
+from bitsweep.probe.backend import settings
+from bitsweep.probe.backend.base import Backend
+from bitsweep.probe.measure.series import measure
 from bitsweep.probe.session import Session
-from bitsweep.probe.target import inputs, trial
+from bitsweep.probe.target import kinds
+from bitsweep.probe.target.modules import SeriesModules
+from bitsweep.probe.target.setup import Setup
 from bitsweep.results import Series
+from bitsweep.text import evidence
 from bitsweep.workload import Workload
 
 
@@ -54,18 +59,15 @@ def check(
     )
     backend = _backend(workload)
     allowed = _sizes(sizes, backend, workload)
-    modules: dict[int, ModuleState] = {}
+    setup = Setup(backend, allowed[-1][1], SeriesModules(backend))
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(backend.generators_kept())
+        stack.callback(setup.modules.close)
         session = Session(backend, tick=lambda size, done: None)
-        session.add(
-            0, trial.build(backend, workload, allowed[-1][1], modules, None), inputs.Digester(modules)
-        )
-        for module in modules.values():
-            stack.callback(module.close)
-        stack.enter_context(backend.running(grad))
+        session.add(0, kinds.build(workload, setup, given=None))
+        stack.enter_context(settings.in_force(backend, grad))
         effective = settings.read(backend)
         name = getattr(fn, "__name__", type(fn).__name__)
         shown = {key: effective.get(key, 1) for key in ("framework", "device", "dtype", "threads")}
@@ -76,13 +78,13 @@ def check(
             status="ok",
             search=search.automatic(allowed),
         )
-        return replace(measure(session, blank, allowed, seed=0).series, effective=effective)
+        return replace(evidence.worded(measure(session, blank, allowed, seed=0)), effective=effective)
 
 
 def assert_invariant(
     fn: Callable[..., Any], *args: Any, sizes: Iterable[int] | str | int | None = None, **options: Any
 ) -> Series:
-    """`check`, raising `AssertionError` with the series' summary unless its verdict is `no_change`."""
+    """Run `check`, and raise `AssertionError` with the series' summary unless its verdict is `no_change`."""
     __tracebackhide__ = True  # pytest then shows the caller's line.
     series = check(fn, *args, sizes=sizes, **options)
     if series.verdict != "no_change":
@@ -91,22 +93,22 @@ def assert_invariant(
 
 
 def _backend(workload: Workload) -> Backend:
-    """The framework, device and dtype that the function and its arguments are in."""
+    """Open the framework, device and dtype that the function and its arguments are in.
 
-    def wanted(x: Any) -> bool:
-        return is_tensor(x) or is_torch_module(x) or isinstance(x, np.ndarray)
-
-    found = trees.reachable(workload.args, wanted) + trees.reachable(workload.fn, wanted)
-    arrays = [x for thing in found for x in (thing.parameters() if is_torch_module(thing) else [thing])]
-    dtypes = [name for x in arrays if "float" in (name := str(x.dtype).removeprefix("torch."))]
-    chosen = {"device": "cpu", "dtype": dtypes[0] if dtypes else "float32"}
-    if "torch" not in sys.modules or (found and all(isinstance(x, np.ndarray) for x in found)):
-        return NumpyBackend(chosen)
-
-    from bitsweep.frameworks.torch.backend import TorchBackend
-
-    devices = [x.device.type for x in arrays if is_tensor(x) and x.device.type != "cpu"]
-    return TorchBackend(chosen | {"device": devices[0] if devices else "cpu"})
+    If they hold several frameworks' objects, or none, the first framework in the catalog's order is taken.
+    """
+    things = [x for root in (workload.args, workload.fn) for x in trees.reachable(root, objects.framework_of)]
+    held = {objects.framework_of(x) for x in things}
+    name = next(name for name in objects.imported() if name in held or not held)
+    arrays: list[Any] = []
+    for thing in things:
+        adapter = objects.of_module(thing)
+        arrays += adapter.parameters(thing) if adapter else [thing]
+    floats = (dtype for x in arrays if "float" in (dtype := dtype_name(x.dtype)))
+    devices = (device for x in arrays if (device := objects.of_any_array(x).device(x)) != "cpu")
+    chosen = {"framework": name, "device": next(devices, "cpu"), "dtype": next(floats, "float32")}
+    backend: Backend = pkgutil.resolve_name(catalog.frameworks()[name].backend)(chosen)
+    return backend
 
 
 def _sizes(sizes: Iterable[int] | str | int | None, backend: Backend, workload: Workload) -> Ranges:
@@ -126,4 +128,4 @@ def _sizes(sizes: Iterable[int] | str | int | None, backend: Backend, workload: 
     ]
     if not lengths or not min(lengths):
         raise TaskError("no argument gives the largest size: pass sizes=, such as sizes=range(1, 65)")
-    return ((1, min(lengths)),)
+    return ranges.span(1, min(lengths))

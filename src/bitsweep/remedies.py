@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -22,7 +21,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from bitsweep.core import trees
-from bitsweep.probe.backend.base import head, is_tensor, is_torch_module
+from bitsweep.interop import objects
+from bitsweep.interop.adapter import dtype_name, head
 
 __all__ = ["pad", "row_by_row", "tile", "widen"]
 
@@ -50,11 +50,12 @@ def widen(fn: F) -> F:
 
     That makes a change of bits rare, and not impossible. A module gets float64 copies of its parameters.
     """
-    if not is_torch_module(fn):
+    adapter = objects.of_module(fn)
+    if adapter is None:
         return _wrap(fn, lambda inner: _Widened(inner, None, casts_inside=True))
-    module: Any = fn
-    own = next((p.dtype for p in module.parameters() if p.is_floating_point()), None)
-    return _wrap(copy.deepcopy(module).double(), lambda inner: _Widened(inner, own, casts_inside=False))  # type: ignore[no-any-return]
+    own = next((x.dtype for x in adapter.parameters(fn) if adapter.is_float(x)), None)
+    wide: F = adapter.widened_copy(fn)
+    return _wrap(wide, lambda inner: _Widened(inner, own, casts_inside=False))
 
 
 def _count(name: str, value: int) -> int:
@@ -66,12 +67,12 @@ def _count(name: str, value: int) -> int:
 def _wrap(fn: F, make: Callable[[Any], _Remedy]) -> F:
     if not callable(fn):
         raise TypeError(f"a remedy wraps a function or a module, not a {type(fn).__name__}")
-    if not is_torch_module(fn):
+    if not objects.is_module(fn):
         return cast(F, make(fn))
     twin: Any = copy.copy(fn)
 
     def rebound(forward: Any) -> Any:
-        """`forward` reading the twin's attributes, such as `training`, in a form that pickles."""
+        """Make `forward` read the twin's attributes, such as `training`, in a form that pickles."""
         if isinstance(forward, _Remedy):
             return replace(forward, fn=rebound(forward.fn))
         if isinstance(forward, functools.partial) and forward.args and forward.args[0] is fn:
@@ -82,7 +83,8 @@ def _wrap(fn: F, make: Callable[[Any], _Remedy]) -> F:
     return cast(F, twin)
 
 
-# Classes and not closures, so that a model with a wrapped layer can be pickled and copied.
+# Classes and not closures, so that a model with a wrapped layer can be pickled and copied. Users' pickles
+# hold the names of these classes and of their fields, so neither may change.
 @dataclass(frozen=True, eq=False)
 class _Remedy:
     fn: Callable[..., Any]
@@ -106,7 +108,7 @@ class _Resized(_Remedy):
         return next(iter(lengths - {1}), 1)
 
     def run(self, arguments: dict[Any, Any], size: int, start: int, rows: int) -> Any:
-        """The output for up to `rows` rows from `start`, computed in a call with exactly `rows`."""
+        """Give the output for up to `rows` rows from `start`, computed in a call with exactly `rows`."""
 
         def window(dim: int, x: Any) -> Any:
             return _window(x, dim, start, rows) if _length(x, dim) == size else x
@@ -161,21 +163,17 @@ class _Widened(_Remedy):
             if not _is_float(x):
                 return x
             dtypes.append(x.dtype)
-            return x.double() if is_tensor(x) else x.astype("float64")
+            return objects.of_any_array(x).cast(x, "float64")
 
         args, kwargs = trees.apply(wide, (args, kwargs))
         with ExitStack() as stack:
-            if self.casts_inside and "torch" in sys.modules:
-                from bitsweep.frameworks.torch.modes import Float64
-
-                stack.enter_context(Float64())
+            for framework in objects.imported() if self.casts_inside else ():
+                stack.enter_context(objects.ADAPTERS[framework].widening_casts())
             output = self.fn(*args, **kwargs)
-        dtype = str(dtypes[0] if dtypes else self.dtype or "float32").removeprefix("torch.")
+        dtype = dtype_name(dtypes[0] if dtypes else self.dtype or "float32")
 
         def narrow(x: Any) -> Any:
-            if not _is_float(x):
-                return x
-            return x.to(getattr(sys.modules["torch"], dtype)) if is_tensor(x) else x.astype(dtype)
+            return objects.of_any_array(x).cast(x, dtype) if _is_float(x) else x
 
         return trees.apply(narrow, output)
 
@@ -188,7 +186,7 @@ def _call(fn: Callable[..., Any], arguments: dict[Any, Any]) -> Any:
 def _along(
     change: Callable[..., Any], dims: Any, *nodes: Any, whole: Callable[..., Any] = lambda x, *others: x
 ) -> Any:
-    """The first of some like trees, with `change(dim, *leaves)` for each leaf that has its dimension."""
+    """Rebuild the first of some like trees, with `change(dim, *leaves)` for each leaf that has its dimension."""
     first = nodes[0]
     if dims is None:
         return first
@@ -228,7 +226,7 @@ def _is_array(x: Any) -> bool:
 
 
 def _is_float(x: Any) -> bool:
-    return bool(x.is_floating_point() if is_tensor(x) else _is_array(x) and x.dtype.kind == "f")
+    return _is_array(x) and objects.of_any_array(x).is_float(x)
 
 
 def _length(x: Any, dim: int) -> int:
@@ -236,19 +234,14 @@ def _length(x: Any, dim: int) -> int:
 
 
 def _window(x: Any, dim: int, start: int, rows: int) -> Any:
-    """`rows` entries from `start`, in new memory: a slice's alignment could change the bits."""
+    """Copy `rows` entries from `start` into new memory: a slice's alignment could change the bits."""
     if not _is_array(x):  # Sentences have no zero, so the last is repeated.
         return (x[start : start + rows] + x[-1:] * rows)[:rows]
     part = x[(slice(None),) * dim + (slice(start, start + rows),)]
-    if part.shape[dim] == rows and is_tensor(x):
-        return part.clone(memory_format=sys.modules["torch"].contiguous_format)
-    shape = (*x.shape[:dim], rows, *x.shape[dim + 1 :])
-    fresh = x.new_zeros(shape) if is_tensor(x) else np.zeros_like(x, shape=shape, order="C")
-    head(fresh, dim, part.shape[dim])[...] = part
-    return fresh
+    return objects.of_any_array(x).padded(part, dim, rows)
 
 
 def _join(dim: int, *parts: Any) -> Any:
-    if is_tensor(parts[0]):
-        return sys.modules["torch"].cat(parts, dim)
-    return np.concatenate(parts, dim) if _is_array(parts[0]) else [item for part in parts for item in part]
+    if _is_array(parts[0]):
+        return objects.of_any_array(parts[0]).join(parts, dim)
+    return [item for part in parts for item in part]

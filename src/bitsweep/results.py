@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import pkgutil
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, get_args
 
+from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
-from bitsweep.text import phrases
 
 # Adding a field with a default keeps the format. Anything else needs a new number and a migration.
 FORMAT = 1
 
 # Best first: a series takes its worst threshold's.
-VERDICTS = ("not_compared", "no_change", "rounding", "undetermined", "not_rounding", "nondeterministic")
+Verdict = Literal["not_compared", "no_change", "rounding", "undetermined", "not_rounding", "nondeterministic"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+Status = Literal["ok", "unsupported", "failed"]
+CrossingStatus = Literal["same", "differs", "inputs_differ", "nondeterministic", "not_compared"]
+Search = Literal["exhaustive", "adaptive"]
+Reference = Literal["exact", "task", "float64"]
+Growth = Literal["bounded", "grows"]
+
+
+def _in_words(function: str, record: object) -> str:
+    """Sentences are made from these records, so their module is looked up by name and only when one is printed."""
+    return str(pkgutil.resolve_name(f"bitsweep.text.phrases:{function}")(record))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +78,7 @@ class Threshold(Difference):
     size: int
     previous: int
     rows: tuple[int, int] | None = None
-    verdict: str
+    verdict: Verdict
     evidence: str | None = None
     cause: Cause | None = None
 
@@ -84,10 +96,10 @@ class Pattern:
 
 @dataclass(frozen=True, kw_only=True)
 class Accuracy:
-    """The first trial's error at one size. `reference` is "exact", "task" or "float64"."""
+    """The first trial's error at one size."""
 
     size: int
-    reference: str
+    reference: Reference
     max_rel: float
     max_abs: float | None = None
 
@@ -128,15 +140,17 @@ class Series:
     settings: dict[str, Any]
     effective: dict[str, Any] = field(default_factory=dict)
     unverified: tuple[str, ...] = ()
-    status: str
+    status: Status
     reason: str | None = None
     traceback: str | None = None
-    verdict: str | None = None
+    verdict: Verdict | None = None
     evidence: str | None = None
     label: str = "batch size"
+    # The size counts the steps of an iteration.
+    iterates: bool = False
     trials: int = 0
-    search: str = "exhaustive"
-    measured: Ranges = ()
+    search: Search = "exhaustive"
+    measured: Ranges = ranges.EMPTY
     errors: tuple[SizeError, ...] = ()
     inputs_digest: str | None = None
     digests: dict[int, str] = field(default_factory=dict)
@@ -159,7 +173,7 @@ class Series:
     @property
     def summary(self) -> str:
         """The findings in a few sentences."""
-        return phrases.series(self)
+        return _in_words("series", self)
 
     def __repr__(self) -> str:
         return self.summary
@@ -172,19 +186,21 @@ class Crossing(Difference):
     axis: str
     values: tuple[Any, Any]
     series: tuple[str, str]
-    status: str
+    status: CrossingStatus
     reason: str | None = None
     also_differs: tuple[str, ...] = ()
     # The axis could not be read back on one side, so "same" does not show that it has no effect.
     unverified: bool = False
-    # Both sides gave their own bits again in another process. Until then the axis is not blamed.
+    # Both sides gave their own bits again in another process.
     repeated: bool = False
-    compared: Ranges = ()
-    differs: Ranges = ()
+    # This axis, and nothing else, was shown to change the bits.
+    blamed: bool = False
+    compared: Ranges = ranges.EMPTY
+    differs: Ranges = ranges.EMPTY
     # (size, largest absolute difference) wherever both outputs were fetched.
     gaps: tuple[tuple[int, float], ...] = ()
-    # For an iteration: "bounded" or "grows".
-    growth: str | None = None
+    # Of the gap between two iterations.
+    growth: Growth | None = None
     cause: Cause | None = None
 
 
@@ -202,10 +218,10 @@ class Results:
     # Series that are planned and have not run yet.
     pending: int = 0
     seed: int = 0
-    sizes: Ranges = ()
+    sizes: Ranges = ranges.EMPTY
     hardware: dict[str, Hardware]
     series: tuple[Series, ...]
     crossings: tuple[Crossing, ...]
 
     def __repr__(self) -> str:
-        return phrases.results(self)
+        return _in_words("results", self)

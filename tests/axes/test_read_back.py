@@ -10,10 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import brute
+from support import brute, skips
 from support.probing import only, sweep
 
-x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 instruction sets")
+x86 = pytest.mark.usefixtures("_on_x86")
+
+
+@pytest.fixture
+def _on_x86():
+    if platform.machine() != "x86_64":
+        skips.not_on_this_machine("names x86 instruction sets")
+
 
 SEES = """
 import json, os, sys

@@ -23,8 +23,8 @@ SERIES = 5
 # Fails with Ray running, as a bug in bitsweep would.
 BUGGY = """
 from bitsweep.cli import app
-from bitsweep.sweep import engine
-engine._observation = lambda job, answer: 1 / 0
+from bitsweep.sweep import measuring
+measuring._observation = lambda blank, outcome: 1 / 0
 app.main()
 """
 ASK_THE_HEAD = (

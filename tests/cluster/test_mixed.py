@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from bitsweep.axes import variables
+from bitsweep.axes import catalog
 from bitsweep.schedule import classes, machine
 from support import faulty, sweeps
 from support.clusters import Cluster
@@ -48,7 +48,9 @@ def leaky(case, how="fine"):
 
 
 def gpu_class():
-    found = machine.describe(sweeps.environment(**VARIABLES["gpu"]), variables.NUMERIC)
+    found = machine.describe(
+        sweeps.environment(**VARIABLES["gpu"]), catalog.recorded_variables(), catalog.distributions()
+    )
     return classes.classify(found | {"gpu": found["gpu"] or "unnamed GPU"}).id
 
 

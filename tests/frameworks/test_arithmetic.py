@@ -4,6 +4,7 @@ import torch
 from bitsweep.frameworks.numpy.backend import NumpyBackend
 from bitsweep.frameworks.torch.backend import TorchBackend
 from bitsweep.results import Fingerprint
+from support import skips
 
 CPU = {"device": "cpu", "dtype": "float32"}
 
@@ -24,7 +25,7 @@ def test_autocast_shows_in_the_bits_that_a_product_keeps(dtype, bits):
 
 def test_flushing_is_measured():
     if not torch.set_flush_denormal(True):
-        pytest.skip("this CPU cannot flush subnormals")
+        skips.not_on_this_machine("this CPU cannot flush subnormals")
     try:
         assert TorchBackend(CPU).fingerprint().flushes_subnormals
     finally:

@@ -9,6 +9,7 @@ import pytest
 from bitsweep import Unsupported
 from bitsweep.core import bundled
 from bitsweep.probe.backend import arithmetic
+from support import skips
 
 cupy = pytest.importorskip("cupy", reason="pip install cupy-cuda12x nvidia-cuda-nvrtc-cu12")
 
@@ -47,7 +48,8 @@ def test_the_fingerprint_has_an_accurate_sine_only_without_fast_math():
     assert "fma.rn" not in instructions(FINGERPRINT, fma=False, fast_math=True)
 
 
-@pytest.mark.skipif(shutil.which("nvidia-smi") is not None, reason="this machine has a GPU")
 def test_without_a_gpu_it_is_unsupported():
+    if shutil.which("nvidia-smi"):
+        skips.not_on_this_machine("this machine has a GPU")
     with pytest.raises(Unsupported, match="needs an NVIDIA GPU"):
         CupyBackend({"device": "cuda", "dtype": "float32"})

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from bitsweep.store.state import NEEDS_GPU
-from support import frameworks
+from bitsweep.text.reasons import NEEDS_GPU
+from support import conformance, frameworks
 from support.frameworks import measure, ran
 
 pytestmark = pytest.mark.gpu
@@ -41,7 +41,7 @@ def require_gpu(framework):
 
 @pytest.mark.parametrize("framework", ["torch", "cupy", "opencl", "vulkan"])
 def test_backend_conforms(framework):
-    frameworks.check_conformance(framework, require_gpu(framework))
+    conformance.check_framework(framework, require_gpu(framework))
 
 
 @pytest.mark.parametrize("framework", ["cupy", "opencl", "vulkan"])
@@ -121,3 +121,13 @@ def test_a_cupy_kernel_that_does_not_compile_shows_the_log():
     [series] = measure(("statement", CUPY | PRODUCT | {"params.body": "x[0] = missing;"}), last=1)
     assert series.status == "failed"
     assert '"missing" is undefined' in series.reason
+
+
+def test_a_cuda_product_names_its_kernel():
+    require_cuda("torch")
+    import torch
+
+    from bitsweep.frameworks.torch import kernels
+
+    x = torch.ones(256, 256, device="cuda")
+    assert kernels.launched(lambda: x @ x).names

@@ -35,9 +35,12 @@ def test_thresholds_are_those_of_a_brute_force_loop(operators, task, dtype):
     assert series.verdict == expected
 
 
-def test_bfloat16_linear_raises_no_false_alarm(operators):
+def test_bfloat16_linear_raises_no_false_alarm_and_is_not_silent(operators):
     expected = brute.thresholds("linear", dtype="bfloat16")
-    assert set(sizes(only(operators, "linear", dtype="bfloat16"))) <= set(expected)
+    series = only(operators, "linear", dtype="bfloat16")
+    assert (series.status, series.measured) == ("ok", ((1, 64),))
+    assert set(sizes(series)) <= set(expected)
+    assert bool(series.thresholds) == bool(expected)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

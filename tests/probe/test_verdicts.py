@@ -61,7 +61,7 @@ def attend(x, mask, masked=True, **softmax):
     return (scores.softmax(-1, **softmax).to(x.dtype) @ values)[:, :6]
 
 
-def padded(**options):
+def padded(label="padding", **options):
     x, mask = torch.randn(4, 20, 16), (torch.arange(20) < 6).expand(4, 20)
     return bitsweep.check(
         lambda x, mask: attend(x, mask, **options),
@@ -70,12 +70,13 @@ def padded(**options):
         sizes="6..20",
         in_dims=1,
         compare="whole",
-        label="padding",
+        label=label,
     )
 
 
-def test_padding_without_a_mask_is_not_rounding():
-    series = padded(masked=False)
+@pytest.mark.parametrize("label", ["padding", "length"])
+def test_padding_without_a_mask_is_not_rounding(label):
+    series = padded(label, masked=False)
     assert series.verdict == "not_rounding"
     assert "mask" in series.evidence
 
@@ -193,7 +194,8 @@ def test_consequences_are_reported():
     assert threshold.argmax_flips
 
 
-def test_position_dependence_is_reported():
+@pytest.mark.parametrize("label", ["batch size", "batch", "Zeilen"])
+def test_position_dependence_is_reported_whatever_the_size_is_called(label):
     def tail(x):
         whole = len(x) // 4 * 4
         return torch.cat(
@@ -201,5 +203,5 @@ def test_position_dependence_is_reported():
         )
 
     x = torch.randn(23, 256)
-    assert bitsweep.check(tail, x).position_dependent
-    assert bitsweep.check(torch.relu, x).position_dependent is False
+    assert bitsweep.check(tail, x, label=label).position_dependent
+    assert bitsweep.check(torch.relu, x, label=label).position_dependent is False

@@ -5,7 +5,9 @@ import pytest
 
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import HardwareClass
+from bitsweep.protocol.measuring import MeasureRequest
 from bitsweep.protocol.plan import TaskRef
+from bitsweep.protocol.settings import Settings
 from bitsweep.results import Hardware
 from bitsweep.schedule.placement import LARGEST_UNIT, Node, Pool
 
@@ -18,19 +20,11 @@ def pool_of(*sizes, gpu=None):
 
 
 def add(pool, key, count=1, threads=1, device="cpu"):
-    common = {
-        "kind": "measure",
-        "hardware": "c",
-        "task": TASK,
-        "sizes": (),
-        "search": "",
-        "trials": 1,
-        "seed": 0,
-    }
+    settings = Settings(threads=threads, device=device)
+    common = {"hardware": "c", "task": TASK, "sizes": (), "search": "exhaustive", "trials": 1, "seed": 0}
     for index in range(count):
         pool.add(
-            key,
-            Job(series=f"{key}{index}", settings={"threads": threads, "device": device}, timeout=1, **common),
+            key, Job(request=MeasureRequest(series=f"{key}{index}"), settings=settings, timeout=1, **common)
         )
 
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from bitsweep.schedule.supervisor import Supervisor
-from support import faulty, probing
+from support import faulty, probing, skips
 
 TASK = """
 import ctypes, os, resource, subprocess, time
@@ -135,7 +135,7 @@ def small_cgroup(monkeypatch):
             for name, value in limits.items():
                 (group / name).write_text(str(value))
         except OSError as error:
-            pytest.skip(f"cannot make a memory cgroup: {error}")
+            skips.not_on_this_machine(f"cannot make a memory cgroup: {error}")
         monkeypatch.setenv("TEST_CGROUP", str(group))
         yield
 

@@ -137,7 +137,7 @@ def test_fields_of_a_later_release_are_passed_over(swept, tmp_path):
         (lambda d: d["series"][0].update(thresholds=7), "series: thresholds: expected list"),
         (lambda d: d["series"][0].update(measured=[]), "lacks its sizes"),
         (lambda d: d["series"][0].update(measured=[[9, 1]]), "out of order"),
-        (lambda d: d["series"][0].update(verdict="fine"), 'unknown verdict "fine"'),
+        (lambda d: d["series"][0].update(verdict="fine"), 'verdict: "fine" is unknown'),
         (lambda d: d["series"][1]["thresholds"].reverse(), "thresholds .* out of order"),
         (lambda d: d["series"].pop(), "names a series that is not there"),
         (lambda d: d["series"].append(d["series"][0]), "two series have one id"),

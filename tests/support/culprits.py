@@ -95,3 +95,9 @@ def by_position(case):
         return torch.where(odd, _total(x, True), _total(x, False))
 
     return Workload(fn, case.randn(case.max_size, 8))
+
+
+def by_position_relabelled(case):
+    workload = by_position(case)
+    workload.label = "batch"
+    return workload

@@ -65,3 +65,7 @@ def options_only(case):
 def strided(case):
     """Every other column, which OpenCL holds as a view that is not dense."""
     return Workload(lambda x: x[:, ::2], case.rand(case.max_size, 6))
+
+
+def unchanged(case):
+    return Workload(lambda x: x, case.rand(case.max_size, 2, 3, 4))

@@ -8,6 +8,8 @@ import subprocess
 import psutil
 import pytest
 
+from support import skips
+
 
 def require(*programs):
     """Skip unless namespaces can be made here, and these programs are installed."""
@@ -15,7 +17,7 @@ def require(*programs):
         if not shutil.which(program):
             pytest.skip(f"needs {program}")
     if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode:
-        pytest.skip("needs the right to make network and mount namespaces")
+        skips.not_on_this_machine("needs the right to make network and mount namespaces")
 
 
 class Host:

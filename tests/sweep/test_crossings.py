@@ -5,6 +5,7 @@ import pytest
 from bitsweep.core import ranges
 from bitsweep.method import crossings
 from bitsweep.publish import summary
+from support import skips
 from support.probing import sweep
 
 TASKS = """
@@ -59,6 +60,7 @@ def test_a_variant_is_crossed_repeated_and_measured(run):
     [crossing] = results.crossings
     assert (crossing.axis, crossing.values, crossing.status) == ("variant.fast", (False, True), "differs")
     assert (crossing.compared, crossing.differs, crossing.repeated) == (((1, 12),), ((5, 7),), True)
+    assert crossing.blamed
     assert crossing.max_abs == pytest.approx(0.5)
     assert "Changing variant.fast changes bits at batch size 5..7" in " ".join(summary.text(results).split())
 
@@ -89,9 +91,11 @@ def test_two_frameworks_get_the_same_bytes_and_neither_is_blamed_for_its_blas():
     results = sweep("task=linear", "framework=torch,numpy", "size=1..4")
     [crossing] = results.crossings
     assert results.series[0].inputs_digest == results.series[1].inputs_digest
-    if results.series[0].effective["blas"] != results.series[1].effective["blas"]:
-        assert "blas" in crossing.also_differs
-        assert "Changing framework" not in summary.text(results)
+    if results.series[0].effective["blas"] == results.series[1].effective["blas"]:
+        skips.not_on_this_machine("torch and NumPy have the same BLAS here")
+    assert "blas" in crossing.also_differs
+    assert not crossing.blamed
+    assert "Changing framework" not in summary.text(results)
 
 
 def test_gaps_that_scalars_leave_by_chance_are_closed(run):

@@ -1,19 +1,13 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from bitsweep.sweep import explaining
 from bitsweep.text import causes
-from support import probing
+from support import frameworks, probing, scripts, skips
 
 CULPRITS = Path(__file__).parents[1] / "support" / "culprits.py"
-# Runs a script as a machine without bitsweep would.
-WITHOUT_BITSWEEP = (
-    "import runpy, sys; sys.modules['bitsweep'] = None; del sys.argv[0]; runpy.run_path(sys.argv[0])"
-)
 
 
 def explained(folder, *arguments):
@@ -23,13 +17,6 @@ def explained(folder, *arguments):
         explaining.explain(sweep)
         assert (folder / "journal.jsonl").read_bytes() == before, "explaining again must have nothing to do"
         return sweep.state.results()
-
-
-def run_script(folder, cause):
-    script = folder / cause.details["script"]
-    assert not re.search(r"(import|from) bitsweep", script.read_text())
-    command = [sys.executable, "-c", WITHOUT_BITSWEEP, script]
-    return subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder).stdout
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +80,7 @@ def bundled(tmp_path_factory):
 def test_each_threshold_of_linear_has_verified_orders_that_differ(bundled):
     found = [t for one in bundled[1].series if one.task == "linear" for t in one.thresholds]
     if not found:
-        pytest.skip("this CPU's BLAS gives Linear the same bits at these sizes")
+        skips.not_on_this_machine("this CPU's BLAS gives Linear the same bits at these sizes")
     for threshold in found:
         a, b = threshold.cause.details["sides"]
         assert a["order"]["terms"] == b["order"]["terms"] == 128
@@ -122,7 +109,7 @@ def test_the_scripts_show_the_difference_without_bitsweep(bundled):
     found += [c.cause for c in results.crossings if c.status == "differs"][:1]
     assert found
     for cause in found:
-        assert "The bits differ" in run_script(folder, cause)
+        assert "The bits differ" in scripts.run(folder, cause)
 
 
 def test_the_lines_fit_a_terminal(bundled):
@@ -137,15 +124,14 @@ def test_a_crossing_is_traced_to_its_operator_and_has_a_script(tmp_path):
     assert (
         "Where: sum gives other bits from equal inputs; its operands are (400000)" in crossing.cause.summary
     )
-    assert "The bits differ" in run_script(tmp_path / "sweep", crossing.cause)
+    assert "The bits differ" in scripts.run(tmp_path / "sweep", crossing.cause)
 
 
 def test_accumulators_and_not_fusing_explain_a_long_dot_product(tmp_path):
+    frameworks.require_on_cpu("opencl")
     folder = tmp_path / "sweep"
     arguments = "task=dot_kernel", "framework=opencl", "size=400000", "trials=1", "variant.accumulators=1,32"
     results = explained(folder, *arguments)
-    if results.series[0].status == "unsupported":
-        pytest.skip(results.series[0].reason)
     cause = results.crossings[0].cause
     one, many = (side["order"] for side in cause.details["sides"])
     assert (one["words"], one["verified"]) == ("in sequence", True)
@@ -155,7 +141,7 @@ def test_accumulators_and_not_fusing_explain_a_long_dot_product(tmp_path):
     )
     assert one["error"] == pytest.approx(results.series[0].accuracy[0].max_rel, rel=0.01)
     assert one["error"] > 10 * max(many["error"], one["fusing_moves"])
-    assert "The bits differ" in run_script(folder, cause)
+    assert "The bits differ" in scripts.run(folder, cause)
 
 
 def test_a_period_is_examined_once_and_every_threshold_gets_a_cause(write):

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from bitsweep.axes import catalog
 from bitsweep.sweep import fixing
 from bitsweep.text import causes
-from support import brute, culprits, probing
+from support import brute, culprits, frameworks, probing, skips
 
 CULPRITS = Path(culprits.__file__)
 
@@ -17,7 +18,7 @@ def fixed(*arguments, settings=()):
     """Each setting that is tried costs a probe, so a test names those that it is about."""
     with pytest.MonkeyPatch.context() as patch, probing.running(probing.plan_of(*arguments)) as sweep:
         if settings is not None:
-            patch.setattr(fixing, "_SETTINGS", settings)
+            patch.setattr(catalog, "remedies", lambda framework, device: settings)
         fixing.fix(sweep)
         return sweep.state.results()
 
@@ -28,7 +29,7 @@ def by_name(remedies):
 
 @pytest.fixture(scope="module")
 def planted():
-    names = ("layers", "batch_norm", "least_row", "by_position")
+    names = ("layers", "batch_norm", "least_row", "by_position", "by_position_relabelled")
     tasks = ",".join(f"{CULPRITS}:{name}" for name in names)
     settings = ({"deterministic": True}, {"blas": "/no/such/library.so"})
     results = fixed(f"task={tasks}", "size=2..8", "trials=2", settings=settings)
@@ -79,8 +80,9 @@ def test_padding_that_is_steady_and_wrong_does_not_hold(planted):
     assert not any("pad" in name for name in by_name(series.remedies))
 
 
-def test_tiles_in_which_position_matters_do_not_hold(planted):
-    series = planted[0]["by_position"]
+@pytest.mark.parametrize("task", ["by_position", "by_position_relabelled"])
+def test_tiles_in_which_position_matters_do_not_hold(planted, task):
+    series = planted[0][task]
     assert "depend on its position" in by_name(series.failed_remedies)["tiles of 16 rows"].summary
     assert "row by row" in by_name(series.remedies)
 
@@ -97,10 +99,11 @@ def test_a_crossing_is_mended_only_by_what_makes_both_sides_agree():
 
 
 def test_unfusing_mends_an_iteration():
+    frameworks.require_on_cpu("opencl")
     results = fixed("task=descent", "size=1..10", "trials=1", "framework=numpy,opencl", settings=None)
     series = probing.only(results, framework="opencl")
-    if series.status != "ok" or not series.fingerprint.fuses:
-        pytest.skip(series.reason or "this OpenCL device does not fuse")
+    if not series.fingerprint.fuses:
+        skips.not_on_this_machine("this OpenCL device does not fuse")
     [remedy] = series.remedies
     assert remedy.details["agrees"] == ["framework=numpy"]
     assert "FP_CONTRACT OFF" in remedy.code
@@ -130,7 +133,7 @@ def test_minilm_is_traced_to_its_pooler_and_its_attention_and_both_are_mended():
     name, text = "sentence-transformers/all-MiniLM-L6-v2", "The quick brown fox jumps over the lazy dog"
     batch, padding = fixed("task=hf_batch,hf_padding", "size=[1..5,11,12,15..17]", "trials=1").series
     if "OSError" in (batch.reason or ""):
-        pytest.skip("needs to download a model from Hugging Face")
+        skips.not_on_this_machine("needs to download a model from Hugging Face")
     # With another CPU's kernels, the encoder's own Linear layers may change first.
     for threshold in (t for t in batch.thresholds if t.fields == ("pooler_output",)):
         assert threshold.cause.details["layers"] == ["pooler.dense"]

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from bitsweep.probe import draws
+from bitsweep.method import draws
 from bitsweep.text import accuracy
-from support import frameworks
+from support import frameworks, skips
 from support.probing import only, plan_of, sweep
 
 
@@ -50,17 +50,18 @@ def test_dot_accuracy_ranks_by_the_number_of_accumulators():
 def test_descent_drift_finds_that_fusing_parts_the_paths():
     frameworks.require_on_cpu("opencl")
     results = sweep("descent-drift", "size=1..200", "framework=numpy,opencl,cupy")
-    if only(results, framework="opencl", fma=None, params_rate=1.5).fingerprint.fuses:
-        chaotic, stable, arithmetic = accuracy.lines(results)
-        assert "the bits of numpy and opencl fma=false agree at the 200 steps measured" in chaotic
-        assert "opencl fma=true parts from them at step 1, and the gap grows" in chaotic
-        assert "stays bounded" in stable
-        assert arithmetic == "Measured arithmetic: only opencl fma=true fuses a*b+c."
     unfused = [
         only(results, framework=name, fma=fma, params_rate=1.5)
         for name, fma in (("numpy", None), ("opencl", False))
     ]
-    assert unfused[0].digests == unfused[1].digests
+    assert unfused[0].digests == unfused[1].digests != {}
+    if not only(results, framework="opencl", fma=None, params_rate=1.5).fingerprint.fuses:
+        skips.not_on_this_machine("this OpenCL device does not fuse")
+    chaotic, stable, arithmetic = accuracy.lines(results)
+    assert "the bits of numpy and opencl fma=false agree at the 200 steps measured" in chaotic
+    assert "opencl fma=true parts from them at step 1, and the gap grows" in chaotic
+    assert "stays bounded" in stable
+    assert arithmetic == "Measured arithmetic: only opencl fma=true fuses a*b+c."
 
 
 def test_precision_leak_blames_autocast():

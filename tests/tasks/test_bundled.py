@@ -7,8 +7,10 @@ from bitsweep import Unsupported
 from bitsweep.core import bundled
 from bitsweep.frameworks.numpy.backend import NumpyBackend
 from bitsweep.frameworks.torch.backend import TorchBackend
-from bitsweep.probe.case import Shared, TrialCase
-from bitsweep.probe.target import inputs, trial
+from bitsweep.probe.target import kinds
+from bitsweep.probe.target.case import SharedByTrials, TrialCase
+from bitsweep.probe.target.modules import SeriesModules
+from bitsweep.probe.target.setup import Setup
 
 ARRAY_TASKS = [
     *(
@@ -24,22 +26,22 @@ ARRAY_TASKS = [
 
 def build(name, keywords, backend, max_size=12):
     backend = backend({"device": "cpu", "dtype": "float32"})
-    case = TrialCase(backend, 0, max_size, Shared())
+    case = TrialCase(backend, 0, max_size, SharedByTrials())
     task = runpy.run_path(str(bundled.folder("tasks") / f"{name}.py"))[name]
-    return trial.build(backend, task(case, **keywords), max_size, {}, case.take_given())
+    made = task(case, **keywords)
+    return kinds.build(made, Setup(backend, max_size, SeriesModules(backend)), case.take_given())
 
 
 @pytest.mark.parametrize(("name", "keywords"), ARRAY_TASKS)
 def test_frameworks_compute_the_same_thing_from_the_same_bytes(name, keywords):
     trials = [build(name, keywords, backend) for backend in (TorchBackend, NumpyBackend)]
-    digests = [inputs.Digester({}).of(one).everything for one in trials]
-    assert digests[0] == digests[1]
+    assert trials[0].inputs.everything == trials[1].inputs.everything != frozenset()
     for size in (1, 5):
-        a, b = (one.keep(size)["output"].data for one in trials)
+        a, b = (trial.keep(size)["output"].data for trial in trials)
         assert a.dtype == b.dtype == np.float32
         np.testing.assert_allclose(a, b, rtol=0, atol=1e-5 * np.abs(a).max())
-        if reference := trials[1].workload.reference:
-            truth = trials[1].reader.read(reference(*trials[1].prepare(size)), size)["output"].data
+        if reference := trials[1].reference:
+            truth = reference.run(size)["output"].data
             np.testing.assert_allclose(a, truth, rtol=0, atol=1e-5 * np.abs(a).max())
 
 

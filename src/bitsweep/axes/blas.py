@@ -13,12 +13,12 @@ ON_CUDA = ("cublas", "cublaslt")
 
 # Debian's package, and where distributions put the library. A bare libblas.so.3 is a link to
 # whichever library is the system's choice, so it is never taken on trust.
-_SWAPPABLE = {
+SWAPPABLE = {
     "openblas": ("libopenblas0", ("openblas-*/libopenblas.so.0", "libopenblas.so.0")),
     "blis": ("libblis4", ("blis-*/libblas.so.3", "blis-*/libblis.so.4", "libblis.so.4")),
     "reference": ("libblas3", ("blas/libblas.so.3", "libblas.so.3")),
 }
-_named = values.choice("mkl", *_SWAPPABLE, *ON_CUDA, netlib="reference")
+_named = values.choice("mkl", *SWAPPABLE, *ON_CUDA, netlib="reference")
 
 
 def parse(text: str) -> str:
@@ -40,7 +40,7 @@ def locate(name: str) -> str:
         if not os.path.isfile(os.path.expanduser(name)):
             raise Unsupported(f"there is no BLAS library at {name}")
         return os.path.realpath(os.path.expanduser(name))
-    package, patterns = _SWAPPABLE[name]
+    package, patterns = SWAPPABLE[name]
     for pattern in patterns:
         for folder in ("/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", glob.escape(sys.prefix) + "/lib"):
             for path in sorted(glob.glob(f"{folder}/{pattern}")):
@@ -59,5 +59,5 @@ def preload(name: str) -> dict[str, str | None]:
     return {"LD_PRELOAD": " ".join(filter(None, [path, os.environ.get("LD_PRELOAD")]))}
 
 
-def same(requested: str, found: str) -> bool:
-    return found == (os.path.realpath(os.path.expanduser(requested)) if os.sep in requested else requested)
+def same(requested: str, in_force: str) -> bool:
+    return in_force == (os.path.realpath(os.path.expanduser(requested)) if os.sep in requested else requested)

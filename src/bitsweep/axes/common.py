@@ -1,12 +1,15 @@
-"""The axes that several frameworks share."""
+"""The axes that several frameworks share. A framework whose control differs gives its own, in its spec.py."""
 
 from __future__ import annotations
 
-from typing import Any
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
 
 from bitsweep.axes import blas
-from bitsweep.axes.declaration import Axis, Control
-from bitsweep.axes.frameworks import FRAMEWORKS
+from bitsweep.axes.declaration import Axis, Control, Resources, Variables
+from bitsweep.axes.frameworks import Framework
 from bitsweep.core import values
 
 THREAD_VARIABLES = (
@@ -18,108 +21,134 @@ THREAD_VARIABLES = (
 )
 
 
-def _thread_environment(count: int) -> dict[str, str | None]:
+def thread_environment(count: int) -> Variables:
     # Left dynamic, MKL and OpenMP quietly use fewer threads than they report.
-    fixed: dict[str, str | None] = {"MKL_DYNAMIC": "FALSE", "OMP_DYNAMIC": "FALSE"}
+    fixed = {"MKL_DYNAMIC": "FALSE", "OMP_DYNAMIC": "FALSE"}
     overriding = ("OMP_THREAD_LIMIT", "MKL_DOMAIN_NUM_THREADS", "GOTO_NUM_THREADS")
-    return fixed | dict.fromkeys(overriding) | dict.fromkeys(THREAD_VARIABLES, str(count))
+    return {**fixed, **dict.fromkeys(overriding), **dict.fromkeys(THREAD_VARIABLES, str(count))}
 
 
-def _everywhere(control: Control) -> dict[str, Control]:
-    return dict.fromkeys(FRAMEWORKS, control)
+THREADS = Control(
+    devices=("cpu",),
+    environment=thread_environment,
+    user_environment=lambda count: {"OMP_NUM_THREADS": str(count)},
+    apply=lambda backend, count: backend.set_threads(count),
+    read=lambda backend: backend.threads(),
+    remedies=({"threads": 1},),
+)
 
 
-def _arranged(name: str, advice: str = "") -> dict[str, Control]:
-    """An axis that the probe applies to the arguments, and reads back from their copies."""
-    control = Control(read=lambda backend: backend.arranged.get(name), advice=advice, on_request=True)
-    return dict.fromkeys(("torch", "numpy", "cupy"), control)
+def threads_with(*names: str) -> Control:
+    """Make the control of `threads` for a runtime that reads its count from variables of its own."""
+    return replace(
+        THREADS,
+        environment=lambda count: {**thread_environment(count), **dict.fromkeys(names, str(count))},
+        user_environment=lambda count: dict.fromkeys(("OMP_NUM_THREADS", *names), str(count)),
+    )
 
 
-def _read_blas(backend: Any) -> Any:
-    return backend.blas()
+def _arranged(name: str, advice: str = "") -> Control:
+    return Control(
+        read_trial=lambda trial: trial.arrangement().get(name),
+        on_request=True,
+        advice=advice,
+        scriptable=lambda value: False,
+    )
 
 
-COMMON = (
-    Axis(
-        name="framework",
-        summary=", ".join(FRAMEWORKS),
-        parse=values.choice(*FRAMEWORKS, pytorch="torch", np="numpy", pyopencl="opencl", slang="vulkan"),
-        default="torch",
-        controls=_everywhere(Control(read=lambda backend: backend.name)),
+# For a framework whose arrays can take any strides and address. The probe applies these as it copies arguments.
+ARRANGEMENT = {
+    "layout": _arranged(
+        "layout", "channels_last needs an argument of 4 or 5 dimensions, transposed one of 2 or more"
     ),
+    "offset": _arranged("offset"),
+}
+
+# A framework adds the variables and the lines that set it.
+TF32 = Control(
+    read=lambda backend: backend.tf32(),
+    advice="TF32 needs an Ampere or later GPU",
+    remedies=({"tf32": False},),
+)
+
+
+def framework_axis(frameworks: Sequence[Framework]) -> Axis:
+    names = [framework.name for framework in frameworks]
+    aliases = {alias: framework.name for framework in frameworks for alias in framework.aliases}
+    return Axis(
+        name="framework",
+        summary=", ".join(names),
+        parse=values.choice(*names, **aliases),
+        default=names[0],
+        control=Control(read=lambda backend: backend.name),
+        can_be_pinned=False,
+    )
+
+
+AXES = (
     Axis(
         name="device",
         summary="cpu, cuda, or gpu for any GPU that the framework drives",
         parse=values.choice("cpu", "cuda", "gpu"),
         default="cpu",
-        controls=_everywhere(Control(read=lambda backend: backend.device)),
+        control=Control(read=lambda backend: backend.device),
+        resources=lambda device: Resources(gpu=device != "cpu"),
+        can_be_pinned=False,
     ),
     Axis(
         name="dtype",
         summary=", ".join(values.DTYPES),
         parse=values.dtype,
         default="float32",
+        control=Control(read=lambda backend: backend.dtype),
+        shares_probe=True,
         crossed=False,
-        controls=_everywhere(Control(read=lambda backend: backend.dtype)),
     ),
     Axis(
         name="threads",
         summary="a count, which may be above the number of cores",
         parse=values.count(1, 4096),
         default=1,
-        controls=_everywhere(
-            Control(
-                devices=("cpu",),
-                environment=_thread_environment,
-                apply=lambda backend, count: backend.set_threads(count),
-                read=lambda backend: backend.threads(),
-            )
-        ),
+        control=THREADS,
+        resources=lambda count: Resources(cpus=count),
+        can_be_pinned=False,
     ),
     Axis(
         name="blas",
         summary="mkl, openblas, blis, reference or a library's path; on CUDA cublas, cublaslt",
         parse=blas.parse,
         belongs=lambda name, device: (name in blas.ON_CUDA) == (device == "cuda"),
-        controls={
-            "torch": Control(
-                environment=blas.preload,
-                apply=lambda backend, name: backend.prefer_blas(name),
-                read=_read_blas,
-                holds=blas.same,
-                reached=lambda backend: not backend.bypasses_blas,
-            ),
-            "numpy": Control(
-                read=_read_blas,
-                holds=blas.same,
-                advice="NumPy's BLAS is fixed when it is built: sweep python= over environments with other builds",
-            ),
-        },
+        takes_paths=True,
     ),
     Axis(
         name="layout",
         summary="contiguous, channels_last, or transposed (the last two dimensions)",
         parse=values.choice("contiguous", "channels_last", "transposed", contiguous_format="contiguous"),
-        controls=_arranged(
-            "layout", "channels_last needs an argument of 4 or 5 dimensions, transposed one of 2 or more"
-        ),
+        can_be_pinned=False,
     ),
     Axis(
         name="offset",
         summary="elements between an aligned address and the start of each argument",
         parse=values.count(0, 4096),
-        controls=_arranged("offset"),
+        can_be_pinned=False,
     ),
     Axis(
         name="python",
         summary="the path of another interpreter; it needs NumPy and the framework, and no bitsweep",
         parse=str,
-        controls=_everywhere(
-            Control(
-                read=lambda backend: backend.interpreter(),
-                holds=lambda requested, found: found == values.interpreter(requested),
-                on_request=True,
-            )
+        control=Control(
+            read=lambda backend: os.path.abspath(sys.executable),
+            holds=lambda requested, in_force: in_force == values.interpreter(requested),
+            on_request=True,
         ),
+        takes_paths=True,
+        takes_commas=True,
+        brings_defaults=True,
+        can_be_pinned=False,
+    ),
+    Axis(
+        name="tf32",
+        summary="TensorFloat-32 in float32 products and convolutions on CUDA",
+        parse=values.boolean,
     ),
 )

@@ -11,9 +11,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-import bitsweep
 from bitsweep.cli import options
 from bitsweep.core.errors import UserError
+from bitsweep.core.version import __version__
 from bitsweep.publish import terminal
 
 app = typer.Typer(
@@ -30,7 +30,7 @@ _COMMANDS = ("run", "resume", "show", "explain", "fix", "compare", "list", "node
 
 def _version(asked: bool) -> None:
     if asked:
-        terminal.say(f"bitsweep {bitsweep.__version__}")
+        terminal.say(f"bitsweep {__version__}")
         raise typer.Exit
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bitsweep import axes
+from bitsweep.axes import catalog
 from bitsweep.cli import options
 from bitsweep.core import bundled
 from bitsweep.publish import terminal
@@ -28,7 +28,7 @@ def command(as_json: options.Json = False, verbose: options.Verbose = False) -> 
     sections = {
         "sweeps": sweeps,
         "tasks": {name: task.summary for name, task in bundled_tasks.items()},
-        "axes": {name: axis.summary for name, axis in axes.AXES.items()} | _OTHER_AXES,
+        "axes": {name: axis.summary for name, axis in catalog.axes().items()} | _OTHER_AXES,
     }
     if as_json:
         listed = {

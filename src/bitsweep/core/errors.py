@@ -15,16 +15,20 @@ class TaskError(ValueError):
     """A task or workload breaks the task interface. The message says what to change."""
 
 
-def never(unhandled: NoReturn) -> NoReturn:
-    """End a `match` with this, and mypy reports any case that it leaves out."""
-    raise AssertionError(f"nothing handles {unhandled!r}")
+def unhandled(value: NoReturn) -> AssertionError:
+    """Raise this in the last case of a `match`, and mypy reports any case that the others leave out."""
+    return AssertionError(f"nothing handles {value!r}")
 
 
-def suggest(wrong: object, known: Iterable[str], cutoff: float = 0.5) -> str:
+def nearest(wrong: object, known: Iterable[str], cutoff: float = 0.5) -> str | None:
+    by_lower = {word.lower(): word for word in known}
+    matches = difflib.get_close_matches(str(wrong).lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(wrong: object, known: Iterable[str]) -> str:
     """Name the nearest known word, or all of them where none is near."""
     words = list(known)
-    by_lower = {word.lower(): word for word in words}
-    nearest = difflib.get_close_matches(str(wrong).lower(), by_lower, n=1, cutoff=cutoff)
-    if nearest:
-        return f'did you mean "{by_lower[nearest[0]]}"?'
+    if word := nearest(wrong, words):
+        return f'did you mean "{word}"?'
     return f"choose from {', '.join(words)}" if words else "there are none to choose from"

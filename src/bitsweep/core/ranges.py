@@ -1,14 +1,21 @@
-"""Sets of sizes as inclusive ranges."""
+"""Sets of sizes, as inclusive ranges.
+
+A sweep may cover 10¹² sizes, so a set is never listed unless `expand` is asked to. `Ranges` are sorted and
+neither touch nor overlap, which makes equal sets equal tuples. Make them with the functions here.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NewType
 
 from bitsweep.core import values
 
 LARGEST = 10**12
 
-Ranges = tuple[tuple[int, int], ...]
+Ranges = NewType("Ranges", tuple[tuple[int, int], ...])
+
+EMPTY = Ranges(())
 
 
 def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
@@ -19,11 +26,15 @@ def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
             merged[-1] = (merged[-1][0], max(last, merged[-1][1]))
         else:
             merged.append((first, last))
-    return tuple(merged)
+    return Ranges(tuple(merged))
 
 
 def of(sizes: Iterable[int]) -> Ranges:
     return merge((size, size) for size in sizes)
+
+
+def span(first: int, last: int) -> Ranges:
+    return Ranges(((first, last),))
 
 
 def expand(ranges: Ranges) -> list[int]:
@@ -41,11 +52,12 @@ def contains(ranges: Ranges, size: int) -> bool:
 def text(ranges: Ranges, most: int = 6) -> str:
     """Such as "5..7, 9..11, 16"."""
     parts = [str(first) if first == last else f"{first}..{last}" for first, last in ranges[:most]]
-    rest = ranges[most:]
+    rest = Ranges(ranges[most:])
     return ", ".join(parts) + (f" and {count(rest):,} more up to {rest[-1][1]}" if rest else "")
 
 
 def without(these: Ranges, those: Ranges) -> Ranges:
+    """Take `those` sizes out of `these`, in one pass over both."""
     kept = []
     start = 0
     for first, last in these:
@@ -59,7 +71,7 @@ def without(these: Ranges, those: Ranges) -> Ranges:
             start += 1
         if first <= last:
             kept.append((first, last))
-    return tuple(kept)
+    return Ranges(tuple(kept))
 
 
 def common(these: Ranges, those: Ranges) -> Ranges:
@@ -71,9 +83,9 @@ def parse(text: str) -> tuple[int, int]:
     first, dots, last = (part.strip() for part in text.partition(".."))
     size = values.count(1, LARGEST)
     try:
-        span = size(first), size(last if dots else first)
+        low, high = size(first), size(last if dots else first)
     except ValueError as error:
         raise ValueError(f"{error}; write a size such as 8, or a range such as 1..64") from None
-    if span[0] > span[1]:
-        raise ValueError(f'"{text}" is an empty range; write {span[1]}..{span[0]}')
-    return span
+    if low > high:
+        raise ValueError(f'"{text}" is an empty range; write {high}..{low}')
+    return low, high

@@ -14,7 +14,7 @@ _DEPTH = 6
 
 
 def children(node: Any) -> dict[Any, Any] | None:
-    """A container's entries by key, index or field; None for anything else."""
+    """List a container's entries by key, index or field; None for anything else."""
     if isinstance(node, Mapping):
         return dict(node)
     if isinstance(node, (tuple, list)):
@@ -26,7 +26,7 @@ def children(node: Any) -> dict[Any, Any] | None:
 
 
 def rebuild(node: Any, entries: dict[Any, Any]) -> Any:
-    """A new container like `node` that holds `entries`."""
+    """Make a new container like `node` that holds `entries`."""
     if isinstance(node, tuple) and hasattr(node, "_fields"):
         return type(node)(*entries.values())
     if isinstance(node, (tuple, list)):
@@ -50,7 +50,7 @@ def apply(change: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def attributes(node: Any) -> dict[str, Any]:
-    """A plain object's own attributes."""
+    """List a plain object's own attributes."""
     if isinstance(node, (type, types.ModuleType)):
         return {}
     return dict(getattr(node, "__dict__", {}))
@@ -87,9 +87,9 @@ def _held(node: Any) -> list[Any]:
     return list((attributes(node) if entries is None else entries).values())
 
 
-def reachable(root: Any, wanted: Callable[[Any], bool], skip: tuple[type, ...] = ()) -> list[Any]:
-    """The wanted objects that `root` holds, through containers, attributes, closures and named globals."""
-    found, seen, level = [], {}, [root]
+def reachable(root: Any, wanted: Callable[[Any], object], skip: tuple[type, ...] = ()) -> list[Any]:
+    """Find the wanted objects that `root` holds, through containers, attributes, closures and named globals."""
+    matches, seen, level = [], {}, [root]
     for _ in range(_DEPTH):
         following = []
         for node in level:
@@ -97,8 +97,8 @@ def reachable(root: Any, wanted: Callable[[Any], bool], skip: tuple[type, ...] =
                 continue
             seen[id(node)] = node
             if wanted(node):
-                found.append(node)
+                matches.append(node)
             else:
                 following += _held(node)
         level = following
-    return found
+    return matches

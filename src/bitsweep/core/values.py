@@ -32,7 +32,7 @@ def boolean(text: str) -> bool:
 
 
 def count(least: int, most: int) -> Callable[[str], int]:
-    """Whole numbers, also spelled 1e6 or 1_000_000."""
+    """Make a parser of whole numbers, which may be spelled 1e6 or 1_000_000."""
 
     def parse(text: str) -> int:
         number = Decimal(text.replace("_", "")) if _NUMBER.fullmatch(text) else None
@@ -48,12 +48,12 @@ def count(least: int, most: int) -> Callable[[str], int]:
 
 
 def choice(*names: str, **spellings: str) -> Callable[[str], str]:
-    """One of `names` in any letter case, or another spelling of one."""
+    """Make a parser that takes one of `names` in any letter case, or another spelling of one."""
     known = {name: name for name in names} | spellings
 
     def parse(text: str) -> str:
         word = text.lower().replace("-", "_")
-        word = re.sub(r"^(torch|numpy|np|cupy|cp)\.", "", word)
+        word = re.sub(r"^[a-z]+\.", "", word)  # A module's name, as in np.float32.
         if word not in known:
             raise ValueError(f'"{text}" is unknown; {suggest(word, names)}')
         return known[word]
@@ -71,7 +71,7 @@ dtype = choice(
 
 
 def interpreter(name: str) -> str:
-    """The executable meant by a path, an environment's folder or a command. Links stay: they select a venv."""
+    """Find the executable meant by a path, an environment's folder or a command. Links stay: they select a venv."""
     path = os.path.expanduser(name)
     if os.path.isdir(path):
         path = os.path.join(path, "bin", "python")

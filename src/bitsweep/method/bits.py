@@ -51,6 +51,10 @@ def shared(fields: Fields, size: int) -> dict[str, Field]:
     }
 
 
+def copied(fields: Fields) -> dict[str, Field]:
+    return {name: field._replace(data=field.data.copy()) for name, field in fields.items()}
+
+
 def is_float(data: Array) -> bool:
     return data.dtype.kind in "fc"
 

@@ -30,9 +30,9 @@ class Change:
     vanished: tuple[int, ...] = ()
     moved: tuple[tuple[int, int], ...] = ()
     # Sizes whose outputs differ, though the inputs are the same.
-    bits: Ranges = ()
+    bits: Ranges = ranges.EMPTY
     # Sizes that raise on one side and run on the other.
-    errors: Ranges = ()
+    errors: Ranges = ranges.EMPTY
     # Thresholds of one side at sizes that the other passed over.
     unchecked: tuple[int, ...] = ()
     # Why the bits cannot be compared: "inputs", "trials", "sizes" or "nondeterministic".
@@ -161,7 +161,7 @@ def _change(a: Series, b: Series) -> Change:
     bits = ranges.of(size for size in digested if a.digests[size] != b.digests[size])
     unknown = None
     if bits and (a.trials != b.trials or a.inputs_digest != b.inputs_digest):
-        unknown, bits = "trials" if a.trials != b.trials else "inputs", ()
+        unknown, bits = "trials" if a.trials != b.trials else "inputs", ranges.EMPTY
     elif a.verdict == b.verdict == "nondeterministic":
         unknown = "nondeterministic"
     elif not common(a.measured, b.measured):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, pairwise
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from bitsweep.core import ranges
+from bitsweep.method import bits
 from bitsweep.protocol.measuring import Observation, Sample
-from bitsweep.results import Crossing
-from bitsweep.text import phrases
+from bitsweep.protocol.reasons import Reason, because
+from bitsweep.protocol.settings import VARIANT
+from bitsweep.results import Crossing, Growth
 
 T = TypeVar("T")
 
@@ -23,20 +25,29 @@ def pairs(values: Sequence[T]) -> Iterator[tuple[T, T]]:
 
 
 def same_inputs(axis: str, a: Observation | Sample, b: Observation | Sample) -> bool:
+    """Compare the inputs. Two variants may hold their weights differently, so only their arguments count."""
+
     def digest(side: Observation | Sample) -> str | None:
-        if axis.startswith("variant."):
+        if axis.startswith(VARIANT):
             return side.arguments_digest if isinstance(side, Sample) else side.footprint.arguments_digest
         return side.inputs_digest if isinstance(side, Sample) else side.series.inputs_digest
 
     return digest(a) == digest(b)
 
 
-def draw(axis: str, values: tuple[Any, Any], a: Observation, b: Observation) -> Crossing:
+class Drawn(NamedTuple):
+    crossing: Crossing
+    # Why it is "not_compared".
+    reason: Reason | None = None
+
+
+def draw(axis: str, values: tuple[Any, Any], a: Observation, b: Observation) -> Drawn:
+    """Compare two series by their digests. They are "same" only where agreeing shows something."""
     first, second = a.series, b.series
     crossing = Crossing(axis=axis, values=values, series=(first.id, second.id), status="not_compared")
     for value, side in zip(values, (first, second), strict=True):
         if side.status != "ok":
-            return replace(crossing, reason=f"{axis}={phrases.value(value)} is {side.status}")
+            return Drawn(crossing, because("side_did_not_run", setting={axis: value}, status=side.status))
     others = tuple(
         name
         for name, value in first.effective.items()
@@ -46,24 +57,56 @@ def draw(axis: str, values: tuple[Any, Any], a: Observation, b: Observation) -> 
         crossing, also_differs=others, unverified=axis in (*first.unverified, *second.unverified)
     )
     if first.nondeterministic_from is not None or second.nondeterministic_from is not None:
-        return replace(crossing, status="nondeterministic")
+        return Drawn(replace(crossing, status="nondeterministic"))
     if not same_inputs(axis, a, b):
-        return replace(crossing, status="inputs_differ")
+        return Drawn(replace(crossing, status="inputs_differ"))
     shared = first.digests.keys() & second.digests.keys()
     differs = ranges.of(size for size in shared if first.digests[size] != second.digests[size])
     if differs:
-        return replace(crossing, status="differs", compared=ranges.of(shared), differs=differs)
+        return Drawn(replace(crossing, status="differs", compared=ranges.of(shared), differs=differs))
     if not shared:
-        return replace(crossing, reason="no size ran on both sides")
+        return Drawn(crossing, because("no_shared_size"))
     if a.footprint.vacuous:
-        return replace(crossing, reason="the output is empty or all NaN")
+        return Drawn(crossing, because("empty_output"))
     if axis in first.effective and first.effective[axis] == second.effective.get(axis):
-        return replace(crossing, reason=f"both ran with {axis}={phrases.value(first.effective[axis])}")
-    return replace(crossing, status="same", compared=ranges.of(shared))
+        return Drawn(crossing, because("same_effective_value", setting={axis: first.effective[axis]}))
+    return Drawn(replace(crossing, status="same", compared=ranges.of(shared)))
 
 
-def growth(gaps: Sequence[tuple[int, float, float]]) -> str | None:
-    """Whether the gap between two iterations "grows" or stays "bounded", from (step, gap, gap in eps).
+class Gap(NamedTuple):
+    """How far apart two outputs are at one size."""
+
+    size: int
+    largest: float
+    in_eps: float
+
+
+def measured(crossing: Crossing, outputs: Mapping[int, tuple[str, str]], iterates: bool) -> Crossing:
+    """Add the size of the difference to a crossing, from both sides' packed outputs at some sizes."""
+    changes, gaps = [], []
+    for size, sides in outputs.items():
+        trials = zip(*map(bits.unpack, sides), strict=False)
+        at_size = [change for a, b in trials if (change := bits.change(a, b))]
+        changes += at_size
+        if at_size:
+            difference = bits.combine(at_size).difference
+            eps = float("inf") if difference.nonfinite else difference.max_eps or 0.0
+            gaps.append(Gap(size, difference.max_abs or 0.0, eps))
+        elif not ranges.contains(crossing.differs, size):
+            gaps.append(Gap(size, 0.0, 0.0))
+    if not changes:
+        return crossing
+    crossing = replace(
+        crossing,
+        **vars(bits.combine(changes).difference),
+        gaps=tuple((gap.size, gap.largest) for gap in gaps),
+    )
+    # An iteration's state is no set of scores, so its argmax means nothing.
+    return replace(crossing, growth=growth(gaps), argmax_flips=None) if iterates else crossing
+
+
+def growth(gaps: Sequence[Gap]) -> Growth | None:
+    """Tell whether the gap between two iterations grows or stays bounded.
 
     It grows if it ends far above where it began, or is still rising at the end. None if too few steps follow.
     """

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from bitsweep.core import ranges
 from bitsweep.method import search
-from bitsweep.protocol.measuring import Ask, Observation, Sample
+from bitsweep.protocol.measuring import Observation, Sample, SamplePlan
 from bitsweep.protocol.plan import Plan
 from bitsweep.results import Crossing
 
@@ -43,7 +43,7 @@ class Edges:
         fixed = max(self._footprint.input_bytes - sliced, 0)
         return self._by_chance and fixed + sliced * size / self._plan.sizes[-1][1] <= MORE_TRIALS_UP_TO
 
-    def next_ask(self) -> Ask | None:
+    def next_plan(self) -> SamplePlan | None:
         """What both sides should run next; None when the edges are settled or the budget is spent."""
         sizes = sorted(self._differs)
         doubtful = [
@@ -62,7 +62,7 @@ class Edges:
         trials = tuple(range(max(MORE_TRIALS, 2 * self._plan.trials))) if cheap else self._footprint.trials
         # Drawn values do not depend on max_size, so large inputs are made no longer than they must be.
         largest = chosen[-1] if self._footprint.sliced_bytes > 2**20 else self._plan.sizes[-1][1]
-        return Ask(sizes=tuple(chosen), trials=trials, max_size=largest)
+        return SamplePlan(sizes=tuple(chosen), trials=trials, max_size=largest)
 
     def _cuts(self, sizes: list[int]) -> list[int]:
         if self._plan.search != "adaptive":

@@ -10,6 +10,7 @@ from itertools import pairwise
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import patterns
+from bitsweep.results import Search
 
 # `search=auto` is exhaustive up to this many sizes.
 EXHAUSTIVE_UP_TO = 10_000
@@ -24,11 +25,11 @@ NOTICED_AFTER = 6
 Changed = Callable[[int, int], bool]
 
 
-def automatic(allowed: Ranges) -> str:
+def automatic(allowed: Ranges) -> Search:
     return "exhaustive" if ranges.count(allowed) <= EXHAUSTIVE_UP_TO else "adaptive"
 
 
-def first_sizes(allowed: Ranges, search: str, seed: int) -> list[int]:
+def first_sizes(allowed: Ranges, search: Search, seed: int) -> list[int]:
     """The sizes measured before any is narrowed. They depend on no result, so all series share them."""
     if search == "exhaustive":
         return ranges.expand(allowed)

@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-import bitsweep
 from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
+from bitsweep.core.version import __version__
 from bitsweep.method import search
 from bitsweep.plan import compose, matrix, spec
 from bitsweep.protocol.plan import Plan
@@ -49,7 +49,7 @@ def build(arguments: Sequence[str]) -> Planned:
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
         name=checked.name,
         created=now.isoformat(timespec="seconds"),
-        version=bitsweep.__version__,
+        version=__version__,
         tasks={name: task.ref for name, task in checked.tasks.items()},
         points=expanded.points,
         links=expanded.links,

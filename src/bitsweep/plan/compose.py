@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from bitsweep import axes
+from bitsweep.axes import catalog
 from bitsweep.core import bundled
 from bitsweep.core.errors import UserError, suggest
 from bitsweep.plan import documents, hydra_internals, overrides
@@ -104,7 +104,7 @@ def _is_group(change: Override, folders: list[Path]) -> bool:
     }
     if not options or change.text in options or change.text is None:
         return bool(options)
-    if name in axes.AXES or name in ("task", "size") or change.text.startswith("{"):
+    if name in catalog.axes() or name in ("task", "size") or change.text.startswith("{"):
         return False
     if change.text.startswith("["):
         return True

@@ -1,4 +1,10 @@
-"""The cartesian product of a sweep's axes, folded into series, and the crossings to draw on it."""
+"""The cartesian product of a sweep's axes, folded into series, and the crossings to draw on it.
+
+An axis folds where it has no meaning: with `framework=torch,numpy mkldnn=true,false` the four combinations give
+three series, since both of NumPy's are the same one. So each requested value is first resolved for its task,
+framework and device, and combinations that resolve alike become one point. Then, along each axis in turn, the
+points that differ in that axis alone are linked.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +15,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from bitsweep import axes
-from bitsweep.axes.frameworks import FRAMEWORKS
+from bitsweep.axes import catalog
 from bitsweep.core.errors import UserError
 from bitsweep.method import crossings
 from bitsweep.plan.spec import Spec
 from bitsweep.protocol.plan import Link, Point
-from bitsweep.protocol.settings import Settings
+from bitsweep.protocol.settings import VARIABLE, VARIANT, Settings
 from bitsweep.text import phrases
 
 MOST_COMBINATIONS = 200_000
@@ -34,12 +39,12 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class _Fate:
+class _Resolved:
     """What becomes of one requested value on one task, framework and device."""
 
     value: Any
     # It has no meaning there, or belongs elsewhere, so it is not crossed along its own axis.
-    gone: bool = False
+    folded: bool = False
 
 
 def expand(spec: Spec) -> Matrix:
@@ -50,42 +55,44 @@ def expand(spec: Spec) -> Matrix:
         raise UserError(
             f"the sweep has {combinations:,} combinations ({shape}), past the limit of {MOST_COMBINATIONS:,}"
         )
-    folder = _Folder(spec, swept)
+    resolver = _Resolver(spec, swept)
     points: dict[str, tuple[int, Point]] = {}
-    # For each combination in product order: its point and its values' fates, or None if it is excluded.
-    cells: list[tuple[int, list[_Fate]] | None] = []
+    # For each combination in product order: its point and its resolved values, or None if it is excluded.
+    combined: list[tuple[int, list[_Resolved]] | None] = []
     for indices in itertools.product(*(range(len(values)) for values in swept.values())):
         requested = {name: swept[name][index] for name, index in zip(swept, indices, strict=True)}
         if any(all(requested.get(key) in values for key, values in rule.items()) for rule in spec.exclude):
-            cells.append(None)
+            combined.append(None)
             continue
-        table = folder.fates(requested["task"], requested["framework"], requested["device"])
-        fates = [column[index] for column, index in zip(table, indices, strict=True)]
+        table = resolver.resolve(requested["task"], requested["framework"], requested["device"])
+        resolved = [column[index] for column, index in zip(table, indices, strict=True)]
         settings = {
-            name: fate.value for name, fate in zip(swept, fates, strict=True) if fate.value is not _UNSET
+            name: choice.value
+            for name, choice in zip(swept, resolved, strict=True)
+            if choice.value is not _UNSET
         }
         point = Point(task=settings.pop("task"), settings=Settings(settings))
-        cells.append((points.setdefault(json.dumps(vars(point)), (len(points), point))[0], fates))
+        combined.append((points.setdefault(json.dumps(vars(point)), (len(points), point))[0], resolved))
     if not points:
         raise UserError("exclude leaves no series to run")
     return Matrix(
         points=tuple(point for _, point in points.values()),
-        links=_links(swept, cells),
+        links=_links(swept, combined),
         combinations=combinations,
-        excluded=cells.count(None),
-        notes=folder.notes(),
+        excluded=combined.count(None),
+        notes=resolver.notes(),
     )
 
 
-class _Folder:
+class _Resolver:
     def __init__(self, spec: Spec, swept: dict[str, list[Any]]) -> None:
         self._spec = spec
         self._swept = swept
-        self._tables: dict[tuple[str, str, str], list[list[_Fate]]] = {}
+        self._tables: dict[tuple[str, str, str], list[list[_Resolved]]] = {}
         self._notes: dict[str, Counter[str]] = {}
 
-    def fates(self, task: str, framework: str, requested_device: str) -> list[list[_Fate]]:
-        device = FRAMEWORKS[framework].devices[requested_device]
+    def resolve(self, task: str, framework: str, requested_device: str) -> list[list[_Resolved]]:
+        device = catalog.frameworks()[framework].devices[requested_device]
         if (task, framework, device) not in self._tables:
             self._tables[task, framework, device] = [
                 self._column(name, task, framework, device) for name in self._swept
@@ -95,27 +102,27 @@ class _Folder:
     def _note(self, place: str, what: str) -> None:
         self._notes.setdefault(place, Counter())[what] += 1
 
-    def _column(self, name: str, task: str, framework: str, device: str) -> list[_Fate]:
+    def _column(self, name: str, task: str, framework: str, device: str) -> list[_Resolved]:
         values = self._swept[name]
-        axis = axes.lookup(name)
+        axis = catalog.axis(name)
         if name == "device":
-            devices = FRAMEWORKS[framework].devices
+            devices = catalog.frameworks()[framework].devices
             if len(set(devices.values())) == 1 and values != [device]:
                 self._note(f"{framework}, which runs only on {device}", name)
-            return [_Fate(devices[value]) for value in values]
+            return [_Resolved(devices[value]) for value in values]
         if axis is None:
             if name == "task" or self._spec.tasks[task].takes(name.partition(".")[2]):
-                return [_Fate(value) for value in values]
+                return [_Resolved(value) for value in values]
             self._note(f"the task {task}", name)
-            return [_Fate(_UNSET, gone=True)] * len(values)
+            return [_Resolved(_UNSET, folded=True)] * len(values)
         fallback = _UNSET if axis.default is None else axis.default
-        if axis.control(framework, device) is None:
+        if catalog.control(name, framework, device) is None:
             if values != [axis.default]:
                 self._note(f"{framework} on {device}", name)
-            return [_Fate(fallback, gone=True)] * len(values)
+            return [_Resolved(fallback, folded=True)] * len(values)
         # For a variable, null is a setting: unset. For another axis it leaves the library's default.
         kept = {
-            index: _UNSET if value is None and not name.startswith("env.") else value
+            index: _UNSET if value is None and not name.startswith(VARIABLE) else value
             for index, value in enumerate(values)
             if value is None or axis.belongs(value, device)
         }
@@ -123,26 +130,30 @@ class _Folder:
             if index not in kept:
                 self._note(f"{framework} on {device}", f"{name}={values[index]}")
         # A dropped value stands for the first that remains, so that the devices are still crossed.
-        stand_in = _Fate(next(iter(kept.values()), fallback), gone=True)
-        return [_Fate(kept[index]) if index in kept else stand_in for index in range(len(values))]
+        stand_in = _Resolved(next(iter(kept.values()), fallback), folded=True)
+        return [_Resolved(kept[index]) if index in kept else stand_in for index in range(len(values))]
 
     def notes(self) -> tuple[str, ...]:
         return tuple(f"{phrases.listed(what, 20)} for {place}" for place, what in self._notes.items())
 
 
-def _links(swept: dict[str, list[Any]], cells: list[tuple[int, list[_Fate]] | None]) -> tuple[Link, ...]:
+def _links(
+    swept: dict[str, list[Any]], combined: list[tuple[int, list[_Resolved]] | None]
+) -> tuple[Link, ...]:
     links: dict[frozenset[int], Link] = {}
-    stride = len(cells)
+    stride = len(combined)
     for position, (name, values) in enumerate(swept.items()):
         span, stride = stride, stride // len(values)
-        axis = axes.lookup(name)
-        if len(values) == 1 or not (axis.crossed if axis else name.startswith("variant.")):
+        axis = catalog.axis(name)
+        if len(values) == 1 or not (axis.crossed if axis else name.startswith(VARIANT)):
             continue
-        for start in (block + offset for block in range(0, len(cells), span) for offset in range(stride)):
+        for start in (block + offset for block in range(0, len(combined), span) for offset in range(stride)):
             line = [
-                cell for cell in cells[start : start + span : stride] if cell and not cell[1][position].gone
+                entry
+                for entry in combined[start : start + span : stride]
+                if entry and not entry[1][position].folded
             ]
-            along = {point: fates[position].value for point, fates in line}
+            along = {point: resolved[position].value for point, resolved in line}
             for a, b in crossings.pairs(list(along)):
                 first, second = (None if along[point] is _UNSET else along[point] for point in (a, b))
                 links.setdefault(frozenset((a, b)), Link(axis=name, values=(first, second), points=(a, b)))

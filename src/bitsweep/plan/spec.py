@@ -10,14 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bitsweep import axes
+from bitsweep.axes import catalog
 from bitsweep.core import ranges, redaction, values
-from bitsweep.core.errors import UserError, suggest
+from bitsweep.core.errors import UserError, nearest, suggest
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import search
 from bitsweep.plan import tasks
 from bitsweep.plan.compose import COMMAND_LINE, Config
 from bitsweep.plan.tasks import Task
+from bitsweep.protocol.settings import KEYWORDS
 
 MOST_EXHAUSTIVE_SIZES = 1_000_000
 
@@ -46,19 +47,8 @@ OPTIONS: dict[str, tuple[Callable[[str], Any], Any]] = {
     "mlflow.uri": (str, None),
     "mlflow.experiment": (str, "bitsweep"),
 }
-_SECTIONS = ("cudnn", "env", "params", "variant", "cluster", "mlflow")
-_KEYS = (
-    *axes.AXES,
-    *OPTIONS,
-    "task",
-    "size",
-    "batch_size",
-    "hardware",
-    "exclude",
-    "env",
-    "params",
-    "variant",
-)
+# Any name may follow these.
+_OPEN_SECTIONS = ("env", "params", "variant")
 _SPELLINGS = {"mlflow.tracking_uri": "mlflow.uri"}
 
 
@@ -87,6 +77,10 @@ def _text(value: Any) -> str:
 class _Checker:
     def __init__(self, config: Config) -> None:
         self._config = config
+        special = ("task", "size", "batch_size", "hardware", "exclude", *_OPEN_SECTIONS)
+        self._keys = (*catalog.axes(), *OPTIONS, *special)
+        # Keys that hold keys of their own.
+        self._sections = {*_OPEN_SECTIONS, *(key.partition(".")[0] for key in self._keys if "." in key)}
 
     def _where(self, key: str) -> str:
         origins = self._config.origins
@@ -98,12 +92,12 @@ class _Checker:
     def _flat(self, mapping: dict[str, Any]) -> dict[str, Any]:
         flat: dict[str, Any] = {}
         for key, value in mapping.items():
-            if key in _SECTIONS and isinstance(value, dict):
+            if key in self._sections and isinstance(value, dict):
                 flat |= {f"{key}.{name}": item for name, item in value.items()}
-            elif key in _SECTIONS and value is not None:
-                example = next((name for name in _KEYS if name.startswith(f"{key}.")), f"{key}.NAME")
+            elif key in self._sections and value is not None:
+                example = next((name for name in self._keys if name.startswith(f"{key}.")), f"{key}.NAME")
                 raise self._fail(key, f"it holds keys of its own, such as {example}")
-            elif key not in _SECTIONS and not key.startswith("_"):
+            elif key not in self._sections and not key.startswith("_"):
                 flat[key] = value
         return {_SPELLINGS.get(key, key): value for key, value in flat.items()}
 
@@ -111,16 +105,16 @@ class _Checker:
         path, given = self._config.path, self._flat(self._config.values)
         options = {key: self._option(key, given.pop(key, None)) for key in OPTIONS}
         special = {key: given.pop(key, None) for key in ("task", "size", "hardware", "exclude")}
-        swept = {name: [axis.default] for name, axis in axes.AXES.items() if axis.default is not None}
+        swept = {name: [axis.default] for name, axis in catalog.axes().items() if axis.default is not None}
         swept |= {key: self._axis(key, value) for key, value in given.items()}
         if special["task"] is None:
             raise UserError(
                 f"the sweep names no task: add `task: linear`, or `task: my_model.py:name` ({path or COMMAND_LINE})"
             )
-        found = tasks.name_all(
+        named_tasks = tasks.name_all(
             self._list("task", special["task"], lambda item: tasks.find(_text(item), self._folders("task")))
         )
-        self._check_keywords(swept, found)
+        self._check_keywords(swept, named_tasks)
         spans = self._list(
             "size",
             "1..64" if special["size"] is None else special["size"],
@@ -135,11 +129,19 @@ class _Checker:
             )
         hardware = tuple(self._list("hardware", special["hardware"], _text)) if special["hardware"] else ()
         rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
-        exclude = [self._rule(rule, found) for rule in rules]
-        return Spec(path.stem if path else "+".join(found), found, allowed, swept, exclude, hardware, options)
+        exclude = [self._rule(rule, named_tasks) for rule in rules]
+        return Spec(
+            path.stem if path else "+".join(named_tasks),
+            named_tasks,
+            allowed,
+            swept,
+            exclude,
+            hardware,
+            options,
+        )
 
     def _folders(self, key: str) -> list[Path]:
-        """Where a relative path is looked for: beside the file that names it, then here."""
+        """List where a relative path is looked for: beside the file that names it, then here."""
         path = self._config.path
         return [path.parent, Path()] if path and self._where(key) != COMMAND_LINE else [Path()]
 
@@ -150,7 +152,7 @@ class _Checker:
         return default if value is None else self._list(key, value, lambda item: parse(_text(item)))[0]
 
     def _list(self, key: str, value: Any, parse: Callable[[Any], Any], at: str | None = None) -> list[Any]:
-        """A value or a list of them, parsed, less repeats."""
+        """Parse a value or a list of them, and drop repeats."""
         items = value if isinstance(value, list) else [value]
         if not items:
             raise self._fail(key, "the list is empty, so there is nothing to run", at)
@@ -161,7 +163,7 @@ class _Checker:
 
     def _axis(self, key: str, value: Any, at: str | None = None) -> list[Any]:
         section, _, name = key.partition(".")
-        if section in ("env", "params", "variant"):
+        if section in _OPEN_SECTIONS:
             if not (re.fullmatch(r"[^=\0]+", name) if section == "env" else name.isidentifier()):
                 raise self._fail(key, f'"{name}" is not a valid name', at)
             text = json.dumps(value)
@@ -172,39 +174,38 @@ class _Checker:
                     key, "settings are recorded, so they cannot hold a secret; export it instead", at
                 )
             return self._list(key, value, _variable if section == "env" else _keyword, at)
-        if key not in axes.AXES:
+        if key not in catalog.axes():
             raise UserError(f'unknown key "{key}"; {self._nearest_key(key)} ({self._where(at or key)})')
-        axis = axes.AXES[key]
+        axis = catalog.axes()[key]
 
         def parse(item: Any) -> Any:
             if item is None or _text(item).lower() == "default":
                 return axis.default
             parsed = axis.parse(_text(item).strip())
-            relative = isinstance(parsed, str) and "/" in parsed and key in ("python", "blas")
+            relative = isinstance(parsed, str) and "/" in parsed and axis.takes_paths
             paths = [folder / parsed for folder in self._folders(key)] if relative else []
             return next((str(path.absolute()) for path in paths if path.exists()), parsed)
 
-        if isinstance(value, str) and key not in ("python", "driver"):
+        if isinstance(value, str) and not axis.takes_commas:
             value = value.split(",")
         return self._list(key, value, parse, at)
 
     def _nearest_key(self, key: str) -> str:
-        hint = suggest(key, _KEYS, cutoff=0.7)
-        if hint.startswith("did"):
-            return hint
+        if known := nearest(key, self._keys, cutoff=0.7):
+            return suggest(known, [known])
         section = "env" if key.isupper() else "params"
         return f"`bitsweep list` shows the axes, and {section}.{key} would pass it to the task"
 
-    def _check_keywords(self, swept: dict[str, list[Any]], found: dict[str, Task]) -> None:
+    def _check_keywords(self, swept: dict[str, list[Any]], named_tasks: dict[str, Task]) -> None:
         for key in swept:
             name = key.partition(".")[2]
-            if key.startswith(axes.KEYWORDS) and not any(task.takes(name) for task in found.values()):
-                known = dict.fromkeys(word for task in found.values() for word in task.keywords or ())
+            if key.startswith(KEYWORDS) and not any(task.takes(name) for task in named_tasks.values()):
+                known = dict.fromkeys(word for task in named_tasks.values() for word in task.keywords or ())
                 raise self._fail(key, f'no task has the keyword "{name}"; {suggest(name, known)}')
             if key.startswith("params.") and f"variant.{name}" in swept:
                 raise self._fail(key, f"variant.{name} sets the same keyword; keep one of them")
 
-    def _rule(self, rule: Any, found: dict[str, Task]) -> dict[str, list[Any]]:
+    def _rule(self, rule: Any, named_tasks: dict[str, Task]) -> dict[str, list[Any]]:
         if not isinstance(rule, dict) or not rule:
             raise self._fail("exclude", "each entry names settings, such as {dtype: float64, tf32: true}")
         flat = self._flat(rule)
@@ -215,7 +216,7 @@ class _Checker:
         parsed = {key: self._axis(key, value, "exclude") for key, value in flat.items() if key != "task"}
         if "task" in flat:
             names = self._list(
-                "task", flat["task"], lambda item: tasks.name_in(_text(item), found), "exclude"
+                "task", flat["task"], lambda item: tasks.name_in(_text(item), named_tasks), "exclude"
             )
             parsed["task"] = names
         return parsed

@@ -12,29 +12,28 @@ import json
 import os
 import signal
 import sys
-from typing import Any
 
-from bitsweep import axes
+from bitsweep.axes import snippets
 from bitsweep.core import bundled, values
+from bitsweep.protocol.settings import VARIABLE, Settings
 from bitsweep.workload import Unsupported
 
 _SERVE = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.serve import main; main(*sys.argv[2:])"
 
 
-def environment(settings: dict[str, Any]) -> dict[str, str]:
-    """This process's environment under `settings`. Raw variables go first, so that an axis owns its own."""
+def environment(settings: Settings) -> dict[str, str]:
+    """Give this process's environment under `settings`. Raw variables go first, so that an axis owns its own."""
     # Threads that spin while they wait are very slow once another process shares their cores.
     variables: dict[str, str | None] = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
-    for name in sorted(settings, key=lambda name: not name.startswith("env.")):
-        axis = axes.lookup(name)
-        control = axis and axis.control(settings["framework"], settings["device"])
-        if control and control.environment:
-            variables |= control.environment(settings[name])
+    names = sorted(settings, key=lambda name: not name.startswith(VARIABLE))
+    for _, control, value in snippets.requested(settings, names):
+        if control.environment:
+            variables |= control.environment(value)
     return {name: text for name, text in variables.items() if text is not None}
 
 
 def main(settings_json: str, requests: str, answers: str) -> None:
-    settings = json.loads(settings_json)
+    settings = Settings(json.loads(settings_json))
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")  # If memory runs out, the kernel should end the probe and not Ray.
     if sys.platform == "linux":

@@ -7,6 +7,4 @@ from bitsweep.workload import Case, Workload
 
 def ready(case: Case) -> Workload:
     x = case.randn(case.max_size, 4)
-    return Workload(
-        lambda x: x @ x.T if case.framework in ("torch", "numpy", "cupy") else x, x, compare="settings"
-    )
+    return Workload(lambda x: x @ x.T if hasattr(x, "__matmul__") else x, x, compare="settings")

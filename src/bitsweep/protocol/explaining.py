@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
+
+from bitsweep.protocol.reasons import Reason
+from bitsweep.protocol.request import Request
 
 Shape = tuple[int, ...]
-
-NOT_A_SUM = "it is not a plain sum of values or of products"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +19,7 @@ class Step:
     # The innermost module that was running: its path from the model, and its class.
     module: str | None = None
     module_class: str | None = None
-    # The innermost line outside torch, and the innermost in the task's own files if that is another.
+    # The innermost line outside the framework, and the innermost in the task's own files if that is another.
     source: str | None = None
     caller: str | None = None
     # How many times this had happened before.
@@ -40,7 +42,13 @@ class Place:
     others: tuple[Step, ...] = ()
     complete: bool = False
     # Why there is no place.
-    reason: str | None = None
+    reason: Reason | None = None
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """The modules that give other bits from equal inputs, by their path in the model."""
+        steps = (self.step, *self.others) if self.step and self.inputs_agree else ()
+        return tuple(dict.fromkeys(step.module for step in steps if step.module is not None))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,24 +62,45 @@ class Kernel:
     backend: str | None = None
     # The call had further threads, which were not sampled.
     threaded: bool = False
-    reason: str | None = None
+    reason: Reason | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grouping:
+    """The shape of a sum's tree of additions.
+
+    "lanes" is `blocks` runs of terms, in each of which `lanes` interleaved accumulators add in sequence: one
+    lane in one block is a plain loop. "reordered" is one accumulator that takes the terms out of order.
+    """
+
+    kind: Literal["lanes", "formula", "reordered", "pairwise", "irregular"]
+    lanes: int = 1
+    blocks: int = 1
+    # The blocks' length, where all but the last share one.
+    block_length: int | None = None
+    # Terms that lie in no lane.
+    left_over: int = 0
+    # A short sum written out, such as "((0+2)+1)+bias".
+    formula: str | None = None
+    partial_sums: int | None = None
+    in_float64: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Order:
     """How one output value's terms are added. `reason` says why that is not known, or not verified."""
 
-    words: str | None = None
+    grouping: Grouping | None = None
     terms: int = 0
     fused: bool | None = None
     # Replaying it in NumPy gave the same bits.
     verified: bool = False
-    # Equal for equal trees, which the same words may not be.
+    # Equal for equal trees, which the same grouping may not be.
     digest: str | None = None
     # For a long sum: its relative error, and how far fusing or not moves it, on the same scale.
     error: float | None = None
     fusing_moves: float | None = None
-    reason: str | None = None
+    reason: Reason | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,18 +114,48 @@ class Side:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ThresholdFacts:
-    size: int
-    place: Place
-    sides: tuple[Side, ...] = ()
-    # Text that was run, and showed a difference.
-    script: str | None = None
+class ScriptParts:
+    """Code that defines `compute(seed, size)` under one series' settings, without bitsweep. The probe has run it."""
+
+    environment: dict[str, str | None]
+    python: str | None
+    imports: str
+    setup: str
+    blocks: tuple[str, ...]
+    # For a threshold: a seed from which it showed the difference.
+    seed: int = 0
+    # For one side of a crossing: the digest of what it computed from each seed.
+    digests: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traced:
-    """A step, with the digests of its inputs and outputs."""
+class ThresholdQuestion:
+    previous: int
+    size: int
+    # If not, the blame passes over the rounding that comes before the real difference.
+    may_be_rounding: bool
 
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdFacts:
+    place: Place
+    sides: tuple[Side, ...] = ()
+    script: ScriptParts | None = None
+    no_script: Reason | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdRequest(Request[dict[int, ThresholdFacts]]):
+    """Find the facts behind some thresholds, by size."""
+
+    probe_group = "repeating"
+
+    kind: Literal["thresholds"] = "thresholds"
+    thresholds: tuple[ThresholdQuestion, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepDigests:
     step: Step
     inputs: str
     outputs: str
@@ -104,28 +163,25 @@ class Traced:
 
 @dataclass(frozen=True, kw_only=True)
 class Trace:
-    """One trial at one size. `steps` is empty where the framework or the workload cannot be traced."""
+    """One trial at one size: the digest of its output, and of each step or else why it has none."""
 
     output: str
-    steps: tuple[Traced, ...] = ()
-    reason: str | None = None
+    steps: tuple[StepDigests, ...] = ()
+    reason: Reason | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listing:
-    """Code that defines `compute(seed, size)` under one series' settings, without bitsweep."""
+class TraceRequest(Request[dict[int, tuple[Trace, ...]]]):
+    """Trace every trial at each size, so that the driver can find where two series part."""
 
-    environment: dict[str, str | None]
-    python: str | None
-    imports: str
-    setup: str
-    blocks: tuple[str, ...]
-    # For one side of a crossing: the digest of what it computed from each seed.
-    digests: tuple[str, ...] = ()
+    probe_group = "repeating"
+
+    kind: Literal["traces"] = "traces"
+    sizes: tuple[int, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class SideQuestion:
     """What a crossing asks of one side: about `step` or, if that is None, about the whole call."""
 
     size: int
@@ -136,8 +192,17 @@ class Question:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Account:
-    """The answer to a `Question`."""
+class SideFacts:
+    side: Side | None
+    script: ScriptParts | None = None
+    no_script: Reason | None = None
 
-    side: Side
-    listing: Listing | None = None
+
+@dataclass(frozen=True, kw_only=True)
+class SideRequest(Request[tuple[SideFacts, ...]]):
+    """Answer each question about this series' side of a crossing."""
+
+    probe_group = "repeating"
+
+    kind: Literal["sides"] = "sides"
+    questions: tuple[SideQuestion, ...]

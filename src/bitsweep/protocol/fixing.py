@@ -3,13 +3,38 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.reasons import Reason
+from bitsweep.protocol.request import Request
+from bitsweep.protocol.settings import Settings
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A remedy that is a function of `bitsweep.remedies`, around some layers or else the whole function."""
+
+    function: Literal["pad", "tile", "row_by_row", "widen"]
+    # Its `minimum`, `multiple` or `rows`.
+    counts: dict[str, int] = field(default_factory=dict)
+    layers: tuple[str, ...] = ()
+    # Its `in_dims` and `out_dims`. Two series that arrange their arguments differently still take one remedy.
+    dimensions: dict[str, Any] = field(default_factory=dict, compare=False)
+    kind: Literal["wrapper"] = "wrapper"
+
+
+@dataclass(frozen=True)
+class NewSettings:
+    """A remedy that is other values of some axes."""
+
+    changes: dict[str, Any]
+    kind: Literal["settings"] = "settings"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    """With `changed`, the job's own settings are the remedy. Without, the probe tries none and then each wrapper."""
+class Symptoms:
+    """What a remedy has to mend."""
 
     sizes: Ranges
     # The series' thresholds, as (previous, size). A remedy that fails usually does so at one of them.
@@ -18,24 +43,55 @@ class Request:
     max_eps: float = 0
     # The modules that `explain` blamed, by their path in the model.
     layers: tuple[str, ...] = ()
-    changed: tuple[str, ...] = ()
-    # What a call takes without a remedy, by size.
-    seconds: dict[int, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """A series measured again under one remedy."""
+    """A series measured again, on fresh trials, under one remedy or under none."""
 
-    name: str
+    # The lines to paste.
     code: str | None = None
     # Why it does not hold, or, unless `measured`, why that is not known.
-    failure: str | None = None
+    failure: Reason | None = None
     measured: bool = True
     trials: int = 0
     # By size. Digests show whether two series agree under a remedy.
     digests: dict[int, str] = field(default_factory=dict)
     seconds: dict[int, float] = field(default_factory=dict)
-    caveat: str | None = None
-    # With no remedy: whether the workload calls torch's attention, without which its backend means nothing.
-    attends: bool = False
+    # Axes of the remedy that could not be shown to reach the computation.
+    unverified: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrapperAttempts:
+    # With no remedy.
+    baseline: Attempt
+    # The operators that the workload runs, where it can be traced. Some axes mean nothing without theirs.
+    operators: tuple[str, ...] = ()
+    attempts: tuple[tuple[Wrapper, Attempt], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrapperRequest(Request[WrapperAttempts]):
+    """Measure the series with no remedy and then, if the symptoms still show, under each wrapper that suits it."""
+
+    probe_group = "fixing"
+
+    kind: Literal["wrappers"] = "wrappers"
+    symptoms: Symptoms
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettingsRequest(Request[Attempt]):
+    """Measure the series under other settings, which takes a probe of their own."""
+
+    probe_group = "fixing"
+
+    kind: Literal["settings"] = "settings"
+    symptoms: Symptoms
+    remedy: NewSettings
+    # What a call takes with no remedy, by size.
+    baseline_seconds: dict[int, float]
+
+    def settings(self, own: Settings) -> Settings:
+        return own.changed(self.remedy.changes)

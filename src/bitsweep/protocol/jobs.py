@@ -1,37 +1,44 @@
-"""What the driver asks of a probe, and how that ends."""
+"""A request, with all that a probe needs to serve it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.explaining import SideRequest, ThresholdRequest, TraceRequest
+from bitsweep.protocol.fixing import SettingsRequest, WrapperRequest
+from bitsweep.protocol.measuring import MeasureRequest, SampleRequest
 from bitsweep.protocol.plan import TaskRef
 from bitsweep.protocol.settings import Settings
+from bitsweep.results import Search
+
+AnyRequest = (
+    MeasureRequest
+    | SampleRequest
+    | ThresholdRequest
+    | TraceRequest
+    | SideRequest
+    | WrapperRequest
+    | SettingsRequest
+)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
-    """One request to a probe about one series. `kind` picks its handler in `bitsweep.probe.serve`."""
+    """Jobs are told apart by identity, since one series may have several at once."""
 
-    kind: str
-    series: str
+    request: AnyRequest
     hardware: str
     task: TaskRef
     settings: Settings
     sizes: Ranges
-    search: str
+    search: Search
     trials: int
     seed: int
     timeout: float
-    payload: dict[str, Any] = field(default_factory=dict)
+    # The probe sends what it logs to the driver.
+    verbose: bool = False
 
-
-@dataclass(frozen=True, kw_only=True)
-class Answer:
-    """How a job ended: "ok" with its handler's `value`, "unsupported", "failed", or "lost" with its node."""
-
-    status: str
-    value: Any = None
-    reason: str | None = None
-    traceback: str | None = None
+    @property
+    def series(self) -> str:
+        return self.request.series

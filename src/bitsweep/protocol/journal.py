@@ -1,12 +1,20 @@
-"""The records of the journal."""
+"""The records of the journal, besides the plan and the observations. They hold facts, and no sentence.
+
+The exceptions are named `Worded...`: format 1 stored causes and remedies only as sentences.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.explaining import Place, Side
+from bitsweep.protocol.fixing import NewSettings, Wrapper
 from bitsweep.protocol.measuring import Observation
 from bitsweep.protocol.plan import Plan
+from bitsweep.protocol.reasons import Reason
 from bitsweep.results import Cause, Crossing, Hardware, Remedy
 
 
@@ -23,34 +31,126 @@ class Repeat:
     """A series run again in another process: the sizes that gave its bits again, and those that did not."""
 
     series: str
-    held: Ranges = ()
-    broke: Ranges = ()
+    held: Ranges = ranges.EMPTY
+    broke: Ranges = ranges.EMPTY
     # Packed outputs by size, kept only for a machine that cannot be asked for them later.
     outputs: dict[int, str] = field(default_factory=dict)
+    # Why some of the sizes that were asked for are in neither set.
+    failure: Reason | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossingMeasured:
+    """A crossing after the second pass. With a `failure` it holds what was learnt, and is due again."""
+
+    crossing: Crossing
+    failure: Reason | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Examined:
-    """A crossing after the second pass."""
+    """What `explain` found at a threshold, or at one size of a crossing."""
 
-    crossing: Crossing
+    kind: Literal["examined"] = "examined"
+    size: int
+    place: Place
+    sides: tuple[Side, ...] = ()
+    # A path within the sweep's folder, or else why there is none.
+    script: str | None = None
+    no_script: Reason | None = None
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return self.place.layers
 
 
 @dataclass(frozen=True, kw_only=True)
-class Explained:
-    """The causes of a series' thresholds by size or, with `other`, of its crossing with that series."""
+class SamePeriod:
+    """A threshold that repeats the one at `size`, which was examined in its place."""
 
+    kind: Literal["same_period"] = "same_period"
+    size: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastLimit:
+    """A threshold that comes after `limit` distinct ones, and so was passed over."""
+
+    kind: Literal["past_limit"] = "past_limit"
+    limit: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class NotExamined:
+    """No probe answered, so the next `explain` asks again."""
+
+    kind: Literal["not_examined"] = "not_examined"
+    reason: Reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class WordedCause:
+    kind: Literal["worded"] = "worded"
+    cause: Cause
+    layers: tuple[str, ...] = ()
+
+
+CauseFacts = Examined | SamePeriod | PastLimit | NotExamined | WordedCause
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdCauses:
     series: str
-    thresholds: dict[int, Cause] = field(default_factory=dict)
-    other: str | None = None
-    crossing: Cause | None = None
+    causes: dict[int, CauseFacts]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fixed:
+class CrossingCause:
+    series: tuple[str, str]
+    cause: CauseFacts
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriedRemedy:
+    """One remedy's attempt on a series, judged against its baseline and against the series that it crosses."""
+
+    remedy: Wrapper | NewSettings
+    code: str | None = None
+    # None if it held. Unless `measured`, it could not be tried.
+    failure: Reason | None = None
+    measured: bool = True
+    trials: int = 0
+    # Its time over the baseline's, by size.
+    slowdowns: dict[int, float] = field(default_factory=dict)
+    unverified: tuple[str, ...] = ()
+    # The other sides of its crossings, as (axis, value), by whether their bits agree under the same remedy.
+    agrees: tuple[tuple[str, Any], ...] = ()
+    differs: tuple[tuple[str, Any], ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriedRemedies:
+    series: str
+    tried: tuple[TriedRemedy, ...] = ()
+    # Why none was tried.
+    refusal: Reason | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WordedRemedies:
     series: str
     held: tuple[Remedy, ...]
     failed: tuple[Remedy, ...]
 
 
-Record = Plan | HardwareClass | Observation | Repeat | Examined | Explained | Fixed
+Record = (
+    Plan
+    | HardwareClass
+    | Observation
+    | Repeat
+    | CrossingMeasured
+    | ThresholdCauses
+    | CrossingCause
+    | TriedRemedies
+    | WordedRemedies
+)

@@ -1,32 +1,18 @@
-"""What passes between the driver and a probe about measuring."""
+"""What passes between the driver and a probe to measure a series, and to run parts of it again."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
+from bitsweep.protocol.evidence import Evidence
+from bitsweep.protocol.request import Request
 from bitsweep.results import Series
 
-
-@dataclass(frozen=True, kw_only=True)
-class Ask:
-    """What a "sample" job should run. The outputs at `fetch`, a part of `sizes`, come back whole."""
-
-    # At each size, trials come back while they fit in the first figure, and the first trial if it fits in the second.
-    SMALL_OUTPUTS = 2**20
-    LARGEST_OUTPUT = 64 * 2**20
-
-    sizes: tuple[int, ...]
-    trials: tuple[int, ...]
-    max_size: int
-    fetch: tuple[int, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sample:
-    inputs_digest: str
-    arguments_digest: str
-    digests: dict[int, str]
-    outputs: dict[int, str]
+# At each fetched size, trials come back while they fit in the first figure, and the first trial if it fits
+# in the second. Both are in bytes.
+SMALL_OUTPUTS = 2**20
+LARGEST_OUTPUT = 64 * 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +34,51 @@ class Footprint:
 
 @dataclass(frozen=True, kw_only=True)
 class Observation:
+    """A series as its probe measured it. The evidence is kept beside it as facts, and put in words when read."""
+
     series: Series
     footprint: Footprint = Footprint()
+    evidence: Evidence | None = None
+    threshold_evidence: dict[int, Evidence] = field(default_factory=dict)
     # The infrastructure failed and the task did not, so `resume` runs it again.
     lost: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureRequest(Request[Observation]):
+    """Measure the series at every size, and judge its thresholds."""
+
+    probe_group = "measuring"
+
+    kind: Literal["measure"] = "measure"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplePlan:
+    """Some sizes and trials of a series. The outputs at `fetch`, a part of `sizes`, come back whole."""
+
+    sizes: tuple[int, ...]
+    trials: tuple[int, ...]
+    max_size: int
+    fetch: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """What running a `SamplePlan` gave, by size. A size that raised has an error in place of a digest."""
+
+    inputs_digest: str
+    arguments_digest: str
+    digests: dict[int, str]
+    outputs: dict[int, str] = field(default_factory=dict)
+    errors: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleRequest(Request[tuple[Sample, ...]]):
+    """Run each plan, in another process than the one that measured the series."""
+
+    probe_group = "repeating"
+
+    kind: Literal["sample"] = "sample"
+    plans: tuple[SamplePlan, ...]

@@ -1,4 +1,4 @@
-"""The four ways in which a job can end. Handle them with `match`, and end it with `never`."""
+"""The four ways in which a job can end. Handle them with `match`, and end it with `unhandled`."""
 
 from __future__ import annotations
 

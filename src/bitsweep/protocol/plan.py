@@ -7,7 +7,10 @@ from typing import Any
 
 from bitsweep.core.ranges import Ranges
 from bitsweep.protocol.settings import Settings
-from bitsweep.results import FORMAT
+from bitsweep.results import Search
+
+# The journal has a number of its own, apart from that of results.json. store/journal.py describes each format.
+JOURNAL_FORMAT = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +29,10 @@ class TaskRef:
 
 @dataclass(frozen=True, kw_only=True)
 class Point:
-    """One task under one combination of settings, after folding: a series, less its hardware class."""
+    """One task under one combination of settings: a series, less its hardware class.
+
+    Series ids are hashes of these fields by name, so adding or renaming one would orphan every stored series.
+    """
 
     task: str
     settings: Settings
@@ -45,7 +51,7 @@ class Link:
 class Plan:
     """A validated sweep. It is the first record of its journal."""
 
-    format: int = FORMAT
+    format: int = JOURNAL_FORMAT
     id: str
     name: str
     question: str | None = None
@@ -55,7 +61,7 @@ class Plan:
     points: tuple[Point, ...]
     links: tuple[Link, ...]
     sizes: Ranges
-    search: str
+    search: Search
     trials: int
     seed: int
     timeout: float

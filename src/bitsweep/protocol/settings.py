@@ -11,6 +11,8 @@ VARIABLE = "env."
 # A keyword of the task that changes the problem, and one that should not change the result.
 PARAM, VARIANT = "params.", "variant."
 KEYWORDS = (PARAM, VARIANT)
+# What a crossing between two hardware classes gives as its axis.
+HARDWARE = "hardware"
 
 
 class Settings(dict[str, Any]):

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from bitsweep.protocol.settings import as_typed
 from bitsweep.publish.terminal import plain
 from bitsweep.results import VERDICTS, Results, Series, Threshold
 from bitsweep.text import accuracy, causes, effects, findings, names, phrases
@@ -59,7 +60,7 @@ def _threshold(t: Threshold) -> list[str]:
 def _cell(value: Any) -> str:
     if value is None or type(value) in (int, float):
         return "" if value is None else str(value)
-    return _FORMULA.sub(r"\1'", plain(phrases.value(value)))
+    return _FORMULA.sub(r"\1'", plain(as_typed(value)))
 
 
 def markdown(results: Results) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.schedule.executor import process_key
 from bitsweep.text import phrases
@@ -15,7 +16,7 @@ _MOST_LISTED = 20
 
 
 def describe(planned: Planned) -> dict[str, Any]:
-    """The counts are for one hardware class that can run everything."""
+    """Describe a plan. The counts are for one hardware class that can run everything."""
     plan, matrix = planned.plan, planned.matrix
     return {
         "name": plan.name,
@@ -27,7 +28,7 @@ def describe(planned: Planned) -> dict[str, Any]:
             "excluded": matrix.excluded,
             "folded": matrix.combinations - matrix.excluded - len(plan.points),
             "series": len(plan.points),
-            "need_gpu": sum(point.settings["device"] != "cpu" for point in plan.points),
+            "need_gpu": sum(catalog.resources(point.settings).gpu for point in plan.points),
             "cells": len(plan.points) * planned.sizes,
             "probes": len({process_key(plan.tasks[point.task], point.settings) for point in plan.points}),
             "crossings": len(plan.links),
@@ -40,7 +41,7 @@ def describe(planned: Planned) -> dict[str, Any]:
 def text(described: dict[str, Any]) -> str:
     counts, series = described["counts"], described["series"]
     more = " at first, as the search is adaptive" if described["search"] == "adaptive" else ""
-    sizes = ranges.text(tuple(map(tuple, described["sizes"])))
+    sizes = ranges.text(ranges.merge(described["sizes"]))
     lines = [
         f"{described['name']}: {phrases.counted(counts['series'], 'series')} at sizes {sizes}, "
         f"on {phrases.counted(described['trials'], 'trial')}.",

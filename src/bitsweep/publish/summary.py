@@ -6,8 +6,7 @@ import shlex
 import textwrap
 from pathlib import Path
 
-from bitsweep.results import VERDICTS, Results
-from bitsweep.store.state import NEEDS_GPU
+from bitsweep.results import VERDICTS, Results, Series
 from bitsweep.text import accuracy, causes, effects, findings, phrases
 from bitsweep.text.findings import Row, grouped
 from bitsweep.text.groups import ALL, GroupNamer
@@ -93,17 +92,23 @@ def _cell(row: Row) -> str:
     return f"{row.result}  [{notes}]" if notes else row.result
 
 
+def _needs_gpu(series: Series) -> bool:
+    """Only the lack of a GPU leaves a series with no hardware class."""
+    return series.status == "unsupported" and series.hardware is None
+
+
 def _problems(results: Results) -> list[str]:
     namer = GroupNamer(results.series)
     groups = grouped(
-        (one for one in results.series if one.status != "ok"), lambda one: (one.status, one.reason)
+        (one for one in results.series if one.status != "ok"),
+        lambda one: (one.status, _needs_gpu(one), one.reason),
     )
     lines = []
-    ordered = sorted(groups, key=lambda key: (key[0], key[1] == NEEDS_GPU))
-    for index, (status, reason) in enumerate(ordered):
-        group = groups[status, reason]
+    ordered = sorted(groups, key=lambda key: key[:2])
+    for index, (status, needs_gpu, reason) in enumerate(ordered):
+        group = groups[status, needs_gpu, reason]
         count = phrases.counted(len(group), "series")
-        if reason == NEEDS_GPU:
+        if needs_gpu:
             swept = dict.fromkeys(name for one in group for name in one.settings)
             only = [
                 name for name in swept if all(name not in one.settings for one in findings.measured(results))
@@ -124,7 +129,7 @@ def _problems(results: Results) -> list[str]:
             lines += _wrapped([f"{count} {status} ({who}): {reason}"])
             lines += textwrap.indent(group[0].traceback or "", "    ").splitlines()[-30:]
         elif index == MOST_PROBLEMS:
-            rest = sum(len(groups[key]) for key in ordered[index:] if key[1] != NEEDS_GPU)
+            rest = sum(len(groups[key]) for key in ordered[index:] if not key[1])
             lines.append(f"{rest:,} more series did not run; results.json has each reason.")
     return lines
 

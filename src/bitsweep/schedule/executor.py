@@ -10,12 +10,13 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from bitsweep.axes import catalog
 from bitsweep.core import records
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import HardwareClass
 from bitsweep.protocol.outcomes import NoReply, Ok, Outcome
 from bitsweep.protocol.plan import TaskRef
-from bitsweep.protocol.settings import KEYWORDS, Settings
+from bitsweep.protocol.settings import Settings
 
 Outcomes = Iterator[tuple[Job, Outcome[Any]]]
 
@@ -43,19 +44,18 @@ class Executor(Protocol):
 
 def probe_key(job: Job) -> str:
     """Name the probe that a job needs. Jobs with the same key may share one."""
-    return {"explain": "sample"}.get(job.kind, job.kind) + process_key(job.task, job.settings)
+    return job.request.probe_group + process_key(job.task, job.settings)
 
 
 def process_key(task: TaskRef, settings: Settings) -> str:
     """Name all that a series needs of its process.
 
-    Users' task files do not share one, since importing a file can change the process in any way.
+    Users' task files do not share one, since importing a file can change the process in any way. Nor does a
+    series whose library remembers choices that it made by timing.
     """
-    if settings.get("cudnn.benchmark"):
+    if catalog.varies_by_process(settings):
         return records.identify([task.name, settings])
-    shared = {
-        name: value for name, value in settings.items() if name != "dtype" and not name.startswith(KEYWORDS)
-    }
+    shared = {name: value for name, value in settings.items() if not catalog.may_differ_in_a_probe(name)}
     return records.identify([None if task.bundled else [task.root, task.module], shared])
 
 
@@ -63,6 +63,6 @@ def read_outcome(job: Job, line: str) -> Outcome[Any]:
     """Decode the line of JSON with which a supervisor answered a job."""
     answer = json.loads(line)["answer"]
     if answer["status"] == "ok":
-        return Ok(answer["value"])
+        return Ok(records.decode(job.request.reply_type(), answer["reply"]))
     ended: NoReply = records.decode(NoReply, answer)
     return ended

@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from bitsweep.axes import variables
+from bitsweep.axes import catalog
 from bitsweep.core import redaction
 from bitsweep.core.errors import UserError
 from bitsweep.schedule import bundle, classes, machine, supervisor, worker
@@ -50,7 +50,7 @@ class Inventory:
         describe = ray.remote(num_cpus=0, max_retries=1)(worker.describe)
         asked = {
             describe.options(label_selector={NODE_LABEL: node["NodeID"]}).remote(
-                variables.NUMERIC, machine.DISTRIBUTIONS
+                catalog.recorded_variables(), catalog.distributions()
             ): node
             for node in self._listed
             if node["Resources"].get("CPU", 0) >= 1

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 # Between the names of unlike GPUs in one node.
 GPU_SEPARATOR = " + "
 
-DISTRIBUTIONS = ("torch", "numpy", "cupy", "cupy-cuda12x", "cupy-cuda13x", "pyopencl", "slangpy")
 _VECTOR = re.compile(r"avx.*|amx.*|fma|f16c|sse4_2|asimd.*|sve.*|bf16|i8mm")
 _VENDORS = {"0x1002": "AMD", "0x8086": "Intel", "0x10de": "NVIDIA"}
 
@@ -73,7 +72,7 @@ def _gpu(environment: dict[str, str]) -> _Gpu:
 
 
 def describe(
-    environment: dict[str, str], recorded: Sequence[str], distributions: Sequence[str] = DISTRIBUTIONS
+    environment: dict[str, str], recorded: Sequence[str], distributions: Sequence[str]
 ) -> dict[str, Any]:
     """Describe this machine by the fields of `results.Hardware`, all of which go into its class's id.
 

@@ -11,6 +11,7 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 from itertools import islice
 
+from bitsweep.axes import catalog
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import HardwareClass
 from bitsweep.schedule.machine import GPU_SEPARATOR
@@ -36,7 +37,7 @@ class Group:
     """Jobs that may share a probe."""
 
     key: str
-    threads: int
+    cpus: int
     on_gpu: bool
     jobs: deque[Job] = field(default_factory=deque)
     running: int = 0
@@ -87,13 +88,13 @@ class Pool:
         return bool(self.units or self._left)
 
     def add(self, key: str, job: Job) -> None:
-        on_gpu = job.settings["device"] != "cpu"
-        group = self._waiting[on_gpu].setdefault(key, Group(key, job.settings["threads"], on_gpu))
+        needs = catalog.resources(job.settings)
+        group = self._waiting[needs.gpu].setdefault(key, Group(key, needs.cpus, needs.gpu))
         group.jobs.append(job)
         self._left += 1
 
     def finish(self, unit: Unit) -> None:
-        """Unanswered jobs wait again. The group goes first, since the worker that came free has its probe."""
+        """Take back a unit's unanswered jobs. Its group goes first, since the worker that came free has its probe."""
         self.units.remove(unit)
         group = unit.group
         group.running -= 1
@@ -147,8 +148,8 @@ class Pool:
         return unit
 
     def _reservation(self, group: Group) -> int:
-        """A thread count above every node's cores takes a whole node."""
-        return min(group.threads, self._largest[group.on_gpu])
+        """Count the cores to reserve. A need for more than any node has takes a whole node."""
+        return min(group.cpus, self._largest[group.on_gpu])
 
     def _choose(self, groups: dict[str, Group], free_cpus: int) -> Group | None:
         for group in islice(groups.values(), len(self.units) + _LOOK_AHEAD) if free_cpus > 0 else ():

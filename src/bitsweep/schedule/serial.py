@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bitsweep.axes import variables
+from bitsweep.axes import catalog
 from bitsweep.core import records
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import HardwareClass
@@ -16,12 +17,16 @@ from bitsweep.schedule import bundle, classes, executor, machine
 from bitsweep.schedule.executor import Outcomes, Watcher
 from bitsweep.schedule.supervisor import Supervisor
 
+logger = logging.getLogger(__name__)
+
 
 class SerialExecutor:
     def __init__(self, suffix: str = "") -> None:
         """`suffix` ends the id of this machine's hardware class."""
         self._supervisor = Supervisor(bundle.pack())
-        seen = classes.classify(machine.describe(dict(os.environ), variables.NUMERIC))
+        seen = classes.classify(
+            machine.describe(dict(os.environ), catalog.recorded_variables(), catalog.distributions())
+        )
         self.here = replace(seen, id=seen.id + suffix)
 
     def classes(self) -> list[HardwareClass]:
@@ -33,15 +38,14 @@ class SerialExecutor:
             if job.hardware == self.here.id:
                 groups[executor.probe_key(job)].append(job)
             else:
-                yield (
-                    job,
-                    Lost(f"this machine is not of the hardware class {job.hardware}"),
-                )
+                yield job, Lost(f"this machine is not of the hardware class {job.hardware}")
         for key, group in groups.items():
             for job in group:
                 for kind, value in self._supervisor.run(key, [records.encode(job)], files, dict(os.environ)):
                     if kind == "answer":
                         yield job, executor.read_outcome(job, value)
+                    elif kind == "log":
+                        logger.debug("probe of %s: %s", job.series, value)
                     else:
                         watcher.progress(job, value)
 

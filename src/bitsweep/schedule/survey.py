@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from bitsweep.axes.frameworks import FRAMEWORKS
+from bitsweep.axes import catalog
+from bitsweep.core import ranges
 from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.measuring import MeasureRequest
+from bitsweep.protocol.outcomes import Ok
 from bitsweep.protocol.plan import TaskRef
 from bitsweep.protocol.settings import Settings
 from bitsweep.results import Hardware
 from bitsweep.schedule.cluster import Cluster
 from bitsweep.schedule.executor import Watcher
+from bitsweep.text import phrases
 
 _READY = TaskRef(name="ready", module="bitsweep.probe.ready", function="ready", root="/", path=None, files={})
-_SWAPPED_BLAS = ("openblas", "blis", "reference")
-_STAGE = "trying the frameworks"
+_CAPTION = "trying the frameworks"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,25 +34,27 @@ class Survey:
     cannot_run: dict[str, str]
 
 
-def _checks() -> Iterator[tuple[str, dict[str, Any]]]:
-    for name, framework in FRAMEWORKS.items():
+def _checks() -> Iterator[tuple[str, Settings]]:
+    defaults = Settings(
+        {name: axis.default for name, axis in catalog.axes().items() if axis.default is not None}
+    )
+    for name, framework in catalog.frameworks().items():
         for device in dict.fromkeys(framework.devices.values()):
-            settings = {"framework": name, "device": device, "dtype": "float32", "threads": 1}
+            settings = defaults.changed({"framework": name, "device": device})
             yield f"{name} on {device}", settings
-            for blas in _SWAPPED_BLAS if (name, device) == ("torch", "cpu") else ():
-                yield f"torch with blas={blas}", settings | {"blas": blas}
+            for changes in framework.surveyed if device == "cpu" else ():
+                yield f"{name} with {phrases.settings(changes)}", settings.changed(changes)
 
 
 def take(cluster: Cluster, watcher: Watcher) -> Iterator[Survey]:
     checks, classes = dict(_checks()), cluster.classes()
     jobs = [
         Job(
-            kind="measure",
-            series=name,
+            request=MeasureRequest(series=name),
             hardware=seen.id,
             task=_READY,
-            settings=Settings(settings),
-            sizes=((2, 2),),
+            settings=settings,
+            sizes=ranges.span(2, 2),
             search="exhaustive",
             trials=1,
             seed=0,
@@ -58,15 +62,15 @@ def take(cluster: Cluster, watcher: Watcher) -> Iterator[Survey]:
         )
         for seen in classes
         for name, settings in checks.items()
-        if seen.hardware.gpu or settings["device"] == "cpu"
+        if seen.hardware.gpu or not catalog.resources(settings).gpu
     ]
     reasons: dict[str, dict[str, str]] = {seen.id: dict.fromkeys(checks, "needs a GPU") for seen in classes}
-    watcher.stage(_STAGE, jobs)
-    for job, answer in cluster.run(jobs, {}, watcher):
-        if answer.status == "ok":
+    watcher.stage(_CAPTION, jobs)
+    for job, outcome in cluster.run(jobs, {}, watcher):
+        if isinstance(outcome, Ok):
             del reasons[job.hardware][job.series]
         else:
-            reasons[job.hardware][job.series] = answer.reason
+            reasons[job.hardware][job.series] = outcome.reason
         watcher.done(job)
     for seen in classes:
         nodes = [node for node in cluster.nodes() if node.hardware == seen]

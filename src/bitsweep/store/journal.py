@@ -2,6 +2,13 @@
 
 Each line is `{"<kind>": {...}}`, and the first is the plan. A record counts once its newline is written,
 so a line that a crash or a full disk cut short is passed over, and cut off before the next is added.
+
+The plan carries the journal's format number:
+
+1. Release 0.1.0. Evidence is a sentence inside its series, and "cause" and "remedies" lines are sentences too.
+2. All three are facts, put in words when they are read, and a repeat may hold why it failed.
+
+A line's kind says how to read it, so a format-1 journal can be continued with lines of format 2.
 """
 
 from __future__ import annotations
@@ -19,9 +26,8 @@ from bitsweep.core.errors import UserError
 from bitsweep.protocol import journal as kinds
 from bitsweep.protocol.journal import Record
 from bitsweep.protocol.measuring import Observation
-from bitsweep.protocol.plan import Plan
-from bitsweep.results import FORMAT
-from bitsweep.store import folders
+from bitsweep.protocol.plan import JOURNAL_FORMAT, Plan
+from bitsweep.store import folders, format_1
 from bitsweep.store.state import SweepState
 
 _KINDS: dict[str, Any] = {
@@ -29,9 +35,12 @@ _KINDS: dict[str, Any] = {
     "class": kinds.HardwareClass,
     "series": Observation,
     "repeat": kinds.Repeat,
-    "crossing": kinds.Examined,
-    "cause": kinds.Explained,
-    "remedies": kinds.Fixed,
+    "crossing": kinds.CrossingMeasured,
+    "threshold_causes": kinds.ThresholdCauses,
+    "crossing_cause": kinds.CrossingCause,
+    "tried_remedies": kinds.TriedRemedies,
+    "cause": format_1.WordedCauses,
+    "remedies": kinds.WordedRemedies,
 }
 _NAMES = {kind: name for name, kind in _KINDS.items()}
 _DELETE_IT = "delete that line, and `bitsweep resume` measures it again"
@@ -44,14 +53,14 @@ def to_line(record: Record) -> bytes:
 def from_line(line: bytes, where: str, remedy: str = _DELETE_IT) -> Record:
     try:
         [(name, data)] = json.loads(line).items()
-        if name not in _KINDS or (name == "plan" and data["format"] > FORMAT):
+        if name not in _KINDS or (name == "plan" and data["format"] > JOURNAL_FORMAT):
             raise UserError(f"{where} was written by a newer bitsweep: upgrade to open it")
-        record: Record = records.decode(_KINDS[name], data)
+        record: Record | format_1.WordedCauses = records.decode(_KINDS[name], data)
     except UserError:
         raise
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise UserError(f"{where} is damaged ({error}): {remedy}") from None
-    return record
+    return record.upgraded() if isinstance(record, format_1.WordedCauses) else record
 
 
 class Follower:
@@ -64,7 +73,7 @@ class Follower:
 
     def poll(self) -> list[Record]:
         """The whole records that were added since the last call."""
-        found = []
+        added = []
         with self.path.open("rb") as stream:
             stream.seek(self.offset)
             for line in stream:
@@ -73,8 +82,8 @@ class Follower:
                 self._lines += 1
                 self.offset += len(line)
                 if line.strip():
-                    found.append(from_line(line, f"{self.path}, line {self._lines},"))
-        return found
+                    added.append(from_line(line, f"{self.path}, line {self._lines},"))
+        return added
 
     def require(self) -> None:
         if not self.path.is_file():
@@ -84,13 +93,13 @@ class Follower:
 
     def replay(self) -> SweepState:
         self.require()
-        found = self.poll()
-        if not found or not isinstance(found[0], Plan):
+        stored = self.poll()
+        if not stored or not isinstance(stored[0], Plan):
             raise UserError(
                 f"{self.path} does not start with a plan: nothing was measured, so run the sweep again"
             )
         state = SweepState()
-        for record in found:
+        for record in stored:
             state.add(record)
         return state
 
@@ -144,7 +153,7 @@ class Journal:
     def create(cls, folder: Path, plan: Plan) -> Journal:
         folders.check_free(folder)
         path = folder / folders.JOURNAL
-        made = [one for one in (folder, *folder.parents) if not os.path.lexists(one)]
+        made = [level for level in (folder, *folder.parents) if not os.path.lexists(level)]
         try:
             with folders.writing(path):
                 folder.mkdir(parents=True, exist_ok=True)
@@ -179,7 +188,7 @@ class Journal:
             self.state.add(record)
 
     def seal(self) -> None:
-        """Refuse further records, from any thread, so that results.json stays the newer file."""
+        """Refuse further records, from any thread, so that results.json holds all that the journal does."""
         with self._lock:
             self._sealed = True
 

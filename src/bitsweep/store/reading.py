@@ -12,21 +12,17 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from bitsweep.core import records
 from bitsweep.core.errors import UserError
-from bitsweep.core.ranges import Ranges
-from bitsweep.results import FORMAT, VERDICTS, Crossing, Results, Series
-from bitsweep.store import folders, journal
+from bitsweep.results import FORMAT, Crossing, Results, Series
+from bitsweep.store import folders, format_1, journal
 
 logger = logging.getLogger(__name__)
-
-_STATUSES = ("ok", "unsupported", "failed")
-_CROSSING_STATUSES = ("same", "differs", "inputs_differ", "nondeterministic", "not_compared")
 
 
 def load(path: str | os.PathLike[str] | None = None) -> Results:
@@ -107,7 +103,7 @@ def _read(file: Path, remedy: str = "") -> Results:
 
 def _decode(data: dict[str, Any]) -> Results:
     """Build the records from a results file's JSON, whose format is this release's or an earlier one."""
-    return records.decode(Results, data)
+    return format_1.with_later_fields(records.decode(Results, data), data)
 
 
 def _check(results: Results) -> None:
@@ -122,9 +118,6 @@ def _check(results: Results) -> None:
 
 
 def _check_series(series: Series, name: str) -> None:
-    _require(series.status in _STATUSES, f'{name} has the unknown status "{series.status}"')
-    for verdict in {series.verdict, *(threshold.verdict for threshold in series.thresholds)} - {None}:
-        _require(verdict in VERDICTS, f'{name} has the unknown verdict "{verdict}"')
     ran = series.status == "ok" or series.thresholds
     _require(bool(series.measured and series.verdict) or not ran, f"{name} lacks its sizes or its verdict")
     for axis in ("framework", "device", "dtype") if ran else ():
@@ -137,13 +130,12 @@ def _check_series(series: Series, name: str) -> None:
 
 
 def _check_crossing(crossing: Crossing, known: set[str], name: str) -> None:
-    _require(crossing.status in _CROSSING_STATUSES, f'{name} has the unknown status "{crossing.status}"')
     _require(known.issuperset(crossing.series), f"{name} names a series that is not there")
     _require(_ordered([crossing.compared, crossing.differs]), f"the sizes of {name} are out of order")
     _require(crossing.status != "differs" or bool(crossing.differs), f"{name} differs at no size")
 
 
-def _ordered(sets: Iterable[Ranges]) -> bool:
+def _ordered(sets: Iterable[Sequence[tuple[int, int]]]) -> bool:
     return all(
         all(0 <= first <= last for first, last in spans) and all(a[1] < b[0] for a, b in pairwise(spans))
         for spans in sets

@@ -1,155 +1,210 @@
-"""A journal's records, added up: which series are due, and the results so far."""
+"""A journal's records, added up: the facts so far, what is still due, and the results in words."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from bitsweep.core import ranges, records
-from bitsweep.method import crossings
-from bitsweep.protocol.journal import Examined, Explained, Fixed, HardwareClass, Record, Repeat
+from bitsweep.axes import catalog
+from bitsweep.core import ranges
+from bitsweep.core.errors import unhandled
+from bitsweep.method import blame, crossings
+from bitsweep.protocol.evidence import Evidence
+from bitsweep.protocol.journal import (
+    CauseFacts,
+    CrossingCause,
+    CrossingMeasured,
+    HardwareClass,
+    Record,
+    Repeat,
+    ThresholdCauses,
+    TriedRemedies,
+    WordedRemedies,
+)
 from bitsweep.protocol.measuring import Observation
-from bitsweep.protocol.plan import Plan, Point
-from bitsweep.results import Cause, Crossing, Hardware, Results, Series
+from bitsweep.protocol.plan import Plan
+from bitsweep.protocol.reasons import Reason
+from bitsweep.results import Crossing, Results, Series
+from bitsweep.store.slots import Slot, Slots
+from bitsweep.text import evidence, explanations, reasons, remedies
 
-NEEDS_GPU = "needs a GPU, and no node has one"
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A series that is due: a point of the plan on one hardware class, or on None if none can run it."""
-
-    id: str
-    point: Point
-    hardware: str | None
-
-
-def can_run(hardware: Hardware, point: Point) -> bool:
-    return point.settings["device"] == "cpu" or hardware.gpu is not None
+SeriesPair = tuple[str, str]
 
 
 class SweepState:
+    """Later records about a series or a crossing replace earlier ones, but for repeats, which add up.
+
+    The passes of a sweep act on the attributes and on the methods that give facts. Only `series` and `results`
+    give sentences.
+    """
+
     plan: Plan
 
     def __init__(self) -> None:
         self.classes: dict[str, HardwareClass] = {}
         self.observations: dict[str, Observation] = {}
         self.repeats: dict[str, Repeat] = {}
-        self.examined: dict[tuple[str, str], Crossing] = {}
-        self.threshold_causes: dict[str, dict[int, Cause]] = {}
-        self.crossing_causes: dict[tuple[str, str], Cause] = {}
-        self.fixed: dict[str, Fixed] = {}
-        self._slots: list[dict[str | None, Slot]] | None = None
+        self.measured_crossings: dict[SeriesPair, CrossingMeasured] = {}
+        self.threshold_causes: dict[str, dict[int, CauseFacts]] = {}
+        self.crossing_causes: dict[SeriesPair, CauseFacts] = {}
+        self.remedies: dict[str, TriedRemedies | WordedRemedies] = {}
+        self._slots: Slots | None = None
 
     def add(self, record: Record) -> None:
-        if isinstance(record, Plan):
-            self.plan = record
-        elif isinstance(record, HardwareClass):
-            self.classes[record.id] = record
-            self._slots = None
-        elif isinstance(record, Observation):
-            self.observations[record.series.id] = record
-        elif isinstance(record, Repeat):
-            earlier = self.repeats.get(record.series, record)
-            self.repeats[record.series] = Repeat(
-                series=record.series,
-                held=ranges.merge(earlier.held + record.held),
-                broke=ranges.merge(earlier.broke + record.broke),
-                outputs=earlier.outputs | record.outputs,
-            )
-        elif isinstance(record, Examined):
-            self.examined[record.crossing.series] = record.crossing
-        elif isinstance(record, Explained):
-            self.threshold_causes.setdefault(record.series, {}).update(record.thresholds)
-            if record.other and record.crossing:
-                self.crossing_causes[record.series, record.other] = record.crossing
-        else:
-            self.fixed[record.series] = record
-
-    def _by_point(self) -> list[dict[str | None, Slot]]:
-        if self._slots is None:
-            self._slots = []
-            for point in self.plan.points:
-                able: list[str | None] = [
-                    name for name in sorted(self.classes) if can_run(self.classes[name].hardware, point)
-                ]
-                self._slots.append(
-                    {name: Slot(records.identify([point, name]), point, name) for name in able or [None]}
+        match record:
+            case Plan():
+                self.plan = record
+            case HardwareClass():
+                self.classes[record.id] = record
+                self._slots = None
+            case Observation():
+                series = replace(record.series, iterates=record.footprint.iterates)
+                self.observations[series.id] = replace(record, series=series)
+            case Repeat():
+                earlier = self.repeats.get(record.series, record)
+                self.repeats[record.series] = replace(
+                    record,
+                    held=ranges.merge(earlier.held + record.held),
+                    broke=ranges.merge(earlier.broke + record.broke),
+                    outputs=earlier.outputs | record.outputs,
                 )
+            case CrossingMeasured():
+                self.measured_crossings[record.crossing.series] = record
+            case ThresholdCauses():
+                self.threshold_causes.setdefault(record.series, {}).update(record.causes)
+            case CrossingCause():
+                self.crossing_causes[record.series] = record.cause
+            case TriedRemedies() | WordedRemedies():
+                self.remedies[record.series] = record
+            case _:
+                raise unhandled(record)
+
+    # Facts
+
+    def _all_slots(self) -> Slots:
+        self._slots = self._slots or Slots(self.plan, self.classes)
         return self._slots
 
     def slots(self) -> Iterator[Slot]:
-        return (slot for by_class in self._by_point() for slot in by_class.values())
+        return iter(self._all_slots().by_id.values())
+
+    def slot(self, name: str) -> Slot:
+        return self._all_slots().by_id[name]
 
     def missing(self) -> list[Slot]:
-        """The series that are still to be measured."""
+        """List the series that are still to be measured."""
         done = {name for name, observation in self.observations.items() if not observation.lost}
         return [slot for slot in self.slots() if slot.hardware and slot.id not in done]
 
-    def series(self, name: str) -> Series:
-        """A series as measured, with what later records add."""
-        series = self.observations[name].series
-        if name in self.repeats and self.repeats[name].broke:
-            series = _unrepeatable(series, self.repeats[name].broke[0][0])
-        if causes := self.threshold_causes.get(name):
-            series = replace(
-                series, thresholds=tuple(replace(t, cause=causes.get(t.size)) for t in series.thresholds)
-            )
-        if fixed := self.fixed.get(name):
-            series = replace(series, remedies=fixed.held, failed_remedies=fixed.failed)
-        return series
+    def observed(self, name: str) -> Observation:
+        """Give a series as it was measured, unless another process has since given other bits for it."""
+        observation, repeat = self.observations[name], self.repeats.get(name)
+        return _unrepeatable(observation, repeat.broke[0][0]) if repeat and repeat.broke else observation
 
-    def _finished(self) -> dict[str, Observation]:
-        found = {}
+    def finished(self) -> dict[str, Observation]:
+        """Give every series that has run, or that no hardware class can run, in the plan's order."""
+        observations = {}
         for slot in self.slots():
             if slot.id in self.observations:
-                found[slot.id] = replace(self.observations[slot.id], series=self.series(slot.id))
+                observations[slot.id] = self.observed(slot.id)
             elif slot.hardware is None and self.classes:
-                point = slot.point
-                series = Series(
-                    id=slot.id,
-                    task=point.task,
-                    settings=point.settings,
-                    status="unsupported",
-                    reason=NEEDS_GPU,
-                )
-                found[slot.id] = Observation(series=series)
-        return found
+                task, settings = slot.point.task, dict(slot.point.settings)
+                series = Series(id=slot.id, task=task, settings=settings, status="unsupported")
+                observations[slot.id] = Observation(series=series)
+        return observations
 
-    def _links(self) -> Iterator[tuple[str, tuple[object, object], Slot, Slot]]:
-        by_point = self._by_point()
-        for link in self.plan.links:
-            first, second = (by_point[index] for index in link.points)
-            for name in [name for name in first if name in second] or [
-                name for name in (*first, *second) if name
-            ]:
-                yield link.axis, link.values, first.get(name) or first[None], second.get(name) or second[None]
-        for by_class in by_point:
-            for a, b in crossings.pairs(list(by_class.values())):
-                yield "hardware", (a.hardware, b.hardware), a, b
+    def _drawn(self, finished: dict[str, Observation]) -> Iterator[crossings.Drawn]:
+        for axis, values, first, second in self._all_slots().crossed():
+            if first.id in finished and second.id in finished:
+                drawn = crossings.draw(axis, values, finished[first.id], finished[second.id])
+                measured = self.measured_crossings.get(drawn.crossing.series)
+                if drawn.crossing.status == "differs" and measured:
+                    drawn = crossings.Drawn(
+                        replace(measured.crossing, blamed=blame.is_blamed(measured.crossing))
+                    )
+                yield drawn
 
-    def crossings(self) -> list[Crossing]:
-        return self._crossings(self._finished())
+    def differing_crossings(self) -> list[Crossing]:
+        """List the crossings that differ, with what the second pass has measured of them."""
+        return [
+            drawn.crossing for drawn in self._drawn(self.finished()) if drawn.crossing.status == "differs"
+        ]
 
-    def _crossings(self, finished: dict[str, Observation]) -> list[Crossing]:
-        found = []
-        for axis, values, a, b in self._links():
-            if a.id in finished and b.id in finished:
-                crossing = crossings.draw(axis, values, finished[a.id], finished[b.id])
-                if crossing.status == "differs":
-                    crossing = self.examined.get(crossing.series, crossing)
-                    if cause := self.crossing_causes.get(crossing.series):
-                        crossing = replace(crossing, cause=cause)
-                found.append(crossing)
-        return found
+    def unsettled_crossings(self) -> list[Crossing]:
+        """List the crossings that the second pass is due for, as the first pass left them."""
+        finished = self.finished()
+        return [
+            crossings.draw(
+                crossing.axis, crossing.values, *(finished[name] for name in crossing.series)
+            ).crossing
+            for crossing in self.differing_crossings()
+            if not self._is_settled(crossing)
+        ]
+
+    def _is_settled(self, crossing: Crossing) -> bool:
+        measured = self.measured_crossings.get(crossing.series)
+        return measured is not None and measured.failure is None
+
+    def needs_own_repeat(self, series: Series) -> bool:
+        """Tell whether a series' settings let its bits vary by process, and no repeat has yet checked them."""
+        repeat = self.repeats.get(series.id)
+        checked = repeat and (repeat.held or repeat.broke)
+        return bool(series.digests) and not checked and catalog.varies_by_process(series.settings)
+
+    def _failed_own_repeat(self, series: Series) -> Reason | None:
+        repeat = self.repeats.get(series.id)
+        return repeat.failure if repeat and repeat.failure and self.needs_own_repeat(series) else None
+
+    # Words
+
+    def series(self, name: str) -> Series:
+        """Give a series as results.json has it, with what later records add."""
+        series = evidence.worded(self.observed(name))
+        if failure := self._failed_own_repeat(series):
+            series = replace(series, reason=reasons.not_repeated(failure, series.label))
+        if causes := self.threshold_causes.get(name):
+            thresholds = tuple(
+                replace(t, cause=explanations.of_threshold(causes[t.size], t, series.label))
+                if t.size in causes
+                else t
+                for t in series.thresholds
+            )
+            series = replace(series, thresholds=thresholds)
+        if name in self.remedies:
+            held, failed = remedies.worded(self.remedies[name], series)
+            series = replace(series, remedies=held, failed_remedies=failed)
+        return series
+
+    def _crossing(self, drawn: crossings.Drawn, finished: dict[str, Observation]) -> Crossing:
+        crossing = drawn.crossing
+        if crossing.status != "differs":
+            return replace(crossing, reason=reasons.clause(drawn.reason)) if drawn.reason else crossing
+        sides = [finished[name].series for name in crossing.series]
+        measured = self.measured_crossings.get(crossing.series)
+        repeats = [] if crossing.repeated else [self.repeats.get(name) for name in crossing.series]
+        if failure := next(
+            (record.failure for record in (measured, *repeats) if record and record.failure), None
+        ):
+            crossing = replace(crossing, reason=reasons.not_repeated(failure, sides[0].label))
+        if facts := self.crossing_causes.get(crossing.series):
+            crossing = replace(crossing, cause=explanations.of_crossing(facts, crossing, sides))
+        return crossing
 
     def results(self) -> Results:
-        finished = self._finished()
-        series = tuple(observation.series for observation in finished.values())
-        found = self._crossings(finished)
-        pending = sum(1 for _ in self.slots()) - len(series)
-        statuses = {one.status for one in series}
-        examined = all(c.series in self.examined for c in found if c.status == "differs")
+        finished = self.finished()
+        every_series = tuple(
+            self.series(name)
+            if name in self.observations
+            else replace(observation.series, reason=reasons.NEEDS_GPU)
+            for name, observation in finished.items()
+        )
+        every_crossing = tuple(self._crossing(drawn, finished) for drawn in self._drawn(finished))
+        pending = len(self._all_slots().by_id) - len(every_series)
+        statuses = {series.status for series in every_series}
+        settled = all(
+            self._is_settled(crossing) for crossing in every_crossing if crossing.status == "differs"
+        )
+        repeated = not any(map(self._failed_own_repeat, every_series))
         plan = self.plan
         return Results(
             id=plan.id,
@@ -157,22 +212,21 @@ class SweepState:
             question=plan.question,
             created=plan.created,
             version=plan.version,
-            complete=not pending and examined and "ok" in statuses and "failed" not in statuses,
+            complete=not pending and settled and repeated and "ok" in statuses and "failed" not in statuses,
             pending=pending,
             seed=plan.seed,
             sizes=plan.sizes,
             hardware={name: self.classes[name].hardware for name in sorted(self.classes)},
-            series=series,
-            crossings=tuple(found),
+            series=every_series,
+            crossings=every_crossing,
         )
 
 
-def _unrepeatable(series: Series, size: int) -> Series:
-    """A series that was steady in its own process, and gave other bits in another."""
-    return replace(
-        series,
+def _unrepeatable(observation: Observation, size: int) -> Observation:
+    """Withdraw the findings of a series that was steady in its own process, and gave other bits in another."""
+    series = replace(
+        observation.series,
         verdict="nondeterministic",
-        evidence=f"Another process gave other bits for the same inputs at {series.label} {size}.",
         nondeterministic_from=size,
         thresholds=(),
         pattern=None,
@@ -180,3 +234,4 @@ def _unrepeatable(series: Series, size: int) -> Series:
         digests={},
         accuracy=(),
     )
+    return replace(observation, series=series, evidence=Evidence("process_does_not_repeat", size=size))

@@ -1,41 +1,64 @@
-"""Filling in the cause of each threshold and crossing. What has one already is passed over."""
+"""The third pass: finding the cause of each threshold and crossing. What has one already is passed over.
+
+One probe can run both sizes of a threshold, so it examines the threshold by itself. The two sides of a crossing
+live in different probes, so the driver takes two rounds: it compares their traces to find the operator at which
+they part, and then asks each side about that operator.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from bitsweep.core import ranges, records
-from bitsweep.method import patterns
-from bitsweep.protocol.explaining import Account, Place, Question, Step, ThresholdFacts, Trace
-from bitsweep.protocol.jobs import Answer
-from bitsweep.protocol.journal import Explained
-from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold
+from bitsweep.axes import catalog
+from bitsweep.core import ranges
+from bitsweep.method import parting, patterns
+from bitsweep.protocol import reasons
+from bitsweep.protocol.explaining import (
+    Place,
+    Side,
+    SideFacts,
+    SideQuestion,
+    SideRequest,
+    ThresholdFacts,
+    ThresholdQuestion,
+    ThresholdRequest,
+    Trace,
+    TraceRequest,
+)
+from bitsweep.protocol.journal import (
+    CauseFacts,
+    CrossingCause,
+    Examined,
+    NotExamined,
+    PastLimit,
+    SamePeriod,
+    ThresholdCauses,
+)
+from bitsweep.protocol.outcomes import Ok
+from bitsweep.protocol.reasons import Reason, because
+from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store import folders
 from bitsweep.sweep.engine import Sweep
-from bitsweep.text import explanations, phrases, scripts
+from bitsweep.text import scripts
 
-T = TypeVar("T")
-
-STAGE = "explaining"
+CAPTION = "explaining"
 MOST_THRESHOLDS = 12
 # An error this large is what a crossing is about, so the crossing is examined at that size.
 LARGE_ERROR = 1e-5
-UNREACHABLE = "no node of its hardware class is in the cluster"
 
 
 def explain(sweep: Sweep) -> None:
-    results = sweep.state.results()
-    explain_thresholds(sweep, results.series)
-    due = [c for c in results.crossings if c.status == "differs" and _lacks(c.cause)]
-    _explain_crossings(sweep, due, {one.id: one for one in results.series})
+    state = sweep.state
+    explain_thresholds(sweep, [observation.series for observation in state.finished().values()])
+    due = [c for c in state.differing_crossings() if _is_due(state.crossing_causes.get(c.series))]
+    _explain_crossings(sweep, due)
 
 
-def _lacks(cause: Cause | None) -> bool:
-    return cause is None or "unexamined" in cause.details
+def _is_due(cause: CauseFacts | None) -> bool:
+    return cause is None or isinstance(cause, NotExamined)
 
 
 def _write_script(sweep: Sweep, name: str, text: str) -> str:
@@ -45,196 +68,207 @@ def _write_script(sweep: Sweep, name: str, text: str) -> str:
     return path
 
 
-def _failure(answer: Answer) -> str:
-    return f"the probe {'was lost' if answer.status == 'lost' else 'failed'} ({answer.reason})"
+def _trimmed(sides: Sequence[Side]) -> tuple[Side, ...]:
+    """Of all the functions that were sampled, keep only those that one of the sides names."""
+    named = {name for side in sides for name in side.kernel.names}
+    return tuple(
+        replace(
+            side, kernel=replace(side.kernel, seen=tuple(name for name in side.kernel.seen if name in named))
+        )
+        for side in sides
+    )
 
 
-def _representatives(one: Series) -> dict[int, Threshold]:
-    """For each threshold's size, the first threshold that it repeats, which may be itself."""
-    found = {t.size: t for t in one.thresholds}
-    for stretch in patterns.fold([t.size for t in one.thresholds if t.previous == t.size - 1]):
-        firsts: dict[Any, Threshold] = {}
-        for t in one.thresholds:
-            if stretch.period and stretch.first <= t.size <= stretch.last and t.previous == t.size - 1:
+# Thresholds
+
+
+def explain_thresholds(sweep: Sweep, candidates: Iterable[Series]) -> None:
+    due, requests = {}, {}
+    for series in candidates:
+        known = sweep.state.threshold_causes.get(series.id, {})
+        if not any(_is_due(known.get(threshold.size)) for threshold in series.thresholds):
+            continue
+        if sweep.reaches(series.hardware):
+            due[series.id] = series
+            requests[series.id] = ThresholdRequest(series=series.id, thresholds=_questions(series))
+        else:
+            sweep.record(_not_examined(series, because("unreachable")))
+    for name, outcome in sweep.ask(CAPTION, requests):
+        if isinstance(outcome, Ok):
+            sweep.record(_threshold_causes(sweep, due[name], outcome.reply))
+        else:
+            sweep.record(_not_examined(due[name], reasons.for_outcome(outcome)))
+
+
+def _representatives(series: Series) -> dict[int, Threshold]:
+    """Map each threshold's size to the first threshold that it repeats, which may be itself."""
+    representatives = {threshold.size: threshold for threshold in series.thresholds}
+    exact = [threshold for threshold in series.thresholds if threshold.previous == threshold.size - 1]
+    for stretch in patterns.fold([threshold.size for threshold in exact]):
+        firsts: dict[object, Threshold] = {}
+        for t in exact:
+            if stretch.period and stretch.first <= t.size <= stretch.last:
                 # Where a pattern starts, odd and even sizes, and all rows or the last are each another event.
                 phase = None if t.size == stretch.first else t.size % max(2, stretch.period)
-                kind = (phase, patterns.last_rows(t, stretch.period), t.verdict, t.fields)
-                found[t.size] = firsts.setdefault(kind, t)
-    return found
+                event = (phase, patterns.last_rows(t, stretch.period), t.verdict, t.fields)
+                representatives[t.size] = firsts.setdefault(event, t)
+    return representatives
 
 
-def explain_thresholds(sweep: Sweep, series: Iterable[Series]) -> None:
-    due = {one.id: one for one in series if any(_lacks(t.cause) for t in one.thresholds)}
-    jobs = []
-    for one in due.values():
-        if not sweep.reaches(one.hardware):
-            _record_unexamined(sweep, one, UNREACHABLE)
-            continue
-        distinct = list({t.size: t for t in _representatives(one).values()}.values())
-        # A difference that is not rounding must not be crowded out by those that are.
-        chosen = [*[t for t in distinct if t.verdict == "not_rounding"][:1], *distinct]
-        asked = {t.size: (t.previous, t.size, t.verdict != "not_rounding") for t in chosen}
-        jobs.append(sweep.job("explain", one.id, thresholds=sorted(list(asked.values())[:MOST_THRESHOLDS])))
-    for job, answer in sweep.execute(jobs, STAGE):
-        one = due[job.series]
-        if answer.status != "ok":
-            _record_unexamined(sweep, one, _failure(answer))
-            continue
-        causes = {}
-        for (previous, size, _), data in zip(job.payload["thresholds"], answer.value, strict=True):
-            facts = records.decode(ThresholdFacts, data)
-            script = facts.script and _write_script(sweep, f"{one.task} {one.id[:6]} at {size}", facts.script)
-            names = (f"at {one.label} {previous}", f"at {size}")
-            causes[size] = explanations.cause(facts.place, facts.sides, names, script)
-        for size, first in _representatives(one).items():
-            causes.setdefault(size, _borrowed(one, causes.get(first.size), first.size))
-        sweep.record(Explained(series=one.id, thresholds=causes))
-
-
-def _record_unexamined(sweep: Sweep, one: Series, reason: str) -> None:
-    sweep.record(
-        Explained(series=one.id, thresholds={t.size: explanations.unexamined(reason) for t in one.thresholds})
+def _questions(series: Series) -> tuple[ThresholdQuestion, ...]:
+    distinct = list(_representatives(series).values())
+    # A difference that is not rounding must not be crowded out by those that are.
+    ranked = {t.size: t for t in [*[t for t in distinct if t.verdict == "not_rounding"][:1], *distinct]}
+    return tuple(
+        ThresholdQuestion(previous=t.previous, size=t.size, may_be_rounding=t.verdict != "not_rounding")
+        for t in sorted(list(ranked.values())[:MOST_THRESHOLDS], key=lambda t: t.size)
     )
 
 
-def _borrowed(one: Series, cause: Cause | None, size: int) -> Cause:
-    if cause is None or "parts" not in cause.details:
-        reason = f"only the first {MOST_THRESHOLDS} distinct thresholds of a series are"
-        return Cause(summary=f"Not examined: {reason}.", details={"skipped": reason})
-    summary = (
-        f"It fits the same period as the threshold at {one.label} {size}, which was examined in its place."
+def _not_examined(series: Series, reason: Reason) -> ThresholdCauses:
+    return ThresholdCauses(
+        series=series.id, causes={t.size: NotExamined(reason=reason) for t in series.thresholds}
     )
-    return Cause(summary=summary, details={"repeats": size})
 
 
-@dataclass
-class _Inquiry:
-    crossing: Crossing
-    sides: tuple[Series, Series]
-    question: Question
-    place: Place
-    failure: str | None = None
-
-
-def _size(crossing: Crossing, sides: tuple[Series, Series], iterates: bool) -> int:
-    errors = [
-        (a.max_rel, a.size)
-        for one in sides
-        for a in one.accuracy
-        if ranges.contains(crossing.differs, a.size)
-    ]
-    error, size = max(errors, default=(0.0, 0))
-    summed = all(one.verdict == "not_compared" and one.settings["dtype"] == "float32" for one in sides)
-    return size if summed and not iterates and error > LARGE_ERROR else crossing.differs[0][0]
-
-
-def _explain_crossings(sweep: Sweep, due: list[Crossing], series: dict[str, Series]) -> None:
-    inquiries = []
-    for crossing in due:
-        sides = series[crossing.series[0]], series[crossing.series[1]]
-        iterates = sweep.state.observations[sides[0].id].footprint.iterates
-        question = Question(size=_size(crossing, sides, iterates), field=next(iter(crossing.fields), None))
-        failure = None if all(sweep.reaches(one.hardware) for one in sides) else UNREACHABLE
-        inquiries.append(_Inquiry(crossing, sides, question, Place(), failure))
-
-    traced = [i for i in inquiries if all(one.settings["framework"] == "torch" for one in i.sides)]
-    for inquiry, traces in _ask(sweep, traced, "traces", lambda i: i.question.size, tuple[Trace, ...]):
-        _locate(inquiry, *traces)
-    answered = _ask(sweep, inquiries, "questions", lambda i: i.question, Account)
-    causes = {
-        inquiry.crossing.series: _crossing_cause(sweep, inquiry, accounts) for inquiry, accounts in answered
-    }
-    for inquiry in inquiries:
-        name, other = inquiry.crossing.series
-        cause = causes.get((name, other)) or explanations.unexamined(inquiry.failure or "no probe answered")
-        sweep.record(Explained(series=name, other=other, crossing=cause))
-
-
-def _ask(
-    sweep: Sweep, inquiries: list[_Inquiry], topic: str, asked: Any, kind: type[T]
-) -> list[tuple[_Inquiry, list[T]]]:
-    """Both sides' answers to `asked(inquiry)`. A series in many crossings is asked each thing once."""
-    inquiries = [inquiry for inquiry in inquiries if not inquiry.failure]
-    asks: dict[str, dict[Any, None]] = defaultdict(dict)
-    for inquiry in inquiries:
-        for name in inquiry.crossing.series:
-            asks[name][asked(inquiry)] = None
-    answers, failures = {}, {}
-    jobs = [sweep.job("explain", name, **{topic: list(wanted)}) for name, wanted in asks.items()]
-    for job, answer in sweep.execute(jobs, STAGE):
-        if answer.status != "ok":
-            failures[job.series] = _failure(answer)
-        for ask, data in zip(asks[job.series], answer.value or (), strict=False):
-            answers[job.series, ask] = records.decode(kind, data)
-    for inquiry in inquiries:
-        inquiry.failure = next((failures[name] for name in inquiry.crossing.series if name in failures), None)
-    return [(i, [answers[name, asked(i)] for name in i.crossing.series]) for i in inquiries if not i.failure]
-
-
-def _locate(inquiry: _Inquiry, first: tuple[Trace, ...], second: tuple[Trace, ...]) -> None:
-    """Compare the traces of a trial in which the sides differ."""
-    differing = [k for k, (a, b) in enumerate(zip(first, second, strict=False)) if a.output != b.output]
-    if not differing:
-        inquiry.place = Place(reason="only further trials show the difference")
-        return
-    a, b = first[differing[0]], second[differing[0]]
-    inquiry.place = Place(reason=a.reason or b.reason) if a.reason or b.reason else _part(a, b)
-    step = inquiry.place.step if inquiry.place.inputs_agree else None
-    inquiry.question = replace(inquiry.question, trial=differing[0], step=step)
-
-
-def _part(a: Trace, b: Trace) -> Place:
-    ours, theirs = ({traced.step: traced for traced in trace.steps} for trace in (a, b))
-    step = next((s for s in ours if s in theirs and ours[s].outputs != theirs[s].outputs), None)
-    if step and ours[step].inputs == theirs[step].inputs:
-        return Place(step=step, inputs_agree=True)
-
-    def only(own: list[Step], other: Iterable[Step]) -> tuple[Step, ...]:
-        return tuple(s for s in own[: own.index(step) if step else None] if s not in other)[-4:]
-
-    unmatched = only(list(ours), theirs), only(list(theirs), ours)
-    reason = None if step or any(unmatched) else "no torch operator shows the difference"
-    return Place(step=step, only=unmatched, reason=reason)
-
-
-def _arithmetic(sides: tuple[Series, Series], names: explanations.Names) -> str | None:
-    """How the measured fingerprints of the two sides differ."""
-    verbs = {
-        "fuses": "fuses a*b+c",
-        "flushes_subnormals": "flushes subnormals",
-        "reassociates": "reorders sums",
-    }
-    parts = []
-    for field in fields(Fingerprint):
-        a, b = (getattr(one.fingerprint, field.name, None) for one in sides)
-        if None in (a, b) or a == b:
-            continue
-        if field.name in verbs:
-            parts.append(
-                f"a test expression {verbs[field.name]} {names[0 if a else 1]} and not {names[1 if a else 0]}"
+def _threshold_causes(sweep: Sweep, series: Series, examined: dict[int, ThresholdFacts]) -> ThresholdCauses:
+    causes: dict[int, CauseFacts] = {}
+    for size, first in _representatives(series).items():
+        if facts := examined.get(size):
+            text = facts.script and scripts.for_threshold(series, facts.script, (first.previous, size))
+            path = _write_script(sweep, f"{series.task} {series.id[:6]} at {size}", text) if text else None
+            causes[size] = Examined(
+                size=size,
+                place=facts.place,
+                sides=_trimmed(facts.sides),
+                script=path,
+                no_script=facts.no_script,
             )
         else:
-            parts.append(f"products keep {a} mantissa bits {names[0]} and {b} {names[1]}")
-    return "; ".join(parts) or None
-
-
-def _crossing_cause(sweep: Sweep, inquiry: _Inquiry, accounts: list[Account]) -> Cause:
-    crossing, size, one = inquiry.crossing, inquiry.question.size, inquiry.sides[0]
-    first, second = (f"{crossing.axis}={phrases.value(value)}" for value in crossing.values)
-    a, b = (account.listing for account in accounts)
-    script = None
-    if a and b:
-        seed = next((k for k, (x, y) in enumerate(zip(a.digests, b.digests, strict=False)) if x != y), None)
-        if seed is not None:
-            versions = phrases.listed(f"{name} {version}" for name, version in one.libraries.items())
-            title = (
-                f"{one.task}: at {one.label} {size}, the same values get other bits with {first} and {second}. "
-                f"Seen with {versions}."
+            causes[size] = (
+                SamePeriod(size=first.size) if first.size in examined else PastLimit(limit=MOST_THRESHOLDS)
             )
-            text = scripts.for_crossing(title, {first: a, second: b}, size, seed, crossing.axis != "hardware")
-            ids = " ".join(name[:6] for name in crossing.series)
-            script = _write_script(sweep, f"{one.task} {ids} across {crossing.axis}", text)
-    names = (f"with {first}", f"with {second}")
-    sides = [account.side for account in accounts]
-    cause = explanations.cause(inquiry.place, sides, names, script, _arithmetic(inquiry.sides, names))
-    return Cause(summary=f"At {one.label} {size}. {cause.summary}", details=cause.details | {"size": size})
+    return ThresholdCauses(series=series.id, causes=causes)
+
+
+# Crossings
+
+
+@dataclass(frozen=True)
+class _OpenCrossing:
+    """A crossing that is being explained, with what its sides will be asked and where their traces part."""
+
+    crossing: Crossing
+    sides: tuple[Series, Series]
+    question: SideQuestion
+    place: Place
+
+
+def _explain_crossings(sweep: Sweep, due: list[Crossing]) -> None:
+    opened = []
+    for crossing in due:
+        first, second = (sweep.state.observed(name).series for name in crossing.series)
+        if sweep.reaches(first.hardware) and sweep.reaches(second.hardware):
+            question = SideQuestion(
+                size=_size(crossing, (first, second)), field=next(iter(crossing.fields), None)
+            )
+            opened.append(_OpenCrossing(crossing, (first, second), question, Place()))
+        else:
+            _give_up(sweep, crossing, because("unreachable"))
+    traceable = [entry for entry in opened if _can_compare_traces(entry.sides)]
+    others = [entry for entry in opened if not _can_compare_traces(entry.sides)]
+    _ask_sides(sweep, [*_locate(sweep, traceable), *others])
+
+
+def _give_up(sweep: Sweep, crossing: Crossing, reason: Reason) -> None:
+    sweep.record(CrossingCause(series=crossing.series, cause=NotExamined(reason=reason)))
+
+
+def _size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
+    """Choose the first size that differs or, for a long sum that has gone far wrong, the size of its worst error."""
+    errors = [
+        (accuracy.max_rel, accuracy.size)
+        for series in sides
+        for accuracy in series.accuracy
+        if ranges.contains(crossing.differs, accuracy.size)
+    ]
+    error, size = max(errors, default=(0.0, 0))
+    summed = all(
+        s.verdict == "not_compared" and s.settings["dtype"] == "float32" and not s.iterates for s in sides
+    )
+    return size if summed and error > LARGE_ERROR else crossing.differs[0][0]
+
+
+def _can_compare_traces(sides: tuple[Series, Series]) -> bool:
+    first, second = (series.settings["framework"] for series in sides)
+    return bool(first == second and catalog.frameworks()[first].traces)
+
+
+def _locate(sweep: Sweep, opened: list[_OpenCrossing]) -> list[_OpenCrossing]:
+    """Find where the sides of each crossing part. A series in many crossings is traced once at each size."""
+    sizes: dict[str, set[int]] = defaultdict(set)
+    for entry in opened:
+        for name in entry.crossing.series:
+            sizes[name].add(entry.question.size)
+    requests = {name: TraceRequest(series=name, sizes=tuple(sorted(own))) for name, own in sizes.items()}
+    outcomes = dict(sweep.ask(CAPTION, requests))
+    located = []
+    for entry in opened:
+        traces = []
+        for outcome in (outcomes[name] for name in entry.crossing.series):
+            if not isinstance(outcome, Ok):
+                _give_up(sweep, entry.crossing, reasons.for_outcome(outcome))
+                break
+            traces.append(outcome.reply[entry.question.size])
+        else:
+            located.append(_with_place(entry, *traces))
+    return located
+
+
+def _with_place(entry: _OpenCrossing, first: tuple[Trace, ...], second: tuple[Trace, ...]) -> _OpenCrossing:
+    """Compare the traces of a trial in which the sides differ."""
+    trial = next(
+        (k for k, (a, b) in enumerate(zip(first, second, strict=False)) if a.output != b.output), None
+    )
+    if trial is None:
+        return replace(entry, place=Place(reason=because("only_further_trials")))
+    place = parting.locate(first[trial], second[trial])
+    question = replace(entry.question, trial=trial, step=place.step if place.inputs_agree else None)
+    return replace(entry, place=place, question=question)
+
+
+def _ask_sides(sweep: Sweep, opened: list[_OpenCrossing]) -> None:
+    questions: dict[str, list[SideQuestion]] = defaultdict(list)
+    for entry in opened:
+        for name in entry.crossing.series:
+            if entry.question not in questions[name]:
+                questions[name].append(entry.question)
+    requests = {name: SideRequest(series=name, questions=tuple(own)) for name, own in questions.items()}
+    outcomes = dict(sweep.ask(CAPTION, requests))
+    for entry in opened:
+        answers = []
+        for name in entry.crossing.series:
+            outcome = outcomes[name]
+            if not isinstance(outcome, Ok):
+                _give_up(sweep, entry.crossing, reasons.for_outcome(outcome))
+                break
+            answers.append(outcome.reply[questions[name].index(entry.question)])
+        else:
+            sweep.record(
+                CrossingCause(series=entry.crossing.series, cause=_crossing_facts(sweep, entry, *answers))
+            )
+
+
+def _crossing_facts(sweep: Sweep, entry: _OpenCrossing, first: SideFacts, second: SideFacts) -> Examined:
+    crossing, series, size = entry.crossing, entry.sides[0], entry.question.size
+    sides = _trimmed([first.side, second.side]) if first.side and second.side else ()
+    facts = Examined(size=size, place=entry.place, sides=sides)
+    if not (first.script and second.script):
+        return replace(facts, no_script=first.no_script or second.no_script)
+    by_seed = zip(first.script.digests, second.script.digests, strict=False)
+    seed = next((seed for seed, (a, b) in enumerate(by_seed) if a != b), None)
+    if seed is None:
+        return replace(facts, no_script=because("script_shows_nothing"))
+    text = scripts.for_crossing(series, crossing, (first.script, second.script), size, seed)
+    ids = " ".join(name[:6] for name in crossing.series)
+    return replace(facts, script=_write_script(sweep, f"{series.task} {ids} across {crossing.axis}", text))

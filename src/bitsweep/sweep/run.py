@@ -17,17 +17,16 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
-from bitsweep.core.errors import UserError
-from bitsweep.sweep import crossings
+from bitsweep.sweep import crossings, measuring
 from bitsweep.sweep.engine import Sweep
-from bitsweep.text import phrases
 
 logger = logging.getLogger(__name__)
 
 
 def run_passes(sweep: Sweep, after_crossings: Callable[[Sweep], None] | None = None) -> None:
     """Run whatever the sweep still lacks. `after_crossings` is one more pass, which comes before explaining."""
-    _measure(sweep)
+    logger.info("pass: measuring")
+    measuring.measure(sweep)
     logger.info("pass: examining crossings")
     crossings.examine(sweep)
     if after_crossings:
@@ -38,17 +37,3 @@ def run_passes(sweep: Sweep, after_crossings: Callable[[Sweep], None] | None = N
         from bitsweep.sweep import explaining
 
         explaining.explain(sweep)
-
-
-def _measure(sweep: Sweep) -> None:
-    """Measure what is missing. With nothing missing, leave the executor alone, since asking it starts Ray."""
-    began_on = [name for name, hardware in sweep.state.classes.items() if not hardware.offline]
-    if began_on and not sweep.state.missing():
-        return
-    logger.info("pass: measuring")
-    if began_on and not any(map(sweep.reaches, began_on)):
-        raise UserError(
-            f"this sweep began on {phrases.listed(began_on)}, and no node here is of such a hardware class: set "
-            "RAY_ADDRESS to its cluster, or put back the libraries and variables that `bitsweep show --json` lists"
-        )
-    sweep.measure()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from bitsweep.core import ranges
 from bitsweep.method.compare import Change, Comparison
+from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Results, Series
 from bitsweep.text import phrases
 from bitsweep.text.names import Namer
@@ -38,7 +39,7 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
 
     crossings = (
         (
-            f"{c.axis}={phrases.value(c.values[0])} against {phrases.value(c.values[1])} differed at "
+            f"{c.axis}={as_typed(c.values[0])} against {as_typed(c.values[1])} differed at "
             f"{ranges.text(c.differs[0]) or 'no size'}, now at {ranges.text(c.differs[1]) or 'no size'}",
             name(new[c.series[0]]),
         )
@@ -115,7 +116,7 @@ def _arrow(before: str, after: str) -> str:
 
 
 def _fact(value: object) -> str:
-    return "none" if value is None else phrases.value(value)
+    return "none" if value is None else as_typed(value)
 
 
 def _capped(lines: list[str], most: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bitsweep.axes import kernels
 from bitsweep.results import Crossing
 from bitsweep.text import phrases
 from bitsweep.text.findings import grouped
@@ -10,7 +11,7 @@ from bitsweep.text.problems import Problem
 MOST_PROBLEMS = 3
 MOST_PARTINGS = 3
 
-_KERNEL_AXES = ("driver", "fma", "fast_math")
+_KERNEL_AXES = {axis.name for axis in kernels.AXES}
 _TRAITS = {
     "fuses": "fuses a*b+c",
     "flushes_subnormals": "flushes subnormals",

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from bitsweep.results import Crossing, Results, Series
+from bitsweep.method.blame import confounders
+from bitsweep.protocol.settings import as_typed
+from bitsweep.results import Crossing, CrossingStatus, Results, Series
 from bitsweep.text import phrases
-from bitsweep.text.findings import blamed, confounders, grouped, label_of
+from bitsweep.text.findings import grouped, label_of
+
+_NOT_COMPARABLE: dict[CrossingStatus, str] = {
+    "inputs_differ": "the inputs differ",
+    "nondeterministic": "a side is nondeterministic",
+}
 
 
 def axis_lines(results: Results) -> list[tuple[str, str]]:
@@ -36,10 +43,7 @@ def _axis_line(found: list[Crossing], series: dict[str, Series]) -> str:
             if all(c.status == "same" for c in group)
         ]
         parts += [f"identical bits on {a} and {b}" for a, b in pairs[:4]]
-    for status, words in (
-        ("inputs_differ", "the inputs differ"),
-        ("nondeterministic", "a side is nondeterministic"),
-    ):
+    for status, words in _NOT_COMPARABLE.items():
         if statuses[status]:
             parts.append(f"{words} in {phrases.counted(len(statuses[status]), 'crossing')}")
     return "; ".join(parts) or f"not compared: {found[0].reason}"
@@ -61,7 +65,7 @@ def _differences(differing: list[Crossing], total: int, series: dict[str, Series
         text += f", {size}"
     if fields := phrases.changed_fields(differing):
         text += f", in {fields}"
-    if any(map(blamed, differing)):
+    if any(crossing.blamed for crossing in differing):
         return text
     if others := dict.fromkeys(name for crossing in differing for name in confounders(crossing)):
         return f"{text}; so does {phrases.listed(others)}, so neither alone is to blame"
@@ -72,6 +76,4 @@ def _value(crossing: Crossing, side: int, series: dict[str, Series]) -> str:
     value = crossing.values[side]
     if value is None and crossing.axis.startswith("env."):
         return "unset"
-    return phrases.value(
-        series[crossing.series[side]].effective.get(crossing.axis) if value is None else value
-    )
+    return as_typed(series[crossing.series[side]].effective.get(crossing.axis) if value is None else value)

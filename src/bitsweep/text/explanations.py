@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from bitsweep.core import records
-from bitsweep.protocol.explaining import NOT_A_SUM, Kernel, Order, Place, Side, Step
-from bitsweep.results import Cause
-from bitsweep.text import phrases
+from bitsweep.core.errors import unhandled
+from bitsweep.protocol.explaining import Kernel, Order, Place, Side, Step
+from bitsweep.protocol.journal import CauseFacts, Examined, NotExamined, PastLimit, SamePeriod, WordedCause
+from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold
+from bitsweep.text import details, orders, phrases, reasons
+from bitsweep.text.details import CauseDetails
 
 # The two sides, such as ("at batch size 1", "at batch size 2") or ("with threads=1", "with threads=2").
 Names = tuple[str, str]
 
-_NOTABLE_ERROR = 1e-5
+_TRAITS = {
+    "fuses": "fuses a*b+c",
+    "flushes_subnormals": "flushes subnormals",
+    "reassociates": "reorders sums",
+}
 
 
 def _operator(step: Step) -> str:
@@ -64,7 +71,9 @@ def _where(place: Place, sides: Sequence[Side], names: Names) -> str | None:
         if place.step
         else []
     )
-    return "; ".join([*only, *seen]) or (place.reason and f"no operator is named, since {place.reason}")
+    if only or seen:
+        return "; ".join([*only, *seen])
+    return f"no operator is named, since {reasons.clause(place.reason)}" if place.reason else None
 
 
 def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
@@ -82,7 +91,8 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
         functions = phrases.listed(name for name in kernel.names if name not in both)
         where = f" in {kernel.library}" if functions and not same_library else ""
         text = ", ".join(filter(None, [kernel.backend and f"backend {kernel.backend}", functions + where]))
-        own.append(text or ("" if kernel.names or both else f"no name, since {kernel.reason}"))
+        why = kernel.reason and not both and f"no name, since {reasons.clause(kernel.reason)}"
+        own.append(text or why or "")
     parts = [f"on both sides, {phrases.listed(both)}"] if both else []
     if own[0] != own[1]:
         parts += [
@@ -95,28 +105,6 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
     return text + "; other threads were not sampled, and may run others" * unseen
 
 
-def _order(order: Order) -> str:
-    if not order.words:
-        return f"not recovered, since {order.reason}"
-    fused = {True: ", with fused multiply-adds", False: ", with products rounded first", None: ""}[
-        order.fused
-    ]
-    checked = "verified by replay" if order.verified else f"not verified: {order.reason}"
-    text = f"{order.terms:,} terms {order.words}{fused} ({checked})"
-    if order.error and order.error > _NOTABLE_ERROR:
-        text += f", which puts it {_percent(order.error)} from the float64 sum"
-        if order.fusing_moves is not None:
-            moves = (
-                f"moves it by {_percent(order.fusing_moves)}" if order.fusing_moves else "leaves it as it is"
-            )
-            text += f", while fusing or not {moves}"
-    return text
-
-
-def _percent(part: float) -> str:
-    return f"{100 * part:.3g}%" if part > _NOTABLE_ERROR else f"{part:.1e} of its size"
-
-
 def _pair(texts: Sequence[str], names: Names) -> str:
     if texts[0] == texts[1]:
         return f"on both sides, {texts[0]}"
@@ -126,44 +114,93 @@ def _pair(texts: Sequence[str], names: Names) -> str:
 def _orders(sides: Sequence[Side]) -> tuple[Order, Order] | None:
     """Those of an output value that the sides add differently, if there is one."""
     pairs = list(zip(*(side.orders for side in sides), strict=False))
-    known = [pair for pair in pairs if all(order.words for order in pair)]
+    known = [pair for pair in pairs if all(order.grouping for order in pair)]
     return next(iter([pair for pair in known if pair[0].digest != pair[1].digest] or known or pairs), None)
 
 
-def cause(
-    place: Place, sides: Sequence[Side], names: Names, script: str | None, arithmetic: str | None = None
-) -> Cause:
-    """`script` is a path within the sweep's folder. `details["parts"]` holds the summary's sentences by topic."""
-    orders = _orders(sides)
+def _arithmetic(sides: Sequence[Series], names: Names) -> str | None:
+    """Say how the measured fingerprints of the two sides differ."""
+    parts = []
+    for trait in fields(Fingerprint):
+        a, b = (getattr(series.fingerprint, trait.name, None) for series in sides)
+        if None in (a, b) or a == b:
+            continue
+        if trait.name in _TRAITS:
+            having, lacking = names if a else reversed(names)
+            parts.append(f"a test expression {_TRAITS[trait.name]} {having} and not {lacking}")
+        else:
+            parts.append(f"products keep {a} mantissa bits {names[0]} and {b} {names[1]}")
+    return "; ".join(parts) or None
+
+
+def _parts(facts: Examined, names: Names, arithmetic: str | None) -> dict[str, str]:
+    pair = _orders(facts.sides)
     # A fingerprint is of a test expression, and a library's own sum may well do otherwise.
-    summed = orders and all(order.words for order in orders)
-    parts = {"where": _where(place, sides, names), "arithmetic": None if summed else arithmetic}
-    if sides:
-        parts["kernel"] = _kernels([side.kernel for side in sides], names)
-    if orders and any(order.reason != NOT_A_SUM for order in orders):
-        texts = [_order(order) for order in orders]
-        parts["order"] = _pair(texts, names)
-        if texts[0] == texts[1] and orders[0].digest != orders[1].digest:
-            parts["order"] = f"{parts['order']}, but their trees of additions differ"
-    known = {topic: text for topic, text in parts.items() if text}
-    guilty = [place.step, *place.others] if place.step and place.inputs_agree else []
-    details: dict[str, Any] = {
-        "parts": known,
-        "place": place,
-        "layers": list(dict.fromkeys(s.module for s in guilty if s.module is not None)),
-        "sides": [
-            {
-                "shapes": side.shapes,
-                "kernel": replace(side.kernel, seen=()),
-                "order": orders[k] if orders else None,
-            }
-            for k, side in enumerate(sides)
-        ],
-        "script": script,
-    }
-    summary = " ".join(f"{topic.capitalize()}: {text}." for topic, text in known.items())
-    return Cause(summary=summary, details=records.encode(details))
+    summed = pair and all(order.grouping for order in pair)
+    parts = {"where": _where(facts.place, facts.sides, names), "arithmetic": None if summed else arithmetic}
+    if facts.sides:
+        parts["kernel"] = _kernels([side.kernel for side in facts.sides], names)
+    if pair and not all(order.reason and order.reason.kind == "not_a_sum" for order in pair):
+        texts = [orders.describe(order) for order in pair]
+        unlike = texts[0] == texts[1] and pair[0].digest != pair[1].digest
+        parts["order"] = _pair(texts, names) + (", but their trees of additions differ" if unlike else "")
+    if facts.no_script:
+        parts["script"] = f"none, since {reasons.clause(facts.no_script)}"
+    return {topic: text for topic, text in parts.items() if text}
 
 
-def unexamined(reason: str) -> Cause:
-    return Cause(summary=f"Not examined: {reason}.", details={"unexamined": reason})
+def _with_words(fact: Place | Kernel | Order) -> dict[str, Any]:
+    worded: dict[str, Any] = records.encode(fact) | {"reason": fact.reason and reasons.clause(fact.reason)}
+    if isinstance(fact, Order):
+        worded["words"] = fact.grouping and orders.grouping(fact.grouping)
+    return worded
+
+
+def _examined(facts: Examined, names: Names, arithmetic: str | None = None, size: int | None = None) -> Cause:
+    parts, pair = _parts(facts, names, arithmetic), _orders(facts.sides)
+    sides = [
+        {
+            "shapes": side.shapes,
+            "kernel": _with_words(replace(side.kernel, seen=())),
+            "order": _with_words(pair[position]) if pair else None,
+        }
+        for position, side in enumerate(facts.sides)
+    ]
+    shown = details.written(CauseDetails(parts=parts, script=facts.script, size=size))
+    more = {"place": _with_words(facts.place), "layers": facts.layers, "sides": sides, "script": facts.script}
+    summary = " ".join(f"{topic.capitalize()}: {text}." for topic, text in parts.items())
+    return Cause(summary=summary, details=shown | records.encode(more))
+
+
+def _not_examined(facts: SamePeriod | PastLimit | NotExamined | WordedCause, label: str) -> Cause:
+    match facts:
+        case SamePeriod():
+            summary = f"It fits the same period as the threshold at {label} {facts.size}, which was examined in its place."
+            return Cause(summary=summary, details=details.written(CauseDetails(repeats=facts.size)))
+        case PastLimit():
+            why = f"only the first {facts.limit} distinct thresholds of a series are"
+            return Cause(summary=f"Not examined: {why}.", details=details.written(CauseDetails(skipped=why)))
+        case NotExamined():
+            why = reasons.clause(facts.reason, label)
+            return Cause(
+                summary=f"Not examined: {why}.", details=details.written(CauseDetails(unexamined=why))
+            )
+        case WordedCause():
+            return facts.cause
+        case _:
+            raise unhandled(facts)
+
+
+def of_threshold(facts: CauseFacts, threshold: Threshold, label: str) -> Cause:
+    if not isinstance(facts, Examined):
+        return _not_examined(facts, label)
+    return _examined(facts, (f"at {label} {threshold.previous}", f"at {threshold.size}"))
+
+
+def of_crossing(facts: CauseFacts, crossing: Crossing, sides: Sequence[Series]) -> Cause:
+    label = sides[0].label
+    if not isinstance(facts, Examined):
+        return _not_examined(facts, label)
+    first, second = (f"with {phrases.settings({crossing.axis: value})}" for value in crossing.values)
+    cause = _examined(facts, (first, second), _arithmetic(sides, (first, second)), facts.size)
+    return replace(cause, summary=f"At {label} {facts.size}. {cause.summary}".strip())

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from bitsweep.core import ranges
-from bitsweep.results import VERDICTS, Crossing, Results, Series
+from bitsweep.results import VERDICTS, Results, Series, Verdict
 from bitsweep.text import phrases
 from bitsweep.text.groups import GroupNamer
 
@@ -64,16 +64,6 @@ def rows(series: Iterable[Series], most: int = 8) -> list[Row]:
     ]
 
 
-def blamed(crossing: Crossing) -> bool:
-    """Whether a crossing shows that its axis, and nothing else, changes bits."""
-    return crossing.status == "differs" and crossing.repeated and not confounders(crossing)
-
-
-def confounders(crossing: Crossing) -> tuple[str, ...]:
-    # What a machine's libraries default to is part of that machine, and what an interpreter's do is part of it.
-    return () if crossing.axis in ("hardware", "python") else crossing.also_differs
-
-
 def lead(results: Results) -> list[str]:
     """The answer, in a few sentences."""
     ran = measured(results)
@@ -122,11 +112,18 @@ def _size_sentence(ran: list[Series]) -> list[str]:
     return [f"Bits change with the {label}{which}, first at {phrases.listed(firsts, 5, 'or')}."]
 
 
+def _lacks_wider_type(series: Series) -> bool:
+    return (
+        series.verdict == "undetermined" and bool(series.thresholds) and series.settings["dtype"] == "float64"
+    )
+
+
 def _verdict_sentence(ran: list[Series]) -> list[str]:
     counts = Counter(one.verdict for one in ran)
-    verdicts = [name for name in ("not_rounding", "rounding", "undetermined") if counts[name]]
+    judged: tuple[Verdict, ...] = ("not_rounding", "rounding", "undetermined")
+    verdicts = [name for name in judged if counts[name]]
     undetermined = [one for one in ran if one.verdict == "undetermined"]
-    wide = all(one.thresholds and one.settings["dtype"] == "float64" for one in undetermined)
+    wide = all(map(_lacks_wider_type, undetermined))
     why = " (float64 has no wider type to check it against)" if undetermined and wide else ""
     if len(verdicts) == 1:
         return [f"Verdict: {phrases.verdict(verdicts[0])}{why}."]
@@ -136,9 +133,9 @@ def _verdict_sentence(ran: list[Series]) -> list[str]:
 
 def _settings_sentence(results: Results) -> list[str]:
     by_axis = grouped(results.crossings, lambda crossing: crossing.axis)
-    guilty = [axis for axis, found in by_axis.items() if any(map(blamed, found))]
+    guilty = [axis for axis, found in by_axis.items() if any(crossing.blamed for crossing in found)]
     if guilty:
-        places = {phrases.crossing_sizes(crossing) for crossing in results.crossings if blamed(crossing)}
+        places = {phrases.crossing_sizes(crossing) for crossing in results.crossings if crossing.blamed}
         where = f" at {phrases.at(label_of(measured(results)), places.pop())}" if len(places) == 1 else ""
         return [f"Changing {phrases.listed(guilty, 12, 'or')} changes bits{where}."]
     if any(crossing.status == "differs" for crossing in results.crossings):
@@ -154,7 +151,7 @@ def evidence(results: Results, most: int = 3) -> list[str]:
     ran = measured(results)
     namer = GroupNamer(ran)
     groups = grouped(
-        (one for one in ran if one.evidence not in (None, phrases.NO_WIDER_TYPE)),
+        (one for one in ran if one.evidence and not _lacks_wider_type(one)),
         lambda one: (one.verdict or "", _gist(one)),
     )
     lines = []
@@ -188,7 +185,7 @@ def caveats(results: Results) -> list[str]:
     ]
     if moved := [one for one in ran if one.position_dependent]:
         which = "" if len(moved) == len(ran) else f" in {phrases.counted(len(moved), 'series')}"
-        lines.append(f"A row's bits depend on its position in the batch{which}.")
+        lines.append(f"A row's bits depend on its position among the rows{which}.")
     for name in dict.fromkeys(name for one in ran for name in one.unverified):
         group = [one for one in ran if name in one.unverified]
         lines.append(f"Unverified: nothing shows that {name} reached the code that ran{about(group)}.")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Series
-from bitsweep.text import phrases
 
 Labels = dict[str, str]
 
@@ -55,7 +55,7 @@ def _labels(one: Series, names: list[str]) -> Labels:
     # Where a setting was left at its default, the value in force says more than "default".
     values = {name: one.effective[name] for name in names if name in one.effective} | one.settings
     return {"task": one.task, "hardware": one.hardware or "none"} | {
-        name: "unset" if value is None and name.startswith("env.") else _short(phrases.value(value))
+        name: "unset" if value is None and name.startswith("env.") else _short(as_typed(value))
         for name, value in values.items()
     }
 

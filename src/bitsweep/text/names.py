@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Hardware, Series
 from bitsweep.text import phrases
 
@@ -41,6 +42,6 @@ class Namer:
     def __call__(self, series: Series, with_hardware: bool = False) -> str:
         """Such as "linear torch float64 threads=2"."""
         shown = {axis: v for axis, v in series.settings.items() if axis in self._varying.get(series.task, ())}
-        bare = [phrases.value(shown.pop(axis)) for axis in _BARE if axis in shown]
+        bare = [as_typed(shown.pop(axis)) for axis in _BARE if axis in shown]
         hardware = f"on {series.hardware}" if with_hardware and series.hardware else ""
         return " ".join(filter(None, [series.task, *bare, phrases.settings(shown), hardware]))

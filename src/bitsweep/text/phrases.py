@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bitsweep.core import ranges
 from bitsweep.method import patterns
-
-if TYPE_CHECKING:
-    from bitsweep.results import Crossing, Difference, Pattern, Results, Series, Threshold
-
-
-NO_WIDER_TYPE = "It runs in float64 already, so no wider run can show that it is rounding."
+from bitsweep.protocol.settings import as_typed
+from bitsweep.results import Crossing, Difference, Pattern, Results, Series, Threshold
 
 
 def counted(number: int, noun: str) -> str:
@@ -34,15 +29,11 @@ def lower(sentence: str) -> str:
     return sentence[:1].lower() + sentence[1:]
 
 
-def value(setting: Any) -> str:
-    """A setting's value as the user would type it."""
-    if setting is None:
-        return "default"
-    return setting if isinstance(setting, str) else json.dumps(setting, ensure_ascii=False)
+value = as_typed
 
 
 def settings(values: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={value(setting)}" for name, setting in values.items())
+    return " ".join(f"{name}={as_typed(setting)}" for name, setting in values.items())
 
 
 def verdict(name: str | None) -> str:
@@ -176,7 +167,7 @@ def series(one: Series) -> str:
         f"Verdict: {verdict(one.verdict)}. {one.evidence or ''}".strip(),
     ]
     if one.position_dependent:
-        lines.append("A row's bits depend on its position in the batch.")
+        lines.append("A row's bits depend on its position among the rows.")
     if one.errors:
         lines.append(f"It {errors(one)}")
     lines.append(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Crossing, Results, Series
 from bitsweep.text import phrases
 from bitsweep.text.findings import grouped, measured
@@ -19,7 +20,7 @@ class Problem:
 
     @property
     def iterates(self) -> bool:
-        return self.series[0].label == "step"
+        return self.series[0].iterates
 
     def name(self, group: Sequence[Series]) -> str:
         """Such as "numpy and opencl fma=false". A setting means little without its framework."""
@@ -40,7 +41,7 @@ def _framework(one: Series) -> str:
 
 def _defining(one: Series) -> set[str]:
     return {
-        phrases.value(value) if name == "dtype" else phrases.settings({name: value})
+        as_typed(value) if name == "dtype" else phrases.settings({name: value})
         for name, value in one.settings.items()
         if name == "dtype" or name.startswith("params.")
     }

@@ -1,14 +1,17 @@
-"""Standalone scripts, put together from listings."""
+"""Standalone scripts, put together from the parts that probes ran."""
 
 from __future__ import annotations
 
 import textwrap
 
-from bitsweep.protocol.explaining import Listing
+from bitsweep.protocol.explaining import ScriptParts
+from bitsweep.protocol.settings import HARDWARE
+from bitsweep.results import Crossing, Series
+from bitsweep.text import phrases
 
 
-def _variables(listing: Listing) -> dict[str, str]:
-    return {name: text for name, text in listing.environment.items() if text is not None}
+def _variables(parts: ScriptParts) -> dict[str, str]:
+    return {name: text for name, text in parts.environment.items() if text is not None}
 
 
 def _heading(title: str, imports: str) -> str:
@@ -16,8 +19,14 @@ def _heading(title: str, imports: str) -> str:
     return f'"""{text}\n"""\n\n{imports}'
 
 
-def for_threshold(title: str, listing: Listing, sizes: tuple[int, int], seed: int) -> str:
-    variables = _variables(listing)
+def _title(series: Series, finding: str) -> str:
+    versions = phrases.listed(f"{name} {version}" for name, version in series.libraries.items())
+    return f"{series.task}: {finding}. Seen with {versions}."
+
+
+def for_threshold(series: Series, parts: ScriptParts, sizes: tuple[int, int]) -> str:
+    title = _title(series, f"the same values get other bits at {series.label} {sizes[0]} and {sizes[1]}")
+    variables = _variables(parts)
     start = [f"os.environ.update({variables!r})"]
     if "LD_PRELOAD" in variables:
         start = [
@@ -25,22 +34,28 @@ def for_threshold(title: str, listing: Listing, sizes: tuple[int, int], seed: in
             "if not ENVIRONMENT.items() <= os.environ.items():  # A library is preloaded only at start-up.",
             "    os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ENVIRONMENT)",
         ]
-    start += [f"os.environ.pop({name!r}, None)" for name in listing.environment if name not in variables]
-    needs_sys = any("sys." in text for text in (*start, *listing.blocks))
-    end = f"""a, b = compute({seed}, {sizes[0]}), compute({seed}, {sizes[1]})
+    start += [f"os.environ.pop({name!r}, None)" for name in parts.environment if name not in variables]
+    needs_sys = any("sys." in text for text in (*start, *parts.blocks))
+    end = f"""a, b = compute({parts.seed}, {sizes[0]}), compute({parts.seed}, {sizes[1]})
 if a.tobytes() == b.tobytes():
     print("The bits are the same.")
 else:
     print(f"The bits differ in {{(a != b).sum()}} of {{a.size}} values, by up to {{abs(a - b).max():.3g}}.")"""
     heading = _heading(title, "import os" + "\nimport sys" * needs_sys)
-    return _joined(heading, "\n".join(start), listing.imports, listing.setup, *listing.blocks, end)
+    return _joined(heading, "\n".join(start), parts.imports, parts.setup, *parts.blocks, end)
 
 
-def for_crossing(title: str, sides: dict[str, Listing], size: int, seed: int, one_machine: bool) -> str:
+def for_crossing(
+    series: Series, crossing: Crossing, parts: tuple[ScriptParts, ScriptParts], size: int, seed: int
+) -> str:
     """It runs each side in a process of its own. Across machines, it prints a digest to compare."""
-    (first, a), (_, b) = sides.items()
+    first, second = (phrases.settings({crossing.axis: value}) for value in crossing.values)
+    title = _title(
+        series, f"at {series.label} {size}, the same values get other bits with {first} and {second}"
+    )
+    a, b = parts
     end = f"print(hashlib.sha256(compute({seed}, {size}).tobytes()).hexdigest()[:16])"
-    if not one_machine:
+    if crossing.axis == HARDWARE:
         start = f"os.environ.update({_variables(a)!r})"
         heading = _heading(
             f"{title} Run it on each, and compare the digests.", "import hashlib\nimport os\nimport sys"
@@ -48,7 +63,7 @@ def for_crossing(title: str, sides: dict[str, Listing], size: int, seed: int, on
         return _joined(heading, start, a.imports, a.setup, *a.blocks, end)
     table = "".join(
         f"    {name!r}: ({repr(side.python) if side.python else 'sys.executable'}, {side.environment!r}),\n"
-        for name, side in sides.items()
+        for name, side in ((first, a), (second, b))
     )
     start = f"""SIDES = {{
 {table}}}
@@ -70,5 +85,5 @@ if len(sys.argv) == 1:  # Most settings are read once, so each side gets a proce
     return _joined(heading, start, *(either(*pair) for pair in pairs), end)
 
 
-def _joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts)) + "\n"
+def _joined(*sections: str) -> str:
+    return "\n\n".join(filter(None, sections)) + "\n"

@@ -8,7 +8,10 @@ import pytest
 import torch
 
 from bitsweep.frameworks.torch import kernels
-from bitsweep.probe.explain import sampler, symbols
+from bitsweep.probe.backend import sampler, symbols
+from bitsweep.protocol.reasons import NoFinding
+from bitsweep.text import reasons
+from support import skips
 
 MATRIX = np.ones((200, 200), np.float32)
 
@@ -17,8 +20,8 @@ MATRIX = np.ones((200, 200), np.float32)
 def permitted():
     try:
         sampler.addresses(lambda: None, 0.001)
-    except sampler.NotPermitted as error:
-        pytest.skip(str(error))
+    except NoFinding as refusal:
+        skips.not_on_this_machine(reasons.clause(refusal.reason))
 
 
 def test_a_product_and_a_dot_product_get_their_own_kernels(permitted):
@@ -33,19 +36,19 @@ def test_a_product_and_a_dot_product_get_their_own_kernels(permitted):
 def test_time_in_the_interpreter_is_not_passed_off_as_a_kernel(permitted):
     kernel = symbols.sampled(lambda: sum(range(1000)))
     assert not kernel.names
-    assert "stand out" in kernel.reason
+    assert kernel.reason.kind == "nothing_stands_out"
 
 
 def test_where_sampling_is_refused_it_says_so(monkeypatch):
     monkeypatch.setattr(sampler, "_SOFTWARE", 2**20)  # No kernel has an event of this type.
     kernel = symbols.sampled(lambda: zlib.crc32(b""))
     assert not kernel.names
-    assert "sampling is not permitted" in kernel.reason or "Linux" in kernel.reason
+    assert kernel.reason.kind in ("sampling_refused", "no_perf_events")
 
 
 def test_on_another_platform_it_says_so(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "vax")
-    assert "needs Linux's perf events" in symbols.sampled(lambda: None).reason
+    assert "needs Linux's perf events" in reasons.clause(symbols.sampled(lambda: None).reason)
 
 
 def test_without_pyelftools_exported_names_still_resolve(monkeypatch):
@@ -61,11 +64,7 @@ def test_a_profile_gives_its_longest_running_events_first():
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         torch.mm(x, x)
     assert kernels.longest_running(profile.events(), torch.autograd.DeviceType.CPU).names[0] == "aten::mm"
-    assert "no kernel" in kernels.longest_running(profile.events(), torch.autograd.DeviceType.CUDA).reason
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_a_cuda_product_names_its_kernel():
-    x = torch.ones(256, 256, device="cuda")
-    assert kernels.launched(lambda: x @ x).names
+    assert (
+        kernels.longest_running(profile.events(), torch.autograd.DeviceType.CUDA).reason.kind
+        == "empty_profile"
+    )

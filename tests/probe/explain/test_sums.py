@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from bitsweep.frameworks.numpy.backend import NumpyBackend
-from bitsweep.probe.explain import order, sums
-from bitsweep.probe.explain.operation import Operation
-from bitsweep.protocol.explaining import NOT_A_SUM
+from bitsweep.method import addition_trees
+from bitsweep.probe.backend.operation import Operation
+from bitsweep.probe.explain import sums
+from bitsweep.text import orders
 
 BACKEND = NumpyBackend({"device": "cpu", "dtype": "float32"})
 
@@ -19,6 +20,10 @@ def draw(*shape, dtype="float32", seed=0):
 
 def find(fn, *arguments, element=()):
     return sums.find(Operation(BACKEND, fn, arguments, np.asarray), element, lambda: None)
+
+
+def in_words(order):
+    return order.grouping and orders.grouping(order.grouping)
 
 
 def in_sequence(x):
@@ -61,58 +66,54 @@ def fused(a, b):
     ],
 )
 def test_a_planted_order_is_named_and_verified(add, words, dtype):
-    found = find(lambda a, b: add(a * b), draw(64, dtype=dtype), draw(64, dtype=dtype, seed=1))
-    assert (found.words, found.terms, found.fused, found.verified) == (words, 64, False, True)
+    order = find(lambda a, b: add(a * b), draw(64, dtype=dtype), draw(64, dtype=dtype, seed=1))
+    assert (in_words(order), order.terms, order.fused, order.verified) == (words, 64, False, True)
 
 
 def test_a_short_sum_is_written_out_with_its_bias():
-    found = find(lambda x, bias: (x[0] + x[2] + bias[0]) + (x[1] + x[3]), draw(4), draw(1))
-    assert (found.words, found.verified) == ("as ((0+2)+bias)+(1+3)", True)
+    order = find(lambda x, bias: (x[0] + x[2] + bias[0]) + (x[1] + x[3]), draw(4), draw(1))
+    assert (in_words(order), order.verified) == ("as ((0+2)+bias)+(1+3)", True)
 
 
 def test_fusing_a_wide_accumulator_and_a_mean_are_told_apart():
     a, b = draw(32), draw(32, seed=1)
     assert (find(fused, a, b).fused, find(fused, a, b).verified) == (True, True)
-    assert find(lambda x: np.float32(in_sequence(x.astype(float))), a).words == "in sequence, in float64"
+    assert in_words(find(lambda x: np.float32(in_sequence(x.astype(float))), a)) == "in sequence, in float64"
     assert find(lambda x: in_sequence(x) / np.float32(24), a[:24]).verified
 
 
 def test_one_value_of_a_product_is_found_and_the_operands_are_put_back():
     x, weight, bias = draw(3, 16), draw(16, 5, seed=1), draw(5, seed=2)
     before = [v.copy() for v in (x, weight, bias)]
-    found = find(
+    order = find(
         lambda x, w, b: in_sequence(x.T[:, :, None] * w[:, None]) + b, x, weight, bias, element=(1, 3)
     )
-    assert (found.words, found.terms, found.verified) == ("in sequence", 16, True)
+    assert (in_words(order), order.terms, order.verified) == ("in sequence", 16, True)
     assert all((a == b).all() for a, b in zip(before, (x, weight, bias), strict=True))
 
 
 def test_an_order_whose_replay_gives_other_bits_is_not_verified():
     # The probes see a plain chain, but half of it is carried in float64.
-    found = find(
+    order = find(
         lambda x: np.float32(in_sequence(np.append(in_sequence(x[:16]), x[16:].astype(float)))), draw(32)
     )
-    assert (found.words, found.verified, found.reason) == (
-        "in sequence",
-        False,
-        "its replay gives other bits",
-    )
+    assert (in_words(order), order.verified, order.reason.kind) == ("in sequence", False, "replay_differs")
 
 
 @pytest.mark.parametrize(
     ("fn", "dtype", "reason"),
     [
-        (lambda x: np.exp(x).sum(), "float32", NOT_A_SUM),
-        (np.max, "float32", NOT_A_SUM),
-        (lambda x: np.float32(x.astype("float16").sum()), "float32", "narrower type"),
-        (lambda x: np.float32(sum(map(Fraction, x.tolist()))), "float32", "it raised on the probing values"),
-        (np.sum, "float16", "float32 and float64 only"),
+        (lambda x: np.exp(x).sum(), "float32", "not_a_sum"),
+        (np.max, "float32", "not_a_sum"),
+        (lambda x: np.float32(x.astype("float16").sum()), "float32", "narrower_type"),
+        (lambda x: np.float32(sum(map(Fraction, x.tolist()))), "float32", "raised_on_probing_values"),
+        (np.sum, "float16", "other_dtype"),
     ],
 )
 def test_what_has_no_order_says_why(fn, dtype, reason):
-    found = find(fn, draw(32, dtype=dtype))
-    assert found.words is None
-    assert reason in found.reason
+    order = find(fn, draw(32, dtype=dtype))
+    assert order.grouping is None
+    assert order.reason.kind == reason
 
 
 @pytest.mark.parametrize(
@@ -128,18 +129,18 @@ def test_what_has_no_order_says_why(fn, dtype, reason):
 )
 def test_a_long_sum_is_laid_out_and_its_error_is_not_put_down_to_fusing(add, words):
     a, b = (abs(draw(200_000, seed=seed)) for seed in (0, 1))
-    found = find(lambda a, b: add(a * b), a, b)
-    assert (found.words, found.verified) == (words, True)
-    assert found.error == pytest.approx(abs(float(add(a * b)) / (a.astype(float) @ b) - 1), abs=1e-12)
-    assert found.fusing_moves < 1e-6
+    order = find(lambda a, b: add(a * b), a, b)
+    assert (in_words(order), order.verified) == (words, True)
+    assert order.error == pytest.approx(abs(float(add(a * b)) / (a.astype(float) @ b) - 1), abs=1e-12)
+    assert order.fusing_moves < 1e-6
 
 
 def test_a_long_sum_that_fits_no_layout_is_not_guessed():
     shuffled = np.random.default_rng(0).permutation(200_000)
-    assert find(lambda x: in_sequence(x[shuffled]), draw(200_000)).words is None
+    assert find(lambda x: in_sequence(x[shuffled]), draw(200_000)).grouping is None
 
 
 def test_the_float64_multiply_add_rounds_once():
     a, b, c = (draw(500, dtype="float64", seed=seed) for seed in range(3))
     exact = [float(Fraction(x) * Fraction(y) + Fraction(z)) for x, y, z in zip(a, b, c, strict=True)]
-    assert order.multiply_add(a, b, c).tolist() == exact != (a * b + c).tolist()
+    assert addition_trees.multiply_add(a, b, c).tolist() == exact != (a * b + c).tolist()

@@ -1,16 +1,17 @@
-"""CuPy, on CUDA."""
+"""CuPy's backend."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import cupy
 import numpy as np
 
+from bitsweep.interop.adapter import head
 from bitsweep.method.bits import Array
 from bitsweep.probe.backend import arithmetic
-from bitsweep.probe.backend.base import head
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.results import Fingerprint
 from bitsweep.workload import Unsupported
@@ -18,13 +19,14 @@ from bitsweep.workload import Unsupported
 _TF32_MANTISSA_BITS = 10
 
 
-def nvrtc_options(settings: dict[str, Any]) -> list[str]:
+def nvrtc_options(settings: Mapping[str, Any]) -> list[str]:
     options = ["--use_fast_math"] if settings.get("fast_math") else []
     return options + ([f"--fmad={str(settings['fma']).lower()}"] if "fma" in settings else [])
 
 
 class CupyBackend(KernelBackend):
     name = "cupy"
+    takes_remedies = True
     in_options: ClassVar[set[str]] = {"fma", "fast_math"}
     # Fast math puts the intrinsic, which is far off at so large an angle, in the place of sinf.
     fingerprint_source = """
@@ -34,7 +36,7 @@ class CupyBackend(KernelBackend):
         }
     """
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         try:
             cupy.cuda.runtime.getDeviceCount()  # CuPy imports without a driver, and raises only when used.
         except cupy.cuda.runtime.CUDARuntimeError as error:
@@ -86,12 +88,12 @@ class CupyBackend(KernelBackend):
         return None
 
     def tf32(self) -> bool:
-        return arithmetic.matmul_mantissa_bits(self) == _TF32_MANTISSA_BITS
+        return arithmetic.matmul_mantissa_bits(self, self.device) == _TF32_MANTISSA_BITS
 
     def fingerprint(self) -> Fingerprint:
         # Each operator of an array expression is a kernel of its own, so those never fuse.
-        found = super().fingerprint() if self.compiled else arithmetic.of_arrays(self)
-        return replace(found, matmul_mantissa_bits=arithmetic.matmul_mantissa_bits(self))
+        measured = super().fingerprint() if self.runs_compiled_code else arithmetic.of_arrays(self)
+        return replace(measured, matmul_mantissa_bits=arithmetic.matmul_mantissa_bits(self, self.device))
 
     def seed(self, seed: int) -> None:
         cupy.random.seed(seed)

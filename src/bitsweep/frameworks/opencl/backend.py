@@ -1,8 +1,8 @@
-"""OpenCL, through PyOpenCL."""
+"""OpenCL's backend."""
 
 from __future__ import annotations
 
-import os
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,8 +16,6 @@ from bitsweep.method.bits import Array
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.workload import Unsupported
 
-# PoCL's older and newer spellings, which it reads when it loads.
-_THREAD_VARIABLES = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")
 _EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
 _INSTALL = {"cpu": "apt install pocl-opencl-icd", "gpu": "install the GPU's OpenCL driver"}
 
@@ -36,10 +34,9 @@ class OpenclBackend(KernelBackend):
         }
     """
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
         threads = settings.get("threads", 1)
-        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
         self._pooled_size = 0
         problem = ""
         for device in _devices(self.device, settings.get("driver")):
@@ -115,6 +112,9 @@ class OpenclBackend(KernelBackend):
     def driver(self) -> str:
         return str(self._chosen.platform.name)
 
+    def script_facts(self) -> dict[str, Any]:
+        return super().script_facts() | {"driver": self.driver()}
+
     def libraries(self) -> dict[str, str]:
         device = self._chosen
         driver = f"{device.driver_version} on {device.name}"
@@ -137,7 +137,7 @@ def _devices(kind: str, driver: str | None) -> list[Any]:
 
 
 def _limited(device: Any, threads: int) -> Any:
-    """A part of a CPU with this many compute units, for a runtime that has no variable for it."""
+    """Take a part of a CPU with this many compute units, for a runtime that has no variable for it."""
     equally = cl.device_partition_property.EQUALLY
     if (
         device.type & cl.device_type.CPU

@@ -1,51 +1,41 @@
-"""torch, on a CPU or on CUDA."""
+"""torch's backend."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 
-from bitsweep.frameworks.torch import libraries, modes, modules
+from bitsweep.frameworks.torch import kernels, libraries, modes
+from bitsweep.frameworks.torch.adapter import tensor_to_host
+from bitsweep.frameworks.torch.axes import ATTENTION
+from bitsweep.frameworks.torch.modules import TorchModules
+from bitsweep.interop.adapter import Host, dtype_name
 from bitsweep.method.bits import Array
-from bitsweep.probe.backend import native
-from bitsweep.probe.backend.base import Backend, Host, ModuleState, Widening
+from bitsweep.probe.backend.base import Backend, SeenInFloat64
+from bitsweep.probe.backend.tracing import TracedCall, Tracing
+from bitsweep.protocol.explaining import Kernel
 from bitsweep.workload import Unsupported
 
-_ATTENTION = {
-    "math": ("MATH", "math_sdp_enabled"),
-    "flash": ("FLASH_ATTENTION", "flash_sdp_enabled"),
-    "efficient": ("EFFICIENT_ATTENTION", "mem_efficient_sdp_enabled"),
-    "cudnn": ("CUDNN_ATTENTION", "cudnn_sdp_enabled"),
-}
+# Parts of the messages with which torch says that it has no kernel for a call.
 _NO_KERNEL = (
     "not implemented for",
     "No available kernel",
     "No viable backend",
     "deterministic implementation",
 )
-_NUMPY_FLOATS = (torch.float32, torch.float64, torch.float16)
-
-
-def dtype_name(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def tensor_to_host(x: Any) -> Host:
-    dtype = x.dtype
-    if dtype.is_floating_point and dtype not in _NUMPY_FLOATS:
-        x = x.detach().float()  # Exact for bfloat16 and the 8-bit types.
-    return x.numpy(force=True), dtype_name(dtype)
 
 
 class TorchBackend(Backend):
     name = "torch"
     widens_casts = True
+    takes_remedies = True
+    synchronous = True
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         if settings["device"] == "cuda" and not torch.cuda.is_available():
             built = torch.version.cuda or torch.version.hip
             raise Unsupported(
@@ -54,6 +44,14 @@ class TorchBackend(Backend):
                 else f"torch {torch.__version__} is a CPU build: install a CUDA build"
             )
         super().__init__(settings)
+        self.modules = TorchModules(
+            lambda x: self.convert(x, self.dtype), settings.get("layout") == "channels_last"
+        )
+
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        super().begin(settings)
+        # The workload runs an operator that stays in MKL, though another BLAS was asked for.
+        self.bypasses_blas = False
 
     @property
     def xp(self) -> Any:
@@ -90,33 +88,21 @@ class TorchBackend(Backend):
             return part.new_empty(part.numel() + offset)[offset:].view(part.shape).copy_(part)
         return part.clone(memory_format=torch.contiguous_format)
 
-    def like(self, x: Any, original: Any) -> Any:
-        return x.detach().requires_grad_() if getattr(original, "requires_grad", False) else x
+    def needs_gradient(self, x: Any) -> bool:
+        return bool(getattr(x, "requires_grad", False))
 
-    def is_module(self, x: Any) -> bool:
-        return isinstance(x, torch.nn.Module)
-
-    def place_module(self, module: Any) -> Any:
-        modules.place(module, lambda tensor: self.convert(tensor, self.dtype))
-        if self.settings.get("layout") == "channels_last":
-            modules.place(module, modules.channels_last)
-        return module
-
-    def redraw(self, module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
-        modules.redraw(module, draw)
-
-    def module_state(self, module: Any) -> ModuleState:
-        return modules.Snapshot(module)
+    def with_gradient(self, x: Any) -> Any:
+        return x.detach().requires_grad_()
 
     def libraries(self) -> dict[str, str]:
-        found = {"torch": str(torch.__version__), "numpy": np.__version__}
+        versions = {"torch": str(torch.__version__), "numpy": np.__version__}
         if self.device == "cuda":
-            return found | {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
+            return versions | {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
         pool = libraries.blas_pool()
-        return found | ({pool["internal_api"]: str(pool["version"])} if pool else {})
+        return versions | ({pool["internal_api"]: str(pool["version"])} if pool else {})
 
     def set_threads(self, count: int) -> None:
-        native.limit(count)
+        super().set_threads(count)
         torch.set_num_threads(count)
 
     def threads(self) -> int:
@@ -124,16 +110,12 @@ class TorchBackend(Backend):
         # A BLAS that was built with a lower cap is what holds the count back.
         return min(count, int(pool["num_threads"])) if pool else count
 
-    def prefer_blas(self, name: str) -> None:
-        if self.device == "cuda":
-            torch.backends.cuda.preferred_blas_library(name)
-
     def blas(self) -> str | None:
         if self.device == "cuda":
             return str(torch.backends.cuda.preferred_blas_library().name).lower()
         return libraries.blas_name(self.settings.get("blas"))
 
-    def inspect(self, call: Callable[[], Any]) -> None:
+    def watch(self, call: Callable[[], object]) -> None:
         if self.device == "cpu" and self.blas() != "mkl" and libraries.batches_stay_in_mkl():
             with modes.Operators() as seen:
                 call()
@@ -144,9 +126,6 @@ class TorchBackend(Backend):
 
     def tf32(self) -> bool | str:
         return libraries.tf32()
-
-    def set_deterministic(self, on: bool) -> None:
-        torch.use_deterministic_algorithms(on)
 
     def autocast(self, dtype: str) -> Any:
         if dtype == "off":
@@ -164,16 +143,20 @@ class TorchBackend(Backend):
     def attention(self, name: str) -> Any:
         from torch.nn.attention import SDPBackend, sdpa_kernel
 
-        return sdpa_kernel(getattr(SDPBackend, _ATTENTION[name][0]))
+        return sdpa_kernel(getattr(SDPBackend, ATTENTION[name][0]))
 
     def attention_backend(self) -> str:
-        enabled = [name for name, (_, flag) in _ATTENTION.items() if getattr(torch.backends.cuda, flag)()]
+        enabled = [
+            name
+            for name, (_, word) in ATTENTION.items()
+            if getattr(torch.backends.cuda, f"{word}_sdp_enabled")()
+        ]
         return enabled[0] if len(enabled) == 1 else "auto"
 
     def variable(self, name: str) -> str | None:
         return libraries.variable(name) if self.device == "cpu" else None
 
-    def state(self) -> Any:
+    def state(self) -> object:
         return libraries.global_state()
 
     def seed(self, seed: int) -> None:
@@ -184,25 +167,25 @@ class TorchBackend(Backend):
     def generators_kept(self) -> Any:
         return torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else [])
 
-    def running(self, grad: bool) -> AbstractContextManager[Any]:
-        if grad and self.settings.get("grad") is False:
+    def implied_settings(self, needs_autograd: bool) -> dict[str, Any]:
+        if needs_autograd and self.settings.get("grad") is False:
             raise Unsupported("the task needs autograd, and grad=false turns it off")
-        mode: AbstractContextManager[Any] = (
-            nullcontext() if "grad" in self.settings else torch.set_grad_enabled(grad)
-        )
-        return mode
+        return {"grad": needs_autograd}
 
     def lacks(self, error: BaseException) -> bool:
         return isinstance(error, RuntimeError) and any(words in str(error) for words in _NO_KERNEL)
 
     @contextmanager
-    def widened(self) -> Iterator[Widening]:
+    def in_float64(self) -> Iterator[SeenInFloat64]:
         # Only the math backend takes float64 everywhere.
         attention = self.attention("math") if "sdpa" in self.settings else nullcontext()
-        with modes.in_float64(self.device) as widening, attention:
-            yield widening
+        with modes.in_float64(self.device) as seen, attention:
+            yield seen
 
-    @contextmanager
-    def choices(self) -> Iterator[list[tuple[str, Array]]]:
-        with modes.Choices() as mode:
-            yield mode.made
+    def tracing(self, call: TracedCall, root: str) -> Tracing:
+        from bitsweep.frameworks.torch.tracer import Tracer  # Most series are never traced.
+
+        return Tracer(self, call, root)
+
+    def find_kernel(self, call: Callable[[], object]) -> Kernel:
+        return super().find_kernel(call) if self.device == "cpu" else kernels.launched(call)

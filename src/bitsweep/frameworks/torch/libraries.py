@@ -12,9 +12,9 @@ from collections.abc import Callable
 import torch
 
 from bitsweep.axes import blas
+from bitsweep.frameworks.torch import internals
+from bitsweep.frameworks.torch.spec import ISA_VARIABLES
 from bitsweep.probe.backend import native
-
-_LIBRARY = os.path.realpath(os.path.join(os.path.dirname(torch.__file__), "lib", "libtorch_cpu.so"))
 
 # MKL's numbers for its reproducibility branches (mkl_types.h).
 _CBWR = {
@@ -35,37 +35,41 @@ _CBWR_STRICT = 0x10000
 
 @functools.cache
 def _blas_file() -> str | None:
-    """torch's own build information names MKL even when a preloaded library takes the calls."""
-    return native.library_of("sgemm_", _LIBRARY) if os.path.exists(_LIBRARY) else None
+    """Find the library that takes the BLAS calls. torch's build information names MKL even if it is another."""
+    return (
+        native.library_of("sgemm_", internals.CPU_LIBRARY) if os.path.exists(internals.CPU_LIBRARY) else None
+    )
 
 
 def blas_name(requested: str | None) -> str | None:
     path = _blas_file()
-    if path is None or path == _LIBRARY:
+    if path is None or path == internals.CPU_LIBRARY:
         return "mkl" if torch.backends.mkl.is_available() else None
     return path if requested and os.sep in requested else blas.name_of(path)
 
 
-def blas_pool() -> native.Pool | None:
+def blas_pool() -> native.ThreadPool | None:
     return native.pool_of(_blas_file())
 
 
 def batches_stay_in_mkl() -> bool:
-    """Batched products use an MKL extension, which a preloaded library may not define."""
-    return os.path.exists(_LIBRARY) and native.library_of("cblas_sgemm_batch", _LIBRARY) == _LIBRARY
+    """Tell whether batched products bypass a preloaded library, as they do if it lacks their MKL extension."""
+    return (
+        os.path.exists(internals.CPU_LIBRARY)
+        and native.library_of("cblas_sgemm_batch", internals.CPU_LIBRARY) == internals.CPU_LIBRARY
+    )
 
 
 def _cbwr() -> str | None:
-    read = getattr(ctypes.CDLL(_LIBRARY), "mkl_serv_cbwr_get", None) if _blas_file() == _LIBRARY else None
-    if read is None:
+    code = internals.mkl_branch() if _blas_file() == internals.CPU_LIBRARY else None
+    if code is None:
         return None
-    code = int(read(-1))
     name = _CBWR.get(code & ~_CBWR_STRICT)
     return name and name + (",STRICT" if code & _CBWR_STRICT else "")
 
 
-def onednn_log(call: Callable[[], object]) -> str:
-    """What oneDNN prints during a call, if asked to be verbose."""
+def onednn_output(call: Callable[[], object]) -> str:
+    """Capture what oneDNN prints during a call when it is asked to be verbose."""
     with tempfile.TemporaryFile("w+") as printed:
         saved = os.dup(1)
         os.dup2(printed.fileno(), 1)
@@ -82,10 +86,12 @@ def onednn_log(call: Callable[[], object]) -> str:
 
 @functools.cache
 def _onednn_isa() -> str | None:
-    """oneDNN tells its instruction set only by printing it, once."""
+    """Read oneDNN's instruction set, which it tells only by printing it, once."""
     if not torch.backends.mkldnn.is_available():
         return None
-    line = re.search(r",isa:(.+)", onednn_log(lambda: torch.ones(64, dtype=torch.float32).to_mkldnn().relu()))
+    line = re.search(
+        r",isa:(.+)", onednn_output(lambda: torch.ones(64, dtype=torch.float32).to_mkldnn().relu())
+    )
     return line[1].strip() if line else None
 
 
@@ -94,7 +100,7 @@ def variable(name: str) -> str | None:
         return str(torch.backends.cpu.get_cpu_capability()).replace("NO AVX", "DEFAULT")
     if name == "MKL_CBWR":
         return _cbwr()
-    if name in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"):
+    if name in ISA_VARIABLES:
         return _onednn_isa()
     return native.core_type(blas_pool()) if name == "OPENBLAS_CORETYPE" else None
 
@@ -114,7 +120,7 @@ def set_tf32(on: bool) -> None:
 
 
 def tf32_flags() -> tuple[bool, bool]:
-    """Whether TF32 is allowed in (matrix products, convolutions)."""
+    """Read whether TF32 is allowed in (matrix products, convolutions)."""
     backends = torch.backends
     if _has_precision_api():
         return backends.cuda.matmul.fp32_precision == "tf32", backends.cudnn.conv.fp32_precision == "tf32"
@@ -122,7 +128,7 @@ def tf32_flags() -> tuple[bool, bool]:
 
 
 def tf32() -> bool | str:
-    """The flags, checked by arithmetic: an old GPU or NVIDIA_TF32_OVERRIDE can overrule them."""
+    """Read the flags, and check them by arithmetic: an old GPU or NVIDIA_TF32_OVERRIDE can overrule them."""
     _, convolutions = tf32_flags()
     with torch.autocast("cuda", enabled=False):
         x = torch.full((256, 256), 1 + 2.0**-16, device="cuda", dtype=torch.float32)

@@ -1,35 +1,34 @@
 """Finding the operator that gives other bits at a larger size, from equal inputs.
 
-The larger size runs against a record of the smaller. Each difference is noted and undone on the spot, so that
-the next operator gets equal inputs again. A difference is blamed only if, alone, it changes the output.
+Comparing two traces would show only the first operator that differs, since every later one then gets other
+inputs. And the first may not matter: its output can be unused. So the smaller size is recorded, and the larger
+runs against that record. Each difference is noted and undone on the spot, which gives the next operator equal
+inputs again. Then the smaller size runs once for each difference, with that one alone put in. The first that
+changes the output is blamed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from bitsweep.frameworks.torch import tracing
-from bitsweep.frameworks.torch.backend import tensor_to_host
-from bitsweep.frameworks.torch.tracing import Call, Visit, tensors
-from bitsweep.method import bits
-from bitsweep.method.bits import Array, Field
-from bitsweep.probe.backend.base import Host
-from bitsweep.probe.explain import alignment
-from bitsweep.probe.target.trial import Output, Trial
+from bitsweep.frameworks.torch import steps
+from bitsweep.frameworks.torch.adapter import tensor_to_host
+from bitsweep.frameworks.torch.steps import OperatorCall, Visit, tensors
+from bitsweep.interop.adapter import Host
+from bitsweep.method import alignment, bits, parting
+from bitsweep.method.bits import Array, Field, Fields
+from bitsweep.method.verdicts import GROSS, ORDINARY_EPS
+from bitsweep.probe.backend.operation import Element
+from bitsweep.probe.backend.tracing import Tick, TracedCall
 from bitsweep.protocol.explaining import Place, Step
+from bitsweep.protocol.reasons import because
 
 _MOST_BYTES = 2 * 2**30
-# Beyond this part of an array's largest value, a difference is no operator's own rounding: it is a bug, or
-# the two arrays hold their rows in different places.
-_ROUNDING = 2.0**-4
-_ORDINARY_EPS = 64
 _MOST_TESTED = 16
-_MOST_LISTED = 4
 
 
 class _Recorded(NamedTuple):
@@ -38,14 +37,14 @@ class _Recorded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Suspect:
-    """A step with an output that differs. `values` are the larger size's, at `index`."""
-
+class DifferingStep:
     step: Step
+    # Which of its outputs differs.
     output: int
+    # Where the smaller size's entries lie in the larger size's output, and the values there.
     index: tuple[Any, ...]
     values: Array
-    elements: list[tuple[int, ...]]
+    elements: list[Element]
     eps: float
     inputs_agree: bool
     one_sided: tuple[str, ...]
@@ -58,28 +57,28 @@ def _overwrite(tensor: Any, index: Any, values: Array) -> None:
 
 
 class Locator:
-    def __init__(self, trial: Trial, sizes: tuple[int, int], root: str, tick: Callable[[], None]) -> None:
-        self._trial, self._sizes, self._root, self._tick = trial, sizes, root, tick
-        self._small, self._large = (trial.keep(size) for size in sizes)
+    def __init__(self, traced: TracedCall, sizes: tuple[int, int], root: str, tick: Tick) -> None:
+        self._traced, self._sizes, self._root, self._tick = traced, sizes, root, tick
+        self._small, self._large = (traced.keep(size) for size in sizes)
         self._record: dict[Step, _Recorded] = {}
         self._bytes = 0
         self._steps: list[Step] = []
-        parameters = (x for state in trial.modules for x in state.module.parameters())
+        parameters = (x for state in traced.modules for x in state.module.parameters())
         self._parameters = {x.untyped_storage().data_ptr() for x in tensors(list(parameters))}
 
-    def _run(self, side: int, visit: Visit, expected: Output | None = None) -> Output:
+    def _run(self, side: int, visit: Visit, expected: Fields | None = None) -> Fields:
         self._tick()
-        return tracing.run(self._trial, self._sizes[side], self._root, visit, expected)
+        return steps.run(self._traced, self._sizes[side], self._root, visit, expected)
 
-    def _gap(self, output: Output) -> float | None:
-        """How far an output is from the smaller size's; None if their bits agree."""
+    def _gap(self, output: Fields) -> float | None:
+        """Measure how far an output is from the smaller size's; None if their bits agree."""
         change = bits.change(*(bits.shared(side, self._sizes[0]) for side in (self._small, output)))
         if change is None:
             return None
         return np.inf if change.difference.nonfinite else change.difference.max_abs or 0.0
 
-    def _inputs(self, call: Call) -> dict[str, Host]:
-        """Copies, as an operator may write to its inputs unannounced. Parameters are large, and stay as they are."""
+    def _inputs(self, call: OperatorCall) -> dict[str, Host]:
+        """Copy the inputs, since an operator may write to them unannounced. Parameters are large, and are not copied."""
         lasting = {
             name
             for name, x in call.named().items()
@@ -89,7 +88,7 @@ class Locator:
             name: (x if name in lasting else x.copy(), dtype) for name, (x, dtype) in call.inputs().items()
         }
 
-    def _keep(self, step: Step, call: Call) -> Any:
+    def _keep(self, step: Step, call: OperatorCall) -> Any:
         inputs = self._inputs(call)
         result = call.run()
         outputs = [(data.copy(), dtype) for data, dtype in map(tensor_to_host, tensors(result))]
@@ -99,32 +98,32 @@ class Locator:
             raise MemoryError(f"the operators' values take over {_MOST_BYTES >> 30} GiB")
         return result
 
-    def _list(self, step: Step, call: Call) -> Any:
+    def _list(self, step: Step, call: OperatorCall) -> Any:
         result = call.run()
         if step in self._record or any(x.is_floating_point() for x in tensors(result)):
             self._steps.append(step)
         return result
 
-    def _suspects(self, any_size: bool) -> tuple[list[Suspect], bool]:
-        """Every step that differs, and whether undoing them all makes the outputs equal."""
-        found: list[Suspect] = []
+    def _differing_steps(self, gross_too: bool) -> tuple[list[DifferingStep], bool]:
+        """List every step that differs, and tell whether undoing them all makes the outputs equal."""
+        differing: list[DifferingStep] = []
 
-        def visit(step: Step, call: Call) -> Any:
+        def visit(step: Step, call: OperatorCall) -> Any:
             if step not in self._record:
                 return call.run()
             inputs = self._inputs(call)
             result = call.run()
             for position, tensor in enumerate(tensors(result)[: len(self._record[step].outputs)]):
-                if suspect := self._compare(step, position, tensor, inputs, any_size):
-                    found.append(suspect)
-                    _overwrite(tensor, suspect.index, self._record[step].outputs[position][0])
+                if candidate := self._compare(step, position, tensor, inputs, gross_too):
+                    differing.append(candidate)
+                    _overwrite(tensor, candidate.index, self._record[step].outputs[position][0])
             return result
 
-        return found, self._gap(self._run(1, visit)) is None
+        return differing, self._gap(self._run(1, visit)) is None
 
     def _compare(
-        self, step: Step, position: int, tensor: Any, inputs: dict[str, Host], any_size: bool
-    ) -> Suspect | None:
+        self, step: Step, position: int, tensor: Any, inputs: dict[str, Host], gross_too: bool
+    ) -> DifferingStep | None:
         before = self._record[step]
         (small, dtype), large = before.outputs[position], tensor_to_host(tensor)[0]
         index = alignment.find(small, large, self._sizes) if bits.is_float(small) else None
@@ -135,10 +134,11 @@ class Locator:
         if change is None:
             return None
         eps = np.inf if change.difference.nonfinite else change.difference.max_eps or 0
-        if eps * bits.epsilon(dtype) > _ROUNDING and not any_size:
+        # A gross difference is no operator's own rounding: it is a bug, or the rows lie in different places.
+        if eps * bits.epsilon(dtype) > GROSS and not gross_too:
             return None
         both = before.inputs.keys() & inputs.keys()
-        return Suspect(
+        return DifferingStep(
             step=step,
             output=position,
             index=index,
@@ -149,54 +149,52 @@ class Locator:
             one_sided=tuple(sorted(before.inputs.keys() ^ inputs.keys())),
         )
 
-    def _effect(self, suspect: Suspect) -> float | None:
-        """How far this difference alone moves the smaller size's output."""
+    def _effect(self, candidate: DifferingStep) -> float | None:
+        """Measure how far this difference alone moves the smaller size's output."""
 
-        def visit(step: Step, call: Call) -> Any:
+        def visit(step: Step, call: OperatorCall) -> Any:
             result = call.run()
-            if step == suspect.step:
-                _overwrite(tensors(result)[suspect.output], ..., suspect.values)
+            if step == candidate.step:
+                _overwrite(tensors(result)[candidate.output], ..., candidate.values)
             return result
 
         return self._gap(self._run(0, visit))
 
     def _unmatched(self, before: Step | None) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
-        """On each side, the last operators before a step that the other side does not run."""
-
-        def last(own: list[Step], other: set[Step]) -> tuple[Step, ...]:
-            earlier = own[: own.index(before)] if before else own
-            return tuple(step for step in earlier if step not in other)[-_MOST_LISTED:]
+        """List, on each side, the last operators before a step that the other side does not run."""
 
         floats = [s for s, kept in self._record.items() if any(bits.is_float(x) for x, _ in kept.outputs)]
-        return last(floats, set(self._steps)), last(self._steps, set(self._record))
+        return parting.unmatched(floats, set(self._steps), before), parting.unmatched(
+            self._steps, self._record, before
+        )
 
-    def locate(self, rounding: bool) -> tuple[Place, Suspect | None]:
-        """Where the difference is not `rounding`, the blame passes over the rounding that comes before it."""
+    def locate(self, may_be_rounding: bool) -> tuple[Place, DifferingStep | None]:
+        """Unless the difference may be rounding, the blame passes over the rounding that comes before it."""
         self._run(0, self._keep, self._small)
         self._run(1, self._list, self._large)
-        for any_size in (False, True) if rounding else (True,):
-            suspects, complete = self._suspects(any_size)
-            if blamed := self._blame(suspects, rounding):
-                position = next(k for k, suspect in enumerate(suspects) if suspect is blamed)
-                others = [s.step for s in suspects[position:] if s.inputs_agree and s.step != blamed.step]
+        for gross_too in (False, True) if may_be_rounding else (True,):
+            candidates, complete = self._differing_steps(gross_too)
+            if blamed := self._blame(candidates, may_be_rounding):
+                position = next(k for k, candidate in enumerate(candidates) if candidate is blamed)
+                others = [s.step for s in candidates[position:] if s.inputs_agree and s.step != blamed.step]
                 place = Place(
                     step=blamed.step,
                     inputs_agree=blamed.inputs_agree,
                     one_sided=blamed.one_sided,
                     only=((), ()) if blamed.inputs_agree else self._unmatched(blamed.step),
-                    after_undoing=suspects[0].step != blamed.step,
-                    others=tuple(dict.fromkeys(others)) if rounding else (),
-                    complete=complete and rounding and all(s.inputs_agree for s in suspects),
+                    after_undoing=candidates[0].step != blamed.step,
+                    others=tuple(dict.fromkeys(others)) if may_be_rounding else (),
+                    complete=complete and may_be_rounding and all(s.inputs_agree for s in candidates),
                 )
                 return place, blamed if blamed.inputs_agree else None
         only = self._unmatched(None)
-        return Place(only=only, reason=None if any(only) else "no torch operator shows the difference"), None
+        return Place(only=only, reason=None if any(only) else because("no_operator_differs")), None
 
-    def _blame(self, suspects: list[Suspect], rounding: bool) -> Suspect | None:
-        least = 0 if rounding else (self._gap(self._large) or 0) / 10
-        tested = suspects if rounding else sorted(suspects, key=lambda s: s.eps <= _ORDINARY_EPS)
-        for suspect in tested[:_MOST_TESTED]:
-            effect = self._effect(suspect)
+    def _blame(self, candidates: list[DifferingStep], may_be_rounding: bool) -> DifferingStep | None:
+        least = 0 if may_be_rounding else (self._gap(self._large) or 0) / 10
+        tested = candidates if may_be_rounding else sorted(candidates, key=lambda s: s.eps <= ORDINARY_EPS)
+        for candidate in tested[:_MOST_TESTED]:
+            effect = self._effect(candidate)
             if effect is not None and effect >= least:
-                return suspect
+                return candidate
         return None

@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from bitsweep.frameworks.torch.internals import Mode, name_of
 from bitsweep.method.bits import Array
-from bitsweep.probe.backend.base import Widening
 
 _WIDER = {
     **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),
@@ -22,24 +21,8 @@ _WIDER = {
 _CHOOSING = {"argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "mode"}
 
 
-class Mode(TorchDispatchMode):  # type: ignore[misc]
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Otherwise the first operator imports torch._dynamo, which takes seconds.
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self.call(func, args, kwargs or {})
-
-    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        raise NotImplementedError
-
-
-def name_of(operator: Any) -> str:
-    return str(operator.overloadpacket.__name__)
-
-
 def _indices(operator: Any, result: Any) -> Any:
-    """The indices that an operator chose; None if it chooses none."""
+    """Pick out the indices that an operator chose; None if it chooses none."""
     if name_of(operator) not in _CHOOSING:
         return None
     last = result[-1] if isinstance(result, tuple) else result
@@ -82,7 +65,8 @@ class Float64(Mode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.seen = Widening()
+        # Whether it has met a narrower float, and whether an operator has made a discrete choice.
+        self.cast = self.chose = False
         # One twin for each narrow tensor, so that a write to it is seen by later reads.
         self._twins: dict[int, tuple[Any, Any]] = {}
 
@@ -90,12 +74,12 @@ class Float64(Mode):
         if isinstance(x, torch.Tensor):
             if x.dtype not in _WIDER:
                 return x
-            self.seen.cast = True
+            self.cast = True
             if id(x) not in self._twins:
                 self._twins[id(x)] = (x, x.to(_WIDER[x.dtype]))
             return self._twins[id(x)][1]
         if isinstance(x, torch.dtype) and x in _WIDER:
-            self.seen.cast = True
+            self.cast = True
             return _WIDER[x]
         return type(x)(self._widen(item) for item in x) if type(x) in (list, tuple) else x
 
@@ -103,16 +87,16 @@ class Float64(Mode):
         if operator is torch.ops.aten.view.dtype:
             raise TypeError("the workload reinterprets a float's bits")
         result = operator(*self._widen(args), **{name: self._widen(x) for name, x in kwargs.items()})
-        self.seen.chose = self.seen.chose or _indices(operator, result) is not None
+        self.chose = self.chose or _indices(operator, result) is not None
         return result
 
 
 @contextmanager
-def in_float64(device: str) -> Iterator[Widening]:
+def in_float64(device: str) -> Iterator[Float64]:
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
         with torch.autocast(device, enabled=False), Float64() as mode:
-            yield mode.seen
+            yield mode
     finally:
         torch.set_default_dtype(default)

@@ -9,29 +9,42 @@ from typing import Any, NamedTuple
 
 import torch
 
+from bitsweep.frameworks.torch import internals
 from bitsweep.method.bits import Array
+from bitsweep.protocol.evidence import Hint
 
 
-def place(module: Any, convert: Callable[[Any], Any]) -> None:
-    """`Module.to` would also cast complex tensors, and drop their imaginary parts."""
-    module._apply(convert)
+class TorchModules:
+    def __init__(self, convert: Callable[[Any], Any], channels_last: bool) -> None:
+        """`convert` moves one tensor to the series' device and dtype."""
+        self._convert, self._channels_last = convert, channels_last
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, torch.nn.Module)
+
+    def place(self, module: Any) -> None:
+        internals.convert_tensors(module, self._convert)
+        if self._channels_last:
+            internals.convert_tensors(module, _to_channels_last)
+
+    def redraw(self, module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
+        """Give weights the variance 1 / fan-in, and keep scales near 1 and biases near 0."""
+        for parameter in module.parameters():
+            if parameter.is_floating_point() and parameter.numel():
+                values = draw(tuple(parameter.shape))
+                if bool((parameter == 1).all()):
+                    values = 1 + 0.1 * values
+                else:
+                    values = values * (1 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.1)
+                parameter.data.copy_(torch.as_tensor(values))
+
+    def snapshot(self, module: Any) -> Snapshot:
+        return Snapshot(module)
 
 
-def channels_last(tensor: Any) -> Any:
+def _to_channels_last(tensor: Any) -> Any:
     formats = {4: torch.channels_last, 5: torch.channels_last_3d}
     return tensor.contiguous(memory_format=formats[tensor.ndim]) if tensor.ndim in formats else tensor
-
-
-def redraw(module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
-    """Weights get the variance 1 / fan-in; scales stay near 1 and biases near 0."""
-    for parameter in module.parameters():
-        if parameter.is_floating_point() and parameter.numel():
-            values = draw(tuple(parameter.shape))
-            if bool((parameter == 1).all()):
-                values = 1 + 0.1 * values
-            else:
-                values = values * (1 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.1)
-            parameter.data.copy_(torch.as_tensor(values))
 
 
 def _same_bits(a: Any, b: Any) -> bool:
@@ -56,9 +69,7 @@ class Snapshot:
         self.module = module
         layers = list(module.modules())
         self._training = [(layer, layer.training) for layer in layers]
-        self._tables = [
-            (table, dict(table)) for layer in layers for table in (layer._parameters, layer._buffers)
-        ]
+        self._tables = [(table, dict(table)) for layer in layers for table in internals.tensor_tables(layer)]
         tensors = {id(t): t for _, entries in self._tables for t in entries.values() if t is not None}
         self._kept = [
             _Kept(t, t.data, t.detach().clone(), t.grad if t.is_leaf else None) for t in tensors.values()
@@ -105,27 +116,21 @@ class Snapshot:
         finally:
             self._rebind()
 
-    def suspects(self) -> list[tuple[str, str]]:
-        found = []
-        for name, layer in self.module.named_modules():
-            where = f"{type(layer).__name__} `{name}`" if name else type(layer).__name__
-            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm):
+    def layers(self) -> dict[str, Any]:
+        return dict(self.module.named_modules())
+
+    def hints(self) -> list[Hint]:
+        hints = []
+        for path, layer in self.module.named_modules():
+            if isinstance(layer, internals.BatchNorm):
                 if layer.running_mean is None:
-                    found.append(
-                        ("not_rounding", f"{where} keeps no running statistics, so it uses the batch's")
-                    )
+                    hints.append(Hint("no_running_statistics", type(layer).__name__, path))
                 elif layer.training:
-                    found.append(("not_rounding", f"{where} is in training mode; call eval()"))
-            rate = (
-                layer.p
-                if isinstance(layer, torch.nn.modules.dropout._DropoutNd)
-                else getattr(layer, "dropout", 0)
-            )
+                    hints.append(Hint("batch_norm_in_training", type(layer).__name__, path))
+            rate = layer.p if isinstance(layer, internals.Dropout) else getattr(layer, "dropout", 0)
             if layer.training and isinstance(rate, float) and rate > 0:
-                found.append(
-                    ("nondeterministic", f"{where} is in training mode, where dropout is on; call eval()")
-                )
-        return found
+                hints.append(Hint("dropout_in_training", type(layer).__name__, path))
+        return hints
 
     def close(self) -> None:
         if self.dirty():

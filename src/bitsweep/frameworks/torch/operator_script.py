@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from bitsweep.frameworks.torch.backend import tensor_to_host
-from bitsweep.frameworks.torch.tracing import Call, tensors
-from bitsweep.method import bits
-from bitsweep.probe.explain import alignment
+from bitsweep.frameworks.torch.adapter import tensor_to_host
+from bitsweep.frameworks.torch.steps import OperatorCall, tensors
+from bitsweep.method import alignment, bits
+from bitsweep.protocol.reasons import NoFinding, because
 
 _MOST_WRITTEN_OUT = 256
 
@@ -26,13 +26,13 @@ def _plain(value: Any) -> str:
 
 
 def _is_random(tensor: Any) -> bool:
-    """Masks, indices and constants have a meaning, which random values would lose."""
+    """Tell whether random values can stand for a tensor. Masks, indices and constants would lose their meaning."""
     data = tensor_to_host(tensor)[0]
     return data.dtype.kind == "f" and bool(np.isfinite(data).all()) and len(np.unique(data.flat[:4096])) > 2
 
 
 def _made(tensor: Any) -> str:
-    """An expression for a tensor of this shape, stride order and kind of values."""
+    """Write an expression for a tensor of this shape, stride order and kind of values."""
     data = tensor_to_host(tensor)[0]
     options = str(tensor.dtype) + ("" if tensor.device.type == "cpu" else f', device="{tensor.device.type}"')
     if not _is_random(tensor):
@@ -40,7 +40,7 @@ def _made(tensor: Any) -> str:
             first = data.take([0], dim) if data.size else data
             data = first if alignment.equal(np.broadcast_to(first, data.shape), data) else data
         if data.size > _MOST_WRITTEN_OUT:
-            raise ValueError("an input is too large to write out")
+            raise NoFinding(because("input_too_large"))
         grown = "" if data.shape == tensor.shape else f".expand({list(tensor.shape)}).contiguous()"
         return f"torch.tensor({_plain(data.tolist())}, dtype={options}){grown}"
     order = sorted(range(data.ndim), key=lambda dim: -tensor.stride(dim))
@@ -57,15 +57,15 @@ def _made(tensor: Any) -> str:
 
 
 def _start(shape: Any, of: Any) -> str:
-    """The index of the part of an array that has a smaller shape."""
+    """Write the index of the part of an array that has a smaller shape."""
     parts = [":" if a == b else f":{a}" for a, b in zip(shape, of, strict=True)]
     while parts and parts[-1] == ":":
         parts.pop()
     return f"[{', '.join(parts)}]" if parts else ""
 
 
-def block(call: Call, output: int, smaller: tuple[int, Call] | None = None) -> str:
-    """The definition of `compute(seed, size)`. `smaller` is a threshold's other size, and the call there."""
+def block(call: OperatorCall, output: int, smaller: tuple[int, OperatorCall] | None = None) -> str:
+    """Write the definition of `compute(seed, size)`. `smaller` is a threshold's other size, and the call there."""
     lines = ["rng = np.random.default_rng(seed)"]
     made: dict[str, Any] = {}
 
@@ -82,11 +82,12 @@ def block(call: Call, output: int, smaller: tuple[int, Call] | None = None) -> s
         cut = _start(value.shape, made[name].shape)
         return name + (cut and f"{cut}.clone()")
 
-    def expression(one: Call) -> str:
+    def expression(side: OperatorCall) -> str:
         given = [
-            (f"{name}=" if name in one.kwargs else "") + argument(name, x) for name, x in one.named().items()
+            (f"{name}=" if name in side.kwargs else "") + argument(name, x)
+            for name, x in side.named().items()
         ]
-        return f"torch.ops.{str(one.operator).removesuffix('.default')}({', '.join(given)})"
+        return f"torch.ops.{str(side.operator).removesuffix('.default')}({', '.join(given)})"
 
     result = call.run()
     picked = f"[{output}]" if isinstance(result, (tuple, list)) else ""

@@ -1,10 +1,11 @@
-"""Vulkan compute shaders, written in Slang and run through slangpy."""
+"""Vulkan's backend."""
 
 from __future__ import annotations
 
 import ctypes
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +34,13 @@ class VulkanBackend(KernelBackend):
         void fingerprint(RWStructuredBuffer<float> x) { {statements} }
     """
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
-        if self.device == "cpu":
-            os.environ["LP_NUM_THREADS"] = str(settings.get("threads", 1))
         self._device = _open(self.device, settings.get("driver"))
         # Without a layout of its own, the first Tensor compiles slangpy's whole library, which takes seconds.
         empty = self._device.load_module_from_source("bitsweep_types", "void nothing() {}")
         self._layout = slangpy.native_refl.Layout(empty.layout)
-        self._listings: dict[Any, spirv.Listing] = {}
+        self._shaders: dict[Any, spirv.Shader] = {}
         self._controlled = _controlled_widths(self._device) if settings.get("fast_math") is False else []
 
     @property
@@ -74,20 +73,20 @@ class VulkanBackend(KernelBackend):
 
     def compile(self, source: str, name: str) -> Any:
         # As written first, so that the compiler's messages are about the author's own text.
-        kernel, listing = self._build(source, name)
+        kernel, shader = self._build(source, name)
         uncontracted: frozenset[int] = frozenset()
         if self.settings.get("fma") is False:
             # The first decoration moves every later number up by one, so this pass has an idle one.
             marked = spirv.annotated(source, name, [1], self._controlled)
             uncontracted = self._build(marked, name, optimize=False)[1].contractible
         if uncontracted or self._controlled:
-            kernel, listing = self._build(spirv.annotated(source, name, uncontracted, self._controlled), name)
-        if self.settings.get("fma") is False and listing.contractible:
+            kernel, shader = self._build(spirv.annotated(source, name, uncontracted, self._controlled), name)
+        if self.settings.get("fma") is False and shader.contractible:
             raise Unsupported(f'fma=false did not hold: some arithmetic in "{name}" lacks NoContraction')
-        self._listings[name] = listing
+        self._shaders[name] = shader
         return kernel
 
-    def _build(self, source: str, name: str, optimize: bool = True) -> tuple[Any, spirv.Listing]:
+    def _build(self, source: str, name: str, optimize: bool = True) -> tuple[Any, spirv.Shader]:
         levels = slangpy.SlangOptimizationLevel
         with tempfile.TemporaryDirectory() as folder:
             # slangpy shows its SPIR-V only by dumping it.
@@ -113,18 +112,21 @@ class VulkanBackend(KernelBackend):
         kernel.dispatch(thread_count=[1, 1, 1], x=x.storage)
 
     def fast_math(self) -> bool:
-        """Without float controls, Vulkan lets a driver ignore NaNs, infinities and the sign of zero."""
+        """Read it back. Without float controls, Vulkan lets a driver ignore NaNs, infinities and the sign of zero."""
         self.fingerprint()
-        return not self._listings["fingerprint"].has_float_controls
+        return not self._shaders["fingerprint"].has_float_controls
 
     def driver(self) -> str:
         return str(self._device.info.adapter_name)
+
+    def script_facts(self) -> dict[str, Any]:
+        return super().script_facts() | {"driver": self.driver()}
 
     def libraries(self) -> dict[str, str]:
         return {"slangpy": slangpy.__version__, "numpy": np.__version__, "vulkan": self.driver()}
 
     def threads(self) -> int | None:
-        """Lavapipe numbers its workers; another driver's cannot be told from the rest."""
+        """Count lavapipe's workers, which it numbers. Another driver's cannot be told from the rest."""
         names = {path.read_text() for path in Path("/proc/self/task").glob("*/comm")}
         return sum(name.startswith("llvmpipe-") for name in names) or None
 
@@ -163,7 +165,7 @@ class _Chained(ctypes.Structure):
 
 
 def _controlled_widths(device: Any) -> list[int]:
-    """The float widths for which the device has both SignedZeroInfNanPreserve and RoundingModeRTE."""
+    """List the float widths for which the device has both SignedZeroInfNanPreserve and RoundingModeRTE."""
     controls = _Chained(1000197000)  # VkPhysicalDeviceFloatControlsProperties
     properties = _Chained(1000059001, ctypes.addressof(controls))  # VkPhysicalDeviceProperties2
     _, physical, _ = device.native_handles

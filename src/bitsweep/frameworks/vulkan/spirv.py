@@ -27,13 +27,15 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Listing:
+class Shader:
+    """What a compiled shader lets its driver do."""
+
     # The float instructions that a driver is free to fuse or reorder.
     contractible: frozenset[int]
     has_float_controls: bool
 
 
-def read(binary: bytes) -> Listing:
+def read(binary: bytes) -> Shader:
     words = np.frombuffer(binary, np.uint32).tolist()
     arithmetic, decorated, modes = set(), set(), set()
     at = _HEADER_WORDS
@@ -46,11 +48,11 @@ def read(binary: bytes) -> Listing:
         elif opcode == _OP_EXECUTION_MODE:
             modes.add(words[at + 2])
         at += length
-    return Listing(frozenset(arithmetic - decorated), modes.issuperset(_CONTROLS.values()))
+    return Shader(frozenset(arithmetic - decorated), modes.issuperset(_CONTROLS.values()))
 
 
 def annotated(source: str, name: str, uncontracted: Iterable[int], widths: Iterable[int]) -> str:
-    """The source with assembly at the top of entry point `name`. `widths` get the float controls."""
+    """Put assembly at the top of entry point `name`. `widths` get the float controls."""
     instructions = [f"OpDecorate {number} NoContraction" for number in sorted(uncontracted)]
     for width in widths:
         for control in _CONTROLS:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from bitsweep.method.bits import Array
+from bitsweep.probe.backend.arrays import Arrays
 from bitsweep.results import Fingerprint
-
-if TYPE_CHECKING:
-    from bitsweep.probe.backend.base import Backend
 
 _ONES = 256
 # Operands come from memory, so that no compiler can work the results out for itself.
@@ -32,7 +28,7 @@ _MANTISSA_BITS = 23
 
 
 def read(results: Array) -> Fingerprint:
-    """Rounded step by step, the first and third results are 0, and no 1 moves the large total."""
+    """Read the results. Rounded step by step, the first and third results are 0, and no 1 moves the large total."""
     product, subnormal, absorbed, total = results[:4]
     return Fingerprint(
         fuses=bool(product != 0),
@@ -42,19 +38,19 @@ def read(results: Array) -> Fingerprint:
     )
 
 
-def of_arrays(backend: Backend) -> Fingerprint:
-    """The same expressions, written with a framework's arrays."""
-    a, c, smallest, one_half, large = (backend.from_host(np.full(64, x), None) for x in OPERANDS[:5])
+def of_arrays(arrays: Arrays) -> Fingerprint:
+    """Evaluate the same expressions, written with a framework's arrays."""
+    a, c, smallest, one_half, large = (arrays.from_host(np.full(64, x), None) for x in OPERANDS[:5])
     with np.errstate(all="ignore"):
         results = (a * a + c, smallest * one_half, (one_half + large) - large, large)
-    return read(np.array([backend.to_host(x)[0][0] for x in results]))
+    return read(np.array([arrays.to_host(x)[0][0] for x in results]))
 
 
-def matmul_mantissa_bits(backend: Backend) -> int:
-    """How many of float32's 23 bits survive a product with the identity."""
+def matmul_mantissa_bits(arrays: Arrays, device: str) -> int:
+    """Count how many of float32's 23 bits survive a product with the identity."""
     # cuBLAS leaves its tensor cores out of small products.
-    side = 32 if backend.device == "cpu" else 256
+    side = 32 if device == "cpu" else 256
     kept = 1 + 2.0 ** -np.minimum(np.arange(1, side + 1), _MANTISSA_BITS)
     x = np.tile(kept.astype(np.float32), (side, 1))
-    product = backend.from_host(x, None) @ backend.from_host(np.eye(side, dtype=np.float32), None)
-    return int((backend.to_host(product)[0] == x).all(axis=0)[:_MANTISSA_BITS].sum())
+    product = arrays.from_host(x, None) @ arrays.from_host(np.eye(side, dtype=np.float32), None)
+    return int((arrays.to_host(product)[0] == x).all(axis=0)[:_MANTISSA_BITS].sum())

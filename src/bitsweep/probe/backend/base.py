@@ -1,248 +1,154 @@
-"""What a backend does for its framework. The defaults go through the host, or say that it cannot be done."""
+"""A backend: how a probe drives one framework.
+
+A backend must move arrays (the three abstract methods of `Arrays`), name its libraries, and read its thread
+count back. That is enough to find thresholds and crossings, and to judge them. The rest is optional, and each
+default says truly that it cannot be done:
+
+    modules         it has modules with parameters (modules.py)
+    tracing         it can run a workload operator by operator, for `explain` (tracing.py)
+    find_kernel     it can name the native code that a call runs
+    KernelBackend   it compiles kernels that tasks write (kernels.py)
+
+An axis's control may call further methods of its own framework's backend.
+"""
 
 from __future__ import annotations
 
-import os
-import sys
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
-import numpy as np
-
-from bitsweep.method.bits import Array
-from bitsweep.probe.backend import arithmetic
+from bitsweep.probe.backend import arithmetic, native, symbols
+from bitsweep.probe.backend.arrays import Arrays
+from bitsweep.probe.backend.modules import Modules
+from bitsweep.probe.backend.tracing import TracedCall, Tracing
+from bitsweep.protocol.explaining import Kernel
+from bitsweep.protocol.reasons import because
+from bitsweep.protocol.settings import Settings
 from bitsweep.results import Fingerprint
 from bitsweep.workload import Unsupported
 
-ALIGNMENT = 64
 
-# An array on the host, and the name of its true dtype.
-Host = tuple[Array, str]
-
-
-class ModuleState(Protocol):
-    """A module's parameters, buffers and gradients, as they were when this was made."""
-
-    module: Any
-
-    def arrays(self) -> list[Any]:
-        """Its parameters and buffers, untouched."""
-
-    def clear_gradients(self) -> None: ...
-
-    def dirty(self) -> bool: ...
-
-    def restore(self) -> None: ...
-
-    def replaced(self, change: Callable[[Any], Any]) -> AbstractContextManager[None]:
-        """For the duration, each parameter and buffer is `change` of its untouched value."""
-
-    def suspects(self) -> list[tuple[str, str]]:
-        """(verdict, likely cause) for layers that are known to lead to that verdict."""
-
-    def close(self) -> None:
-        """Leave the module exactly as it was found."""
-
-
-@dataclass
-class Widening:
+class SeenInFloat64(Protocol):
     """What a backend saw while it held a call to float64."""
 
     # It met, and widened, narrower floats inside the call.
-    cast: bool = False
+    cast: bool
     # The call made a discrete choice, such as an argmax.
+    chose: bool
+
+
+@dataclass
+class _NothingSeen:
+    cast: bool = False
     chose: bool = False
 
 
-class Backend(ABC):
-    name: str
-    # Whether `widened` reaches casts inside the workload.
-    widens_casts = False
+class Backend(Arrays):
+    name: ClassVar[str]
+    # `in_float64` reaches the casts inside a workload.
+    widens_casts: ClassVar[bool] = False
+    # The functions of `bitsweep.remedies` can slice, join and cast its arrays.
+    takes_remedies: ClassVar[bool] = False
+    # On a CPU, a call computes in the thread that makes it, and is done when it returns.
+    synchronous: ClassVar[bool] = False
 
-    def __init__(self, settings: dict[str, Any]) -> None:
-        """Raises `Unsupported` where the device or its driver is missing."""
+    modules: Modules | None = None
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        """Open the device. Raises `Unsupported` where it or its driver is missing."""
         self.device: str = settings["device"]
         self.begin(settings)
 
-    def begin(self, settings: dict[str, Any]) -> None:
+    def begin(self, settings: Mapping[str, Any]) -> None:
         """Start a series. Those that share a probe differ only in dtype and the task's keywords."""
-        self.settings = settings
-        self.dtype: str = settings["dtype"]
-        # Layout and offset, as found in the copies of the arguments.
-        self.arranged: dict[str, Any] = {}
-        # The task compiled a kernel, or asked for the options to compile one.
-        self.compiled = False
-        self.bypasses_blas = False
-
-    # Arrays
+        self.settings = Settings(settings)
+        self.dtype = self.settings.dtype
 
     @property
     def xp(self) -> Any:
+        """The array module that tasks get as `case.xp`."""
         raise Unsupported(f"{self.name} has no array module: write the task with case.kernel")
 
-    @abstractmethod
-    def is_array(self, x: Any) -> bool: ...
-
-    @abstractmethod
-    def from_host(self, data: Array, dtype: str | None) -> Any:
-        """The framework's array, in the same stride order. Floats take `dtype`, if one is given."""
-
-    @abstractmethod
-    def to_host(self, x: Any) -> Host: ...
-
-    def convert(self, x: Any, dtype: str | None) -> Any:
-        """One of the framework's own arrays on the series' device, floats in `dtype`."""
-        data, found = self.to_host(x)
-        return self.from_host(data, dtype) if dtype and found != dtype and data.dtype.kind == "f" else x
-
-    def memory(self, x: Any) -> tuple[int, tuple[int, ...]]:
-        """The address and the strides in bytes. Any number that tells buffers apart will do as an address."""
-        return id(x), tuple(range(len(x.shape), 0, -1))
-
-    def transpose(self, x: Any, order: tuple[int, ...]) -> Any:
-        """A view with its dimensions in `order`."""
-        return x.transpose(order)
-
-    def copy(self, x: Any, axis: int | None, size: int, offset: int = 0) -> Any:
-        """The first `size` entries along `axis`, or all, in new C order, `offset` elements past alignment."""
-        data, dtype = self.to_host(x)
-        return self.from_host(np.array(head(data, axis, size), order="C"), dtype)
-
-    def like(self, x: Any, original: Any) -> Any:
-        """`x`, with any flag of `original` that copying loses."""
-        return x
-
-    def host(self, x: Any) -> Host | None:
-        """Any array or NumPy scalar on the host, whatever its framework; None for other things."""
-        if self.is_array(x):
-            return self.to_host(x)
-        if isinstance(x, (np.ndarray, np.generic)):
-            return np.asarray(x), x.dtype.name
-        if is_tensor(x):
-            from bitsweep.frameworks.torch.backend import tensor_to_host
-
-            return tensor_to_host(x)
-        return None
-
-    def holds_values(self, x: Any) -> bool:
-        """Whether `x` is a numeric array of this framework or of one that `place` converts."""
-        if isinstance(x, np.ndarray):
-            return x.dtype.kind in "biufc"
-        return self.is_array(x) or is_tensor(x)
-
-    def place(self, x: Any, dtype: str | None) -> Any:
-        if self.is_array(x):
-            return self.convert(x, dtype)
-        found = self.host(x)
-        assert found is not None
-        return self.from_host(found[0], dtype)
-
-    # Modules
-
     def is_module(self, x: Any) -> bool:
-        return False
-
-    def place_module(self, module: Any) -> Any:
-        raise Unsupported(f"the task builds a torch module, which {self.name} cannot run")
-
-    def redraw(self, module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
-        """Replace a module's parameters, given a source of standard normal values."""
-        raise NotImplementedError
-
-    def module_state(self, module: Any) -> ModuleState:
-        raise NotImplementedError
-
-    # Kernels
-
-    @property
-    def queue(self) -> Any:
-        raise Unsupported(f"the task needs a command queue, which {self.name} does not have")
-
-    @property
-    def build_options(self) -> list[str]:
-        raise Unsupported(f"the task compiles a kernel, which {self.name} cannot do")
-
-    @property
-    def preamble(self) -> str:
-        raise Unsupported(f"the task compiles a kernel, which {self.name} cannot do")
-
-    def kernel(self, source: str, name: str) -> Any:
-        raise Unsupported(f"the task compiles a kernel, which {self.name} cannot do")
+        return self.modules is not None and self.modules.owns(x)
 
     # Settings
 
     @abstractmethod
     def libraries(self) -> dict[str, str]:
-        """Versions by name."""
+        """Give the versions of the libraries that compute, by name."""
 
     @abstractmethod
-    def set_threads(self, count: int) -> None: ...
+    def threads(self) -> int | None:
+        """Read the thread count in force; None if it cannot be read."""
 
-    @abstractmethod
-    def threads(self) -> Any:
-        """The count in force; None if it cannot be read."""
+    def set_threads(self, count: int) -> None:
+        native.limit(count)
 
     def variable(self, name: str) -> str | None:
-        """What the library made of an environment variable; None if that is not known."""
+        """Read what the library made of an environment variable; None if that is not known."""
         return None
 
-    def interpreter(self) -> str:
-        return os.path.abspath(sys.executable)
+    def implied_settings(self, needs_autograd: bool) -> dict[str, Any]:
+        """Give the settings that hold around a workload unless others were requested. May raise `Unsupported`."""
+        return {}
+
+    def watch(self, call: Callable[[], object]) -> None:
+        """Learn, from one more call if need be, whether the settings reach the workload."""
 
     def fingerprint(self) -> Fingerprint:
-        """Not cached: it is cheap, and a task can change the precision or turn flushing on."""
-        return replace(arithmetic.of_arrays(self), matmul_mantissa_bits=arithmetic.matmul_mantissa_bits(self))
+        """Measure how the device rounds. It is not cached, since a task can change the precision."""
+        return replace(
+            arithmetic.of_arrays(self),
+            matmul_mantissa_bits=arithmetic.matmul_mantissa_bits(self, self.device),
+        )
 
-    def state(self) -> Any:
-        """Process-wide state that is no axis, which a task could change under the next series."""
+    # The process
+
+    def state(self) -> object:
+        """Read any process-wide state that is no axis, and that a task could change under the next series."""
         return None
 
-    def seed(self, seed: int) -> None:  # noqa: B027
+    def seed(self, seed: int) -> None:
         """Seed the framework's own generators."""
 
     def generators_kept(self) -> AbstractContextManager[Any]:
-        """Puts the framework's own generators back afterwards."""
+        """Put the framework's own generators back on leaving."""
         return nullcontext()
-
-    def running(self, grad: bool) -> AbstractContextManager[Any]:
-        """Held around every call of a workload. `grad` is the workload's own need of autograd."""
-        return nullcontext()
-
-    def inspect(self, call: Callable[[], Any]) -> None:  # noqa: B027
-        """Learn from one more call whether the settings reach the workload."""
 
     def lacks(self, error: BaseException) -> bool:
-        """Whether an error means that the library has no such kernel, rather than that the task is wrong."""
+        """Tell whether an error means that the library has no such kernel, and not that the task is wrong."""
         return False
 
-    # Controls
+    # Looking inside a call
+
+    @property
+    def computes_in_this_thread(self) -> bool:
+        return self.synchronous and self.device == "cpu"
+
+    @property
+    def runs_compiled_code(self) -> bool:
+        """The series' task has compiled code of its own, which keeps its types whatever it is given."""
+        return False
 
     @contextmanager
-    def widened(self) -> Iterator[Widening]:
-        """Held around a call whose arguments and modules are float64. May raise `Unsupported`."""
-        if self.compiled:
-            raise Unsupported("a compiled kernel keeps its own types")
-        yield Widening()
+    def in_float64(self) -> Iterator[SeenInFloat64]:
+        """Hold this around a call whose arguments and modules are float64."""
+        yield _NothingSeen()
 
-    @contextmanager
-    def choices(self) -> Iterator[list[tuple[str, Array]]]:
-        """Collects (operator, indices) for each discrete choice that is made row by row."""
-        yield []
+    def tracing(self, call: TracedCall, root: str) -> Tracing | None:
+        """Make a tracer. `root` is the folder of the task's own files, to which source lines are relative."""
+        return None
 
+    def find_kernel(self, call: Callable[[], object]) -> Kernel:
+        """Name the native code in which `call` spends its time."""
+        if self.computes_in_this_thread:
+            return symbols.sampled(call)
+        return Kernel(reason=because("not_sampled", framework=self.name))
 
-def head(data: Any, axis: int | None, size: int) -> Any:
-    """A view of the first `size` entries along `axis`."""
-    return data if axis is None else data[(slice(None),) * axis + (slice(size),)]
-
-
-def is_tensor(x: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(x, torch.Tensor)
-
-
-def is_torch_module(x: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(x, torch.nn.Module)
+    def script_facts(self) -> dict[str, Any]:
+        """Give the values that the framework's stand-in for `case` needs as attributes."""
+        return {"framework": self.name, "device": self.device, "dtype": self.dtype}

@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import re
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
+from bitsweep.interop.adapter import Host
 from bitsweep.method.bits import Array
-from bitsweep.probe.backend import arithmetic, native
-from bitsweep.probe.backend.base import Backend, Host
+from bitsweep.probe.backend import arithmetic
+from bitsweep.probe.backend.base import Backend
 from bitsweep.results import Fingerprint
 from bitsweep.workload import Unsupported
 
@@ -29,26 +31,44 @@ class CompileError(RuntimeError):
 
 
 class KernelBackend(Backend):
+    """A subclass provides `upload`, `download`, `compile`, `run_once` and `fingerprint_source`.
+
+    `fma` and `fast_math` are read back by compiling a small kernel in the same way as the task's, and running it.
+    They count as having reached the task only if it took the kernel, the options or the preamble from its case.
+    """
+
     # The axes that take hold in code which the task compiles itself, through each of the two.
     in_preamble: ClassVar[set[str]] = set()
     in_options: ClassVar[set[str]] = set()
     # A kernel named "fingerprint" around {statements}, over one float array `x`.
     fingerprint_source: ClassVar[str]
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         self._kernels: dict[tuple[str, str], Any] = {}
         super().__init__(settings)
 
-    def begin(self, settings: dict[str, Any]) -> None:
+    def begin(self, settings: Mapping[str, Any]) -> None:
         super().begin(settings)
         # The axes that have reached code which the task compiled.
         self.reached: set[str] = set()
+        self._compiled = False
+
+    @property
+    def runs_compiled_code(self) -> bool:
+        return self._compiled
+
+    @property
+    def queue(self) -> Any:
+        raise Unsupported(f"the task needs a command queue, which {self.name} does not have")
+
+    def script_facts(self) -> dict[str, Any]:
+        return super().script_facts() | {"preamble": self.pragmas(), "build_options": self.options()}
 
     # Arrays
 
     @abstractmethod
     def upload(self, data: Array) -> Any:
-        """`data` is in C order."""
+        """Copy an array that is in C order to the device."""
 
     @abstractmethod
     def download(self, x: Any) -> Array: ...
@@ -56,7 +76,7 @@ class KernelBackend(Backend):
     def check_dtype(self, dtype: str) -> None:
         """Raise `Unsupported` for a float type that the device lacks."""
         if dtype == "bfloat16":
-            raise Unsupported(f"bitsweep runs bfloat16 on torch only, not on {self.name}")
+            raise Unsupported(f"bitsweep does not run bfloat16 on {self.name}")
 
     def from_host(self, data: Array, dtype: str | None) -> Any:
         if data.dtype.kind == "f":
@@ -79,11 +99,11 @@ class KernelBackend(Backend):
 
     @abstractmethod
     def compile(self, source: str, name: str) -> Any:
-        """With the series' `fma` and `fast_math`. Raises `CompileError`."""
+        """Compile with the series' `fma` and `fast_math`. Raises `CompileError`."""
 
     @abstractmethod
     def run_once(self, kernel: Any, x: Any) -> None:
-        """One thread of a kernel whose only parameter is the array `x`."""
+        """Run one thread of a kernel whose only parameter is the array `x`."""
 
     def options(self) -> list[str]:
         return []
@@ -93,15 +113,18 @@ class KernelBackend(Backend):
 
     @property
     def build_options(self) -> list[str]:
+        self._compiled = True
         self.reached |= self.in_options
         return self.options()
 
     @property
     def preamble(self) -> str:
+        self._compiled = True
         self.reached |= self.in_preamble
         return self.pragmas()
 
     def kernel(self, source: str, name: str) -> Any:
+        self._compiled = True
         self.check_dtype(self.dtype)
         names = _TYPE_NAMES.get(self.dtype, ("",))
         if not any(word in source for word in (*names, "#include", "import ")):
@@ -112,9 +135,6 @@ class KernelBackend(Backend):
         return self._kernels[source, name]
 
     # Settings
-
-    def set_threads(self, count: int) -> None:
-        native.limit(count)  # For what a task computes on the host.
 
     @functools.cached_property
     def probed(self) -> Array:
@@ -128,17 +148,17 @@ class KernelBackend(Backend):
         return arithmetic.read(self.probed)
 
     def fma(self) -> bool | str:
-        """A driver that may fuse and does not is told apart from one that may not."""
+        """Read `fma` back. A driver that may fuse and does not is told apart from one that may not."""
         if arithmetic.read(self.probed).fuses:
             return True
         return False if self.settings.get("fma") is False else "unused"
 
     def fast_math(self) -> bool:
-        """Each fingerprint kernel leaves this after the shared results."""
+        """Read `fast_math` back, which each fingerprint kernel leaves after the shared results."""
         return bool(self.probed[4])
 
 
 def _memory_order(strides: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The dimensions from outermost to innermost, and the permutation that undoes that."""
+    """List the dimensions from outermost to innermost, and the permutation that undoes that."""
     order = tuple(sorted(range(len(strides)), key=lambda d: -abs(strides[d])))
     return order, tuple(order.index(d) for d in range(len(order)))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import sys
 from typing import Any
 
 from bitsweep.axes import blas
 
-Pool = dict[str, Any]
+# One library's entry in threadpoolctl's listing.
+ThreadPool = dict[str, Any]
 
 
 class SymbolInfo(ctypes.Structure):
@@ -23,7 +23,7 @@ class SymbolInfo(ctypes.Structure):
 
 
 def library_of(symbol: str, within: str | None = None) -> str | None:
-    """The file that defines a symbol for the whole process or else for the library `within`."""
+    """Find the file that defines a symbol for the whole process or else for the library `within`."""
     for scope in dict.fromkeys((None, within)):
         function = getattr(ctypes.CDLL(scope), symbol, None)
         info = SymbolInfo()
@@ -39,7 +39,7 @@ def provider(symbol: str, within: str) -> str | None:
 
 @functools.cache
 def _controller() -> Any:
-    """Made once: finding the libraries is slow, and those that matter are loaded with the framework."""
+    """Make it once: finding the libraries is slow, and those that matter are loaded with the framework."""
     try:
         import threadpoolctl
     except ImportError:  # The environment still sets the thread count, up to the number of cores.
@@ -52,27 +52,11 @@ def limit(count: int) -> None:
         _controller().limit(limits=count)
 
 
-def pool_of(path: str | None) -> Pool | None:
+def pool_of(path: str | None) -> ThreadPool | None:
     loaded = _controller().info() if _controller() else []
     return next((pool for pool in loaded if os.path.realpath(pool["filepath"]) == path), None)
 
 
-def numpy_core() -> str:
-    module = sys.modules.get("numpy._core._multiarray_umath") or sys.modules["numpy.core._multiarray_umath"]
-    return str(module.__file__)
-
-
-@functools.cache
-def _numpy_blas_file() -> str | None:
-    # Wheels rename their BLAS symbols, so that no other library's can take their place.
-    symbols = ("scipy_cblas_sgemm64_", "cblas_sgemm64_", "scipy_cblas_sgemm", "cblas_sgemm")
-    return next(filter(None, (library_of(symbol, numpy_core()) for symbol in symbols)), None)
-
-
-def numpy_blas() -> Pool | None:
-    return pool_of(_numpy_blas_file())
-
-
-def core_type(pool: Pool | None) -> str | None:
-    """The family of kernels that OpenBLAS chose."""
+def core_type(pool: ThreadPool | None) -> str | None:
+    """Name the family of kernels that OpenBLAS chose."""
     return str(pool["architecture"]) if pool and pool["internal_api"] == "openblas" else None

@@ -13,11 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bitsweep.core import records
+from bitsweep.method import addition_trees
+from bitsweep.method.addition_trees import HUGE
 from bitsweep.method.bits import Array
-from bitsweep.probe.explain import order
-from bitsweep.probe.explain.order import HUGE, NoOrder
 from bitsweep.probe.explain.terms import Terms
-from bitsweep.protocol.explaining import Order
+from bitsweep.protocol.explaining import Grouping, Order
+from bitsweep.protocol.reasons import NoFinding, because
 
 _MOST_LANES = _MOST_BLOCKS = 4096
 # A fused replay takes one NumPy call for each step of a lane.
@@ -25,7 +26,7 @@ _MOST_FUSED_STEPS = 2**23
 _CHUNK = 2**20
 
 # (stride, count): that many partial sums, a stride apart, are added in sequence.
-Folds = tuple[tuple[int, int], ...]
+Joins = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,17 @@ class Layout:
     lanes: int
     # Each block's first term.
     starts: tuple[int, ...]
-    lane_folds: Folds
-    block_folds: Folds
+    lane_joins: Joins
+    block_joins: Joins
 
 
 def _joins_first(terms: Terms, witness: int, i: int, j: int) -> bool:
-    """Whether a term is in the partial sum in which terms i and j meet."""
+    """Tell whether a term is in the partial sum in which terms i and j meet."""
     return terms.sum_with({witness: 1, i: HUGE, j: -HUGE}, 0) == 0
 
 
 def _by_meeting(terms: Terms, positions: list[int]) -> list[int]:
-    """The positions, in the order in which they meet term 0."""
+    """Sort the positions by when they meet term 0."""
     ones = dict.fromkeys(positions, 1.0)
     return sorted(positions, key=lambda j: -terms.sum_with(ones | {0: HUGE, j: -HUGE}, 0))
 
@@ -52,23 +53,23 @@ def _powers_below(limit: int) -> list[int]:
     return [2**k for k in range((limit - 1).bit_length())]
 
 
-def _folds(terms: Terms, firsts: Sequence[int]) -> Folds:
-    """How the partial sums that begin with these terms are added."""
-    folds: list[tuple[int, int]] = []
+def _joins(terms: Terms, firsts: Sequence[int]) -> Joins:
+    """Measure how the partial sums that begin with these terms are added."""
+    joins: list[tuple[int, int]] = []
     strides = {firsts[stride]: stride for stride in _powers_below(len(firsts))}
     for position in _by_meeting(terms, list(strides)):
         stride = strides[position]
-        step, run = folds[-1] if folds else (0, 0)
+        step, run = joins[-1] if joins else (0, 0)
         follows = stride == step * run and stride + step < len(firsts)
         if follows and not _joins_first(terms, firsts[stride + step], 0, position):
-            folds[-1] = (step, 2 * run)
+            joins[-1] = (step, 2 * run)
         else:
-            folds.append((stride, 2))
-    return tuple(folds)
+            joins.append((stride, 2))
+    return tuple(joins)
 
 
 def _block(terms: Terms, lanes: int) -> int:
-    """The length of the first block."""
+    """Measure the length of the first block."""
     # The last steps may belong to a loop for the remainder.
     steps = max(4, terms.count // lanes - 64)
 
@@ -81,29 +82,29 @@ def _block(terms: Terms, lanes: int) -> int:
 
 
 def _layouts(terms: Terms) -> Iterator[Layout]:
-    """With blocks of one length and a shorter last one, then with the terms shared out evenly."""
+    """Guess the layout: with blocks of one length and a shorter last one, then with the terms shared out evenly."""
     lanes = _by_meeting(terms, _powers_below(min(terms.count // 4, 2 * _MOST_LANES)))[0]
     block = _block(terms, lanes)
     count = round(terms.count / block)
     if count <= _MOST_BLOCKS:
-        lane_folds = _folds(terms, range(lanes))
+        lane_joins = _joins(terms, range(lanes))
         even = tuple(terms.count * k // count for k in range(count))
         for starts in dict.fromkeys((tuple(range(0, terms.count, block)), even)):
-            yield Layout(lanes, starts, lane_folds, _folds(terms, starts))
+            yield Layout(lanes, starts, lane_joins, _joins(terms, starts))
 
 
-def _fold(values: Array, folds: Folds) -> Array:
+def _add_up(values: Array, joins: Joins) -> Array:
     """Add along the last dimension."""
-    length = max((stride * count for stride, count in folds), default=1)
+    length = max((stride * count for stride, count in joins), default=1)
     values = np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, length - values.shape[-1])])
-    for stride, count in folds:
+    for stride, count in joins:
         groups = values.reshape(*values.shape[:-1], -1, count, stride)
         groups[..., 0, :] = np.add.accumulate(groups, axis=-2)[..., -1, :]
     return values[..., 0]
 
 
 def _steps(values: Array, layout: Layout) -> Iterator[Array]:
-    """The values in chunks of (step, block, lane), with zeros past the end of a block."""
+    """Yield the values in chunks of (step, block, lane), with zeros past the end of a block."""
     blocks = np.split(values, layout.starts[1:])
     length = max(1, _CHUNK // len(blocks) // layout.lanes) * layout.lanes
     for start in range(0, max(map(len, blocks)), length):
@@ -127,21 +128,24 @@ def _replay(terms: Terms, layout: Layout, fused: bool, tick: Callable[[], None])
                 sums = (exact + sums).astype(np.float32)
         else:
             for x, y in zip(a, b, strict=True):
-                sums = order.multiply_add(x, y, sums)
-    total = _fold(_fold(sums, layout.lane_folds), layout.block_folds)
+                sums = addition_trees.multiply_add(x, y, sums)
+    total = _add_up(_add_up(sums, layout.lane_joins), layout.block_joins)
     return terms.finish(total + terms.a[terms.count :].sum())
 
 
 def recover(terms: Terms, tick: Callable[[], None]) -> Order:
-    """Call it while `terms` is probing. A layout whose replay gives other bits is not reported."""
+    """Find the order, while `terms` is probing. A layout whose replay gives other bits is not reported."""
     if terms.count < 16:
-        raise NoOrder("the call is too slow to probe")
+        raise NoFinding(because("too_slow_to_probe"))
     for layout in _layouts(terms):
         blocks = np.diff([*layout.starts, terms.count])
         fused = terms.fuses(layout.lanes, 0)
-        found = Order(
-            words=order.layout(
-                layout.lanes, len(blocks), int(blocks[0]) if len(set(blocks[:-1])) == 1 else None
+        order = Order(
+            grouping=Grouping(
+                kind="lanes",
+                lanes=layout.lanes,
+                blocks=len(blocks),
+                block_length=int(blocks[0]) if len(set(blocks[:-1])) == 1 else None,
             ),
             terms=terms.count,
             fused=fused if terms.products else None,
@@ -149,15 +153,15 @@ def recover(terms: Terms, tick: Callable[[], None]) -> Order:
         )
         can_fuse = terms.products and blocks[0] // layout.lanes <= _MOST_FUSED_STEPS
         if fused and not can_fuse:
-            return replace(found, reason="it is too long to replay")
+            return replace(order, reason=because("too_long_to_replay"))
         total = _replay(terms, layout, fused, tick)
         if total != terms.expected:
             continue
         wide = float(np.einsum("i,i", terms.a, terms.b, dtype=np.float64)) / terms.divisor
         if terms.dtype != np.float32 or not wide:
-            return replace(found, verified=True)
+            return replace(order, verified=True)
         moves = (
             abs((float(_replay(terms, layout, not fused, tick)) - float(total)) / wide) if can_fuse else None
         )
-        return replace(found, verified=True, error=abs(float(total) / wide - 1), fusing_moves=moves)
-    raise NoOrder(f"its {terms.count:,} terms are too many to probe one by one, and fit no plain layout")
+        return replace(order, verified=True, error=abs(float(total) / wide - 1), fusing_moves=moves)
+    raise NoFinding(because("no_plain_layout", terms=terms.count))

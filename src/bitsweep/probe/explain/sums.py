@@ -1,21 +1,30 @@
-"""The order in which an operation adds the terms of one output value, checked by replaying it."""
+"""The order in which an operation adds the terms of one output value, checked by replaying it.
+
+A sum of up to some thousand terms has its whole tree recovered (method/addition_trees.py). A longer one is fitted
+to a few common layouts (long_sums.py). Either way, the order counts as verified only if adding in that order in
+NumPy gives the operation's own bits.
+"""
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from bitsweep.core import records
-from bitsweep.method import bits
-from bitsweep.probe import draws
-from bitsweep.probe.explain import long_sums, order
-from bitsweep.probe.explain.operation import Operation
-from bitsweep.probe.explain.order import HUGE, NoOrder
+from bitsweep.method import addition_trees, bits, draws
+from bitsweep.method.addition_trees import HUGE
+from bitsweep.probe.backend.operation import Operation
+from bitsweep.probe.explain import long_sums
 from bitsweep.probe.explain.terms import Terms
-from bitsweep.probe.serve import describe
+from bitsweep.probe.failures import describe
 from bitsweep.protocol.explaining import Order
+from bitsweep.protocol.reasons import NoFinding, because
+
+logger = logging.getLogger(__name__)
 
 # By the CPU time of one call for each term: probing term by term is the first choice, or the last resort.
 _QUICK_SECONDS, _MOST_SECONDS = 0.5, 1.5
@@ -31,10 +40,11 @@ def find(operation: Operation, element: tuple[int, ...], tick: Callable[[], None
             terms = Terms(operation, element, tick)
             with terms.probing():
                 return _cheapest(terms, tick)
-    except NoOrder as error:
-        return Order(reason=str(error))
+    except NoFinding as refusal:
+        return Order(reason=refusal.reason)
     except Exception as error:  # A workload may well refuse NaNs or huge values.
-        return Order(reason=f"it raised on the probing values ({describe(error)})")
+        logger.debug("the call raised on the probing values", exc_info=True)
+        return Order(reason=because("raised_on_probing_values", error=describe(error)))
 
 
 def _cheapest(terms: Terms, tick: Callable[[], None]) -> Order:
@@ -42,7 +52,7 @@ def _cheapest(terms: Terms, tick: Callable[[], None]) -> Order:
     if seconds > _QUICK_SECONDS:
         try:
             return long_sums.recover(terms, tick)
-        except NoOrder:
+        except NoFinding:
             if seconds > _MOST_SECONDS:
                 raise
     return _whole_tree(terms)
@@ -60,32 +70,34 @@ def _whole_tree(terms: Terms) -> Order:
 
     def meet(i: int, j: int) -> int:
         if time.thread_time() > end:
-            raise NoOrder(f"probing its {terms.count:,} terms took over {_GIVE_UP_SECONDS} s")
+            raise NoFinding(because("probing_timed_out", terms=terms.count, seconds=_GIVE_UP_SECONDS))
         return terms.leaves - round(terms.sum_with({i: HUGE, j: -HUGE}, 1))
 
-    tree = order.recover(terms.leaves, meet)
+    tree = addition_trees.recover(terms.leaves, meet)
     terms.fill(0)
-    fused = [terms.fuses(leaf, neighbour) for leaf, neighbour in enumerate(order.neighbours(tree))]
+    fused = [terms.fuses(leaf, neighbour) for leaf, neighbour in enumerate(addition_trees.neighbours(tree))]
 
     a, b = (draws.draw("normal", (terms.leaves, _DRAWS + 1), 0, call, terms.dtype.name) for call in (0, 1))
     a[:, 0], b[:, 0] = terms.a, terms.b
     b[terms.count if terms.products else 0 :] = 1
-    found = []
+    observed = []
     for column in range(_DRAWS + 1):
         terms.fill(a[:, column], b[:, column])
-        found.append(terms.value())
+        observed.append(terms.value())
     matching = [
         accumulator
         for accumulator in dict.fromkeys((terms.dtype, np.dtype("float64")))
-        if not bits.unequal(terms.finish(order.replay(tree, a, b, fused, accumulator)), np.array(found)).any()
+        if not bits.unequal(
+            terms.finish(addition_trees.replay(tree, a, b, fused, accumulator)), np.array(observed)
+        ).any()
     ]
     wider = matching and matching[0] != terms.dtype
     return Order(
-        words=order.describe(tree, terms.count) + (", in float64" if wider else ""),
+        grouping=replace(addition_trees.grouping(tree, terms.count), in_float64=bool(wider)),
         terms=terms.count,
         # The first product of each lane has nothing to fuse with. If most are like it, neither word fits.
         fused=any(fused) if terms.products and not 0 < sum(fused) < terms.count // 2 else None,
         verified=bool(matching),
-        reason=None if matching else "its replay gives other bits",
+        reason=None if matching else because("replay_differs"),
         digest=records.identify([tree.additions, fused]),
     )

@@ -1,4 +1,9 @@
-"""One output value of an operation as a sum of products, found without knowing what the operation is."""
+"""One output value of an operation as a sum of products, found without knowing what the operation is.
+
+A NaN in an operand reaches every value that depends on it. So bisecting with NaNs finds the box of each operand
+that feeds the value: for one entry of `x @ w + b`, a row of x, a column of w and one entry of b. The largest
+boxes are the factors, and a box of one entry is a bias. From then on the terms can be set to any values.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +16,8 @@ from typing import Any
 import numpy as np
 
 from bitsweep.method.bits import Array
-from bitsweep.probe.explain.operation import Operation
-from bitsweep.probe.explain.order import NoOrder
-from bitsweep.protocol.explaining import NOT_A_SUM
+from bitsweep.probe.backend.operation import Operation
+from bitsweep.protocol.reasons import NoFinding, because
 
 Region = tuple[slice, ...]
 
@@ -24,22 +28,22 @@ class Terms:
     def __init__(self, operation: Operation, element: tuple[int, ...], tick: Callable[[], None]) -> None:
         self._operation, self._element, self._tick = operation, element, tick
         if operation.dtypes not in ({"float32"}, {"float64"}):
-            raise NoOrder("orders are recovered in float32 and float64 only")
+            raise NoFinding(because("other_dtype"))
         self.dtype = operation.operands[0].dtype
         self.expected = self.value()
         if not np.isfinite(self.expected):
-            raise NoOrder("the value is not finite")
+            raise NoFinding(because("not_finite"))
         if self.value() != self.expected:
-            raise NoOrder("the call changes its own operands")
+            raise NoFinding(because("changes_its_operands"))
         regions = {k: region for k in range(len(operation.operands)) if (region := self._region(k))}
         sizes = {k: operation.operands[k][region].size for k, region in regions.items()}
         self.count = max(sizes.values(), default=0)
         self._factors = [(k, regions[k]) for k, size in sizes.items() if size == self.count]
         self._bias = [(k, regions[k]) for k, size in sizes.items() if size == 1]
         if self.count < 2 or len(self._factors) > 2 or len(self._bias) > 1:
-            raise NoOrder(NOT_A_SUM)
+            raise NoFinding(because("not_a_sum"))
         if len(self._factors) + len(self._bias) < len(regions):
-            raise NoOrder(NOT_A_SUM)
+            raise NoFinding(because("not_a_sum"))
         self.leaves = self.count + len(self._bias)
         self.products = len(self._factors) == 2
         # A mean divides its sum.
@@ -67,7 +71,7 @@ class Terms:
             self._operation.write(operand, region, saved)
 
     def _region(self, operand: int) -> Region | None:
-        """The box of an operand that the value depends on, found by putting NaNs in it."""
+        """Find the box of an operand that the value depends on."""
         shape = self._operation.operands[operand].shape
         region = [slice(0, length) for length in shape]
         if not shape or not self._reaches(operand, tuple(region)):
@@ -102,42 +106,42 @@ class Terms:
         self._operation.write(k, tuple(reversed(index)), value)
 
     def sum_with(self, values: Mapping[int, float], others: float) -> float:
-        """The sum with a few leaves changed, after a `fill(others)`."""
+        """Compute the sum with a few leaves changed, after a `fill(others)`."""
         for leaf, value in values.items():
             self.put(leaf, value)
-        found = float(self.value()) * self.divisor
+        total = float(self.value()) * self.divisor
         for leaf in values:
             self.put(leaf, others)
-        if not math.isfinite(found):
-            raise NoOrder(NOT_A_SUM)
-        return found
+        if not math.isfinite(total):
+            raise NoFinding(because("not_a_sum"))
+        return total
 
     def fuses(self, leaf: int, neighbour: int) -> bool:
-        """Whether a product reaches its addition unrounded, after a `fill(0)`."""
+        """Tell whether a product reaches its addition unrounded, after a `fill(0)`."""
         if not self.products or leaf >= self.count:
             return False
         small = 2.0 ** -(np.finfo(self.dtype).nmant // 2 + 2)
         self.put(leaf, 1 + small, factor=1)
-        found = self.sum_with({leaf: 1 + small, neighbour: -(1 + 2 * small)}, 0)
+        residue = self.sum_with({leaf: 1 + small, neighbour: -(1 + 2 * small)}, 0)
         self.put(leaf, 1, factor=1)
-        return found != 0
+        return residue != 0
 
     def finish(self, total: Array) -> Array:
-        """The output for a replayed sum."""
+        """Give the output for a replayed sum."""
         return np.asarray(total / self.dtype.type(self.divisor), self.dtype)
 
     @contextmanager
     def probing(self) -> Iterator[None]:
-        """Checks that the value is a sum, and puts the operands back afterwards."""
+        """Check that the value is a sum, and put the operands back afterwards."""
         try:
             self.fill(0)
             one = self.sum_with({0: 1}, 0)
             self.divisor = self.count if math.isclose(one * self.count, 1, rel_tol=1e-6) else 1
             if not math.isclose(self.sum_with({0: -5, self.leaves - 1: 2}, 0), -3, rel_tol=1e-6):
-                raise NoOrder(NOT_A_SUM)
+                raise NoFinding(because("not_a_sum"))
             fine = 1 + 2.0 ** (4 - np.finfo(self.dtype).nmant)
             if self.sum_with({0: fine}, 0) == self.sum_with({0: 1}, 0):
-                raise NoOrder(f"it computes in a narrower type than {self.dtype}")
+                raise NoFinding(because("narrower_type", dtype=self.dtype.name))
             yield
         finally:
             self.fill(self.a, self.b)

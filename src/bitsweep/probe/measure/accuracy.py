@@ -2,81 +2,79 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from bitsweep import exact
-from bitsweep.core import trees
 from bitsweep.core.errors import TaskError
 from bitsweep.method import bits
-from bitsweep.probe.serve import describe
+from bitsweep.method.bits import Fields
+from bitsweep.probe.failures import describe
 from bitsweep.probe.session import Session
-from bitsweep.probe.target.outputs import Reader
-from bitsweep.probe.target.trial import Output, Trial
-from bitsweep.results import Accuracy
+from bitsweep.probe.target.trial import Widening
+from bitsweep.results import Accuracy, Reference
 
-# Only these themselves count as exact: a function that calls one may round before or after it.
-_EXACT = tuple(getattr(exact, name) for name in exact.__all__)
+logger = logging.getLogger(__name__)
 
 
-def assess(session: Session, sizes: list[int]) -> tuple[tuple[Accuracy, ...], str | None]:
-    """The error at each size and, if the task's own reference could not be used, why."""
-    reference, problem = session.trials[0].workload.reference, None
-    if reference is not None:
-        label = "exact" if any(reference is function for function in _EXACT) else "task"
+class Assessment(NamedTuple):
+    errors: tuple[Accuracy, ...] = ()
+    # Why the task's own reference could not be used.
+    problem: str | None = None
+
+
+def assess(session: Session, sizes: list[int]) -> Assessment:
+    """Measure the error at each size: against the task's own reference, or else against a float64 run."""
+    reference, widening, problem = session.trials[0].reference, session.trials[0].widening, None
+    if reference:
         try:
-            return _errors(session, sizes, label, _own_reference), None
+            return Assessment(_errors(session, sizes, reference.kind, reference.run))
         except Exception as error:
+            logger.debug("the task's reference could not be used", exc_info=True)
             problem = describe(error)
-    try:
-        return _errors(session, sizes, "float64", _in_float64), problem
-    except Exception:  # Many workloads cannot run in float64, and none has promised to.
-        return (), problem
+    if widening:
+        try:
+            return Assessment(
+                _errors(session, sizes, "float64", lambda size: _in_float64(widening, size)), problem
+            )
+        except Exception:  # Many workloads cannot run in float64, and none has promised to.
+            logger.debug("there is no float64 run to measure the error against", exc_info=True)
+    return Assessment(problem=problem)
 
 
 def _errors(
-    session: Session, sizes: list[int], label: str, truth_at: Callable[[Trial, int], Output]
+    session: Session, sizes: list[int], kind: Reference, truth_at: Callable[[int], Fields]
 ) -> tuple[Accuracy, ...]:
-    trial = session.trials[0]
-    found = []
+    measured = []
     for size in sizes:
         session.tick(size, 0)
-        truth = truth_at(trial, size)
+        truth = truth_at(size)
         if not truth:
             break
-        output = trial.run(size)
+        output = session.trials[0].run(size)
         if not truth.keys() <= output.keys():
             raise TaskError(f"it returned the fields {list(truth)}, and the workload {list(output)}")
         errors = [_error(name, output[name].data, field.data) for name, field in truth.items()]
         absolute, relative = map(max, zip(*errors, strict=True))
-        found.append(Accuracy(size=size, reference=label, max_rel=relative, max_abs=absolute))
-    return tuple(found)
+        measured.append(Accuracy(size=size, reference=kind, max_rel=relative, max_abs=absolute))
+    return tuple(measured)
 
 
-def _own_reference(trial: Trial, size: int) -> Output:
-    def on_host(x: Any) -> Any:
-        found = trial.backend.host(x)
-        return x if found is None else found[0]
-
-    workload = trial.workload
-    assert workload.reference is not None
-    arguments = trees.apply(on_host, trial.prepare(size))
-    trial.arguments.restore()  # These copies are now the reference's to change.
-    result = workload.reference(*arguments)
-    return Reader(trial.backend, workload.out_dims, workload.compare).read(result, size)
-
-
-def _in_float64(trial: Trial, size: int) -> Output:
-    """Nothing, for a workload that was in float64 already or that rounds its output back."""
-    wide, widening = trial.widened(size)
-    return {name: f for name, f in wide.items() if widening.cast and f.dtype in ("float64", "complex128")}
+def _in_float64(widening: Widening, size: int) -> Fields:
+    """Give the fields that are truly wider: none, for a workload that was in float64 already or rounds back."""
+    run = widening.run(size)
+    return {
+        name: field
+        for name, field in run.output.items()
+        if run.cast and field.dtype in ("float64", "complex128")
+    }
 
 
 def _error(name: str, output: bits.Array, truth: bits.Array) -> tuple[float, float]:
-    """The largest error, and that over the largest true magnitude. Ratios by entry explode near zero."""
+    """Give the largest error, and that over the largest true magnitude. Ratios by entry explode near zero."""
     if output.squeeze().shape != truth.squeeze().shape:
         raise TaskError(f'it gave "{name}" the shape {truth.shape}, and the workload {output.shape}')
     output, truth = bits.widen(output).ravel(), bits.widen(truth).ravel()

@@ -1,15 +1,22 @@
-"""Running a series' trials at a size, and telling by digest whether two sizes agree."""
+"""Running a series' trials at a size, and telling by digest whether two sizes agree.
+
+A cell is one size of one series. Outputs can be large, so they are hashed and dropped. To compare size 8 with
+size 7, the output at 8 is hashed in two steps: the digest after its first 7 rows must equal that of all of size 7.
+At each new size the first trial also runs twice, since a difference means nothing if a call does not repeat itself.
+"""
 
 from __future__ import annotations
 
+import logging
 from typing import NamedTuple
 
 from bitsweep.core.errors import TaskError
-from bitsweep.method import bits
+from bitsweep.method import bits, hashing
 from bitsweep.method.bits import Change, Fields
-from bitsweep.probe import hashing
 from bitsweep.probe.session import Session
 from bitsweep.workload import Unsupported
+
+logger = logging.getLogger(__name__)
 
 Digests = tuple[int, ...]
 
@@ -31,7 +38,7 @@ class Hashed(NamedTuple):
 
 
 def hash_output(fields: Fields, against: int | None = None) -> Hashed:
-    """One pass over the bytes gives both the digest of the first `against` rows and that of all."""
+    """Hash an output and, in the same pass over its bytes, its first `against` rows."""
     whole, comparable, prefix = [], [], []
     for data, dtype, compare in fields.values():
         hasher, early = hashing.start(dtype), None
@@ -72,10 +79,10 @@ class Cells:
         trials = self.session.trials
         self.session.tick(size, len(self.hashed) + len(self.errors))
         try:
-            found = [self._run(index, size, against) for index in range(len(trials))]
+            digests = [self._run(index, size, against) for index in range(len(trials))]
             if size not in self.hashed:
                 again = hash_output(trials[0].rerun(size))
-                self.hashed[size] = found
+                self.hashed[size] = digests
                 self.confirm(size, 0, again)
         except Unsupported:
             raise
@@ -83,15 +90,16 @@ class Cells:
             # A model that squeezes its output is right at every size but 1.
             if isinstance(error, TaskError) and size > 1:
                 raise
+            logger.debug("size %d raised", size, exc_info=not self.errors)
             self.session.raised = True
             self.errors[size] = error if not self.errors else error.with_traceback(None)
             self.hashed.pop(size, None)
             return None
-        for index, hashed in enumerate(found):
+        for index, hashed in enumerate(digests):
             self.confirm(size, index, hashed)
         if len(self.hashed) == 1:
             self.check_untouched()
-        return found
+        return digests
 
     def _run(self, trial: int, size: int, against: int | None) -> Hashed:
         output = self.session.trials[trial].run(size)
@@ -112,7 +120,7 @@ class Cells:
         return hashed
 
     def confirm(self, size: int, trial: int, hashed: Hashed) -> bool:
-        """Whether another run of a trial gave the bits that it gave at first."""
+        """Tell whether another run of a trial gave the bits that it gave at first."""
         if hashed.whole == self.hashed[size][trial].whole:
             return True
         if not self.unstable:
@@ -121,11 +129,11 @@ class Cells:
         return False
 
     def check_untouched(self) -> None:
-        if any(not trial.careful and trial.dirty() for trial in self.session.trials):
+        if any(trial.has_changed() for trial in self.session.trials):
             raise Mutated
 
     def differing(self, smaller: int, larger: int) -> list[int]:
-        """The trials whose shared entries differ between two sizes. None do if either raises."""
+        """List the trials whose shared entries differ between two sizes. None do if either raises."""
         pair = (smaller, larger)
         if pair not in self._differing:
             before = self.hashed.get(smaller) or self.measure(smaller)
@@ -152,7 +160,7 @@ class Cells:
         return changes
 
     def _check_shapes(self, output: Fields, size: int) -> None:
-        """What is compared must have one shape at every size, give or take dimensions of length 1."""
+        """Check that what is compared has one shape at every size, give or take dimensions of length 1."""
         shapes = {
             name: tuple(length for length in field.data.shape[field.compare == "rows" :] if length != 1)
             for name, field in output.items()

@@ -18,10 +18,10 @@ MOST_ROWS = 8
 
 
 def sharpen(cells: Cells, changes: list[tuple[int, int]], max_size: int) -> Cells:
-    """`cells` itself, or the same sizes measured with sensitive trials after the series' own."""
+    """Return `cells` itself, or the same sizes measured with sensitive trials after the series' own."""
     trials = cells.session.trials
     rare = [pair for pair in changes if 2 * len(cells.differing(*pair)) <= len(trials)]
-    if not rare or cells.unstable or not trials[0].arguments.only_arrays_follow:
+    if not rare or cells.unstable or trials[0].rearranging is None:
         return cells
     # The rarest first, since they are the likeliest to have been missed elsewhere.
     rare.sort(key=lambda pair: len(cells.differing(*pair)))
@@ -40,4 +40,6 @@ def sharpen(cells: Cells, changes: list[tuple[int, int]], max_size: int) -> Cell
 
 def _sensitive(trial: Trial, smaller: int, larger: int, max_size: int) -> Trial | None:
     change = bits.change(*(bits.shared(trial.keep(size), smaller) for size in (smaller, larger)))
-    return trial.with_rows(np.full(max_size, change.rows[1])) if change and change.rows else None
+    if not (change and change.rows and trial.rearranging):
+        return None
+    return trial.rearranging.with_rows(np.full(max_size, change.rows[1]))

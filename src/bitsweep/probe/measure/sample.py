@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-from bitsweep.core import records
+import logging
+
 from bitsweep.method import bits
+from bitsweep.method.bits import Fields
+from bitsweep.probe.failures import describe
 from bitsweep.probe.measure.cells import hash_output, stored_digest
-from bitsweep.probe.session import Probe, Session
-from bitsweep.probe.target.trial import Output
+from bitsweep.probe.process import Probe
+from bitsweep.probe.session import Session
 from bitsweep.protocol.jobs import Job
-from bitsweep.protocol.measuring import Ask, Sample
+from bitsweep.protocol.measuring import LARGEST_OUTPUT, SMALL_OUTPUTS, Sample, SamplePlan, SampleRequest
+
+logger = logging.getLogger(__name__)
 
 
-def handle(job: Job, probe: Probe) -> list[Sample]:
+def take(request: SampleRequest, job: Job, probe: Probe) -> tuple[Sample, ...]:
     samples = []
-    for data in job.payload["asks"]:
-        ask = records.decode(Ask, data)
-        with probe.session(job, ask.trials, ask.max_size) as session:
-            samples.append(_sample(session, ask))
-    return samples
+    for plan in request.plans:
+        with probe.session(job, plan.trials, plan.max_size) as session:
+            samples.append(_sample(session, plan))
+    return tuple(samples)
 
 
-def _sample(session: Session, ask: Ask) -> Sample:
+def _sample(session: Session, plan: SamplePlan) -> Sample:
     digests, outputs = {}, {}
-    for size in ask.sizes:
+    errors: dict[int, str] = {}
+    for size in plan.sizes:
         session.tick(size, 0)
         hashed = []
-        kept: list[Output] = []
+        kept: list[Fields] = []
         total = 0
         try:
             for trial in session.trials:
@@ -33,12 +38,12 @@ def _sample(session: Session, ask: Ask) -> Sample:
                 hashed.append(hash_output(output))
                 total += sum(field.data.nbytes for field in output.values())
                 # A large output shows a difference in its first trial; small ones need them all.
-                if size in ask.fetch and total <= (Ask.SMALL_OUTPUTS if kept else Ask.LARGEST_OUTPUT):
-                    kept.append(
-                        {name: field._replace(data=field.data.copy()) for name, field in output.items()}
-                    )
-        except Exception:  # The size has no digest, and so is not compared.
+                if size in plan.fetch and total <= (SMALL_OUTPUTS if kept else LARGEST_OUTPUT):
+                    kept.append(bits.copied(output))
+        except Exception as error:
+            logger.debug("size %d raised", size, exc_info=not errors)
             session.raised = True
+            errors[size] = describe(error)
             continue
         digests[size] = stored_digest(hashed)
         if kept:
@@ -48,4 +53,5 @@ def _sample(session: Session, ask: Ask) -> Sample:
         arguments_digest=session.arguments_digest,
         digests=digests,
         outputs=outputs,
+        errors=errors,
     )

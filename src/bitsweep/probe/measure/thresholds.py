@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
-from bitsweep.method import bits, patterns
+from bitsweep.method import bits, hashing, patterns, verdicts
 from bitsweep.method.bits import Change, Fields
-from bitsweep.probe import hashing
 from bitsweep.probe.measure.cells import Cells, hash_output
-from bitsweep.probe.measure.verdicts import Judge
+from bitsweep.probe.measure.controls import Judge
+from bitsweep.protocol.evidence import Evidence
 from bitsweep.results import Pattern, Threshold
 
 # Each further bit class costs one more cell, and a map can show only so many.
 MOST_BIT_CLASSES = 6
 
 
-def examine(cells: Cells, judge: Judge, previous: int, size: int) -> Threshold | None:
+class Judged(NamedTuple):
+    threshold: Threshold
+    evidence: Evidence
+
+
+def examine(cells: Cells, judge: Judge, previous: int, size: int) -> Judged | None:
     """Measure the change in each trial that shows it, and judge the worst. None if a side does not repeat."""
 
     @functools.lru_cache(1)
@@ -39,19 +45,23 @@ def examine(cells: Cells, judge: Judge, previous: int, size: int) -> Threshold |
     worst = max(changes, key=lambda index: _severity(changes[index]))
     if (outputs := again(worst)) is None:
         return None
-    judgement = judge.judge(worst, (previous, size), outputs, changes[worst])
+    evidence = judge.judge(worst, (previous, size), verdicts.Pair(*outputs), changes[worst])
     total = bits.combine(changes.values())
-    return Threshold(
-        size=size, previous=previous, rows=total.rows, **judgement._asdict(), **vars(total.difference)
+    verdict = verdicts.verdict_of(evidence)
+    threshold = Threshold(
+        size=size, previous=previous, rows=total.rows, verdict=verdict, **vars(total.difference)
     )
+    return Judged(threshold, evidence)
 
 
 def _severity(change: Change) -> tuple[bool, bool, float]:
     return change.discrete, change.difference.nonfinite is not None, change.difference.max_eps or 0
 
 
-def pattern(found: list[Threshold]) -> Pattern | None:
-    exact = {threshold.size: threshold for threshold in found if threshold.previous == threshold.size - 1}
+def pattern(thresholds: list[Threshold]) -> Pattern | None:
+    exact = {
+        threshold.size: threshold for threshold in thresholds if threshold.previous == threshold.size - 1
+    }
     stretch = patterns.longest(list(exact))
     if stretch is None:
         return None
@@ -65,12 +75,12 @@ def pattern(found: list[Threshold]) -> Pattern | None:
     )
 
 
-def bit_classes(cells: Cells, sizes: list[int], found: list[Threshold]) -> tuple[Ranges, ...]:
-    """The sizes that agree with the largest, then those that agree with the largest of the rest, and so on."""
+def bit_classes(cells: Cells, sizes: list[int], thresholds: list[Threshold]) -> tuple[Ranges, ...]:
+    """Group the sizes: those that agree with the largest, then those that agree with the largest of the rest, and so on."""
     classes: list[Ranges] = []
     left = sizes
     while left and len(classes) < MOST_BIT_CLASSES:
-        unbroken = not any(left[0] < threshold.size <= left[-1] for threshold in found)
+        unbroken = not any(left[0] < threshold.size <= left[-1] for threshold in thresholds)
         members = set(left) if unbroken else _agreeing(cells, left)
         classes.append(ranges.of(members))
         left = [size for size in left if size not in members]
@@ -78,7 +88,7 @@ def bit_classes(cells: Cells, sizes: list[int], found: list[Threshold]) -> tuple
 
 
 def _agreeing(cells: Cells, sizes: list[int]) -> set[int]:
-    """The sizes whose outputs are the start of the last one's."""
+    """Find the sizes whose outputs are the start of the last one's."""
     members = set(sizes)
     for index, trial in enumerate(cells.session.trials):
         cells.session.tick(sizes[-1], 0)

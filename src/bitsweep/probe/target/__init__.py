@@ -1,1 +1,1 @@
-"""The thing under test."""
+"""The thing under test. trial.py is the seam, and each kind of thing has a folder behind it."""

@@ -10,8 +10,9 @@ import numpy as np
 
 from bitsweep.core import trees
 from bitsweep.core.errors import TaskError, suggest
+from bitsweep.interop.adapter import Host
 from bitsweep.method.bits import Field
-from bitsweep.probe.backend.base import Backend, Host
+from bitsweep.probe.backend.base import Backend
 
 _ROOT = "output"
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
@@ -28,13 +29,13 @@ class Reader:
         self._keys_checked = False
 
     def read(self, output: Any, size: int) -> dict[str, Field]:
-        """The arrays may share memory with the framework's, so copy any that must outlast the next call."""
-        found = dict(self._leaves(output, "", inside_object=False))
+        """Name and check an output's arrays. They may share the framework's memory, and so last only until the next call."""
+        arrays = dict(self._leaves(output, "", inside_object=False))
         if not self._keys_checked:
-            self._check_keys(found)
+            self._check_keys(arrays)
         fields = {}
-        for name in sorted(found):
-            data, dtype = found[name]
+        for name in sorted(arrays):
+            data, dtype = arrays[name]
             dim, compare = self.rule(name)
             if compare == "ignore":
                 continue
@@ -51,7 +52,11 @@ class Reader:
             )
         if not fields:
             what = (
-                "only ignored fields" if found else "None" if output is None else f"a {type(output).__name__}"
+                "only ignored fields"
+                if arrays
+                else "None"
+                if output is None
+                else f"a {type(output).__name__}"
             )
             raise TaskError(
                 f"the workload returned {what}, with nothing to compare: return an array, a number, "
@@ -60,7 +65,7 @@ class Reader:
         return fields
 
     def _leaves(self, node: Any, path: str, inside_object: bool) -> Iterator[tuple[str, Host]]:
-        """Of an object that is no known container, such as a cache, only the arrays count."""
+        """Yield the arrays in an output. Of an object that is no known container, such as a cache, only the arrays count."""
         host = self._backend.host(node)
         if host is None and not inside_object:
             host = _plain_values(node)
@@ -78,26 +83,26 @@ class Reader:
             yield from self._leaves(entry, f"{prefix}.{key}" if prefix else str(key), inside_object)
 
     def rule(self, name: str) -> tuple[int, str]:
-        """A field's `out_dims` and `compare`."""
+        """Look up a field's `out_dims` and `compare`."""
         if name not in self._rules:
             dim, compare = self._option("out_dims", name, 0), self._option("compare", name, "rows")
             self._rules[name] = (0, "ignore") if dim == "ignore" else (dim, compare)
         return self._rules[name]
 
     def _option(self, option: str, name: str, default: Any) -> Any:
-        """A key names a field or everything under it, and the longest one wins."""
+        """Look up one option. A key names a field or everything under it, and the longest one wins."""
         given = self._options[option]
         if not isinstance(given, Mapping):
             return given
         keys = [key for key in given if _covers(key, name)]
         return given[max(keys, key=lambda key: len(str(key)))] if keys else default
 
-    def _check_keys(self, found: dict[str, Host]) -> None:
+    def _check_keys(self, arrays: dict[str, Host]) -> None:
         for option, given in self._options.items():
             for key, rule in given.items() if isinstance(given, Mapping) else ():
                 # A field to ignore may well be None, and so absent.
-                if rule != "ignore" and not any(_covers(key, name) for name in found):
-                    raise TaskError(f'{option} names "{key}", which the output lacks; {suggest(key, found)}')
+                if rule != "ignore" and not any(_covers(key, name) for name in arrays):
+                    raise TaskError(f'{option} names "{key}", which the output lacks; {suggest(key, arrays)}')
         self._keys_checked = True
 
 
@@ -106,7 +111,7 @@ def _covers(key: Any, name: str) -> bool:
 
 
 def _plain_values(node: Any) -> Host | None:
-    """A Python number, or a list of numbers or strings at any regular depth, as an array."""
+    """Turn a Python number, or a list of numbers or strings at any regular depth, into an array."""
     first = node
     while isinstance(first, list) and first:
         first = first[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from bitsweep.core import ranges
 from bitsweep.core.ranges import common, without
 from bitsweep.results import Series
 
@@ -24,7 +25,7 @@ def spans(series: Series) -> list[Span]:
     found = []
     if series.bit_classes or series.thresholds:
         limit = series.nondeterministic_from
-        stable = left if limit is None else common(left, ((0, limit - 1),))
+        stable = left if limit is None else common(left, ranges.span(0, limit - 1))
         left = without(left, stable)
         for number, members in enumerate(series.bit_classes[: FURTHER - 1], 1):
             found += [Span(first, last, number) for first, last in common(stable, members)]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from bitsweep.core import ranges
+from bitsweep.protocol.settings import as_typed
 from bitsweep.publish.report import classes
 from bitsweep.publish.report.scale import Scale
 from bitsweep.results import Crossing, Hardware, Remedy, Results, Series, Threshold
@@ -61,7 +62,7 @@ class Rows:
         # A setting that was left at its default is filtered by the value in force.
         defaults = {axis: series.effective[axis] for axis in self._axes if axis in series.effective}
         named = {"task": series.task, **(defaults | series.settings), "hardware": series.hardware}
-        return [self._pool((axis, phrases.value(value))) for axis, value in named.items()]
+        return [self._pool((axis, as_typed(value))) for axis, value in named.items()]
 
     def _name(self, series: Series) -> str:
         return self._namer(series, with_hardware=len(self._results.hardware) > 1)
@@ -89,7 +90,7 @@ class Rows:
                 layers["unstable"].append((max(first, limit), last))
         layers["raised"] = [(error.size, error.size) for error in series.errors]
         # In this order the rarer classes are drawn last, and so stay visible where sizes share a pixel.
-        ordered = tuple((kind, tuple(layers[kind])) for kind in sorted(layers))
+        ordered = tuple((kind, ranges.merge(layers[kind])) for kind in sorted(layers))
         drawing = self._draw(ordered, tuple(threshold.size for threshold in series.thresholds))
         size = phrases.magnitude(series.thresholds)
         finding = phrases.finding(series) + (size and f" ({size})")
@@ -109,7 +110,7 @@ class Rows:
             finding = f"differ at {phrases.crossing_sizes(crossing)}" + (size and f" ({size})")
         if crossing.also_differs:
             finding += f"; they also differ in {phrases.listed(crossing.also_differs)}"
-        name = f"{self._name(first)}, against {crossing.axis}={phrases.value(crossing.values[1])}"
+        name = f"{self._name(first)}, against {crossing.axis}={as_typed(crossing.values[1])}"
         settings = sorted({*self._settings[first.id], *self._settings[second.id]})
         return self._row(name, settings, drawing, crossing.status, finding, _crossing_facts(crossing))
 
@@ -118,7 +119,7 @@ def _series_facts(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
     yield "Evidence", series.evidence
     yield from _threshold_facts(series)
     if series.position_dependent:
-        yield "Position", "A row's bits depend on its position in the batch."
+        yield "Position", "A row's bits depend on its position among the rows."
     if series.errors:
         yield "Errors", phrases.errors(series)
     for reference in dict.fromkeys(accuracy.reference for accuracy in series.accuracy):
@@ -156,7 +157,7 @@ def _thresholds(group: Sequence[Threshold]) -> str:
     rows = (
         first.rows
         and len(group) == 1
-        and f"in row{'s' * (first.rows[0] < first.rows[1])} {ranges.text((first.rows,))}"
+        and f"in row{'s' * (first.rows[0] < first.rows[1])} {ranges.text(ranges.span(*first.rows))}"
     )
     parts = [phrases.verdict(first.verdict), phrases.magnitude(group), fields and f"in {fields}", rows]
     return ", ".join(part for part in parts if part)

@@ -1,0 +1,27 @@
+"""CuPy's declaration, and its controls for the shared axes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from bitsweep.axes import common, kernels
+from bitsweep.axes.frameworks import Framework
+
+FRAMEWORK = Framework(
+    name="cupy",
+    rank=2,
+    module="cupy",
+    install="pip install cupy-cuda12x (or cupy-cuda13x, to match the driver)",
+    devices={"cpu": "cuda", "cuda": "cuda", "gpu": "cuda"},
+    backend="bitsweep.frameworks.cupy.backend:CupyBackend",
+    stand_in="bitsweep.frameworks.cupy.stand_in:Case",
+    controls={
+        **common.ARRANGEMENT,
+        **kernels.compiler_controls('cupy.RawKernel(source, name, options=("--fmad=false",))'),
+        "tf32": replace(
+            common.TF32, environment=lambda on: {"CUPY_TF32": str(int(on)), "NVIDIA_TF32_OVERRIDE": None}
+        ),
+    },
+    distributions=("cupy", "cupy-cuda12x", "cupy-cuda13x"),
+    variables=("CUPY_ACCELERATORS", "CUPY_TF32"),
+)

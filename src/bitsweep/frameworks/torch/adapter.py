@@ -1,0 +1,64 @@
+"""Tensors and modules, outside a torch series. Nothing here imports torch: whoever made one has done so."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from bitsweep.interop.adapter import Adapter, Host, dtype_name, head
+
+_NUMPY_FLOATS = ("float32", "float64", "float16")
+
+
+def tensor_to_host(x: Any) -> Host:
+    dtype = dtype_name(x.dtype)
+    if x.dtype.is_floating_point and dtype not in _NUMPY_FLOATS:
+        x = x.detach().float()  # Exact for bfloat16 and the 8-bit types.
+    return x.numpy(force=True), dtype
+
+
+class TorchAdapter(Adapter):
+    def is_array(self, x: Any) -> bool:
+        torch = sys.modules.get("torch")
+        return torch is not None and isinstance(x, torch.Tensor)
+
+    def to_host(self, x: Any) -> Host:
+        return tensor_to_host(x)
+
+    def device(self, x: Any) -> str:
+        return str(x.device.type)
+
+    def is_float(self, x: Any) -> bool:
+        return bool(x.is_floating_point())
+
+    def cast(self, x: Any, dtype: str) -> Any:
+        return x.to(getattr(sys.modules["torch"], dtype))
+
+    def padded(self, x: Any, dim: int, length: int) -> Any:
+        if x.shape[dim] == length:
+            return x.clone(memory_format=sys.modules["torch"].contiguous_format)
+        fresh = x.new_zeros((*x.shape[:dim], length, *x.shape[dim + 1 :]))
+        head(fresh, dim, x.shape[dim])[...] = x
+        return fresh
+
+    def join(self, parts: Sequence[Any], dim: int) -> Any:
+        return sys.modules["torch"].cat(parts, dim)
+
+    def widening_casts(self) -> AbstractContextManager[Any]:
+        from bitsweep.frameworks.torch.modes import Float64
+
+        mode: AbstractContextManager[Any] = Float64()
+        return mode
+
+    def is_module(self, x: Any) -> bool:
+        torch = sys.modules.get("torch")
+        return torch is not None and isinstance(x, torch.nn.Module)
+
+    def parameters(self, module: Any) -> Iterable[Any]:
+        return list(module.parameters())
+
+    def widened_copy(self, module: Any) -> Any:
+        return copy.deepcopy(module).double()

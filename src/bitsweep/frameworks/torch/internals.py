@@ -1,0 +1,63 @@
+"""The private parts of torch that bitsweep uses. tests/frameworks/test_internals.py fails when one goes."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.dropout import _DropoutNd
+from torch.utils._python_dispatch import TorchDispatchMode
+
+# The library that holds torch's CPU kernels and, in the wheels for x86, a statically linked MKL.
+CPU_LIBRARY = os.path.realpath(os.path.join(os.path.dirname(torch.__file__), "lib", "libtorch_cpu.so"))
+
+BatchNorm = _BatchNorm
+Dropout = _DropoutNd
+
+
+class Mode(TorchDispatchMode):  # type: ignore[misc]
+    """While it is entered, `call` runs in place of each operator."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise the first operator imports torch._dynamo, which takes seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self.call(func, args, kwargs or {})
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def name_of(operator: Any) -> str:
+    return str(operator.overloadpacket.__name__)
+
+
+def arguments_of(operator: Any) -> list[Any]:
+    """List an operator's declared arguments. Each has a `name`, a `type` and `is_out`."""
+    return list(operator._schema.arguments)
+
+
+def convolution_backend(*args: Any) -> str:
+    """Name the backend that `aten.convolution` chooses for these arguments."""
+    return str(torch._C._select_conv_backend(*args).name)
+
+
+def convert_tensors(module: Any, convert: Callable[[Any], Any]) -> None:
+    """Replace each parameter and buffer. `Module.to` would also cast complex ones, and drop their imaginary parts."""
+    module._apply(convert)
+
+
+def tensor_tables(layer: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Give the live dicts that hold one layer's own parameters and buffers."""
+    return layer._parameters, layer._buffers
+
+
+def mkl_branch() -> int | None:
+    """Read the code of the reproducibility branch that torch's own MKL is on; None if it does not say."""
+    read = getattr(ctypes.CDLL(CPU_LIBRARY), "mkl_serv_cbwr_get", None)
+    return None if read is None else int(read(-1))

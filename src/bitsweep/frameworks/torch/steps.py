@@ -1,0 +1,158 @@
+"""Running a torch workload operator by operator, with the module and source line of each.
+
+Modules are read off the Python stack. Hooks would turn off fast paths, and so change the bits.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+
+from bitsweep.core import bundled
+from bitsweep.frameworks.torch import internals
+from bitsweep.frameworks.torch.adapter import tensor_to_host
+from bitsweep.interop.adapter import Host
+from bitsweep.method import bits
+from bitsweep.method.bits import Fields
+from bitsweep.probe.backend.tracing import TracedCall
+from bitsweep.protocol.explaining import Step
+from bitsweep.protocol.reasons import NoFinding, because
+
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_OURS = tuple(str(bundled.PACKAGE / part) for part in ("probe", "frameworks", "interop", "remedies.py"))
+# These compute nothing, or return memory that holds nothing yet.
+_IDLE = re.compile(r"empty|^_unsafe_view$|^(resize|set|squeeze|unsqueeze|t|transpose|detach|as_strided)_$")
+# These take only the shape of their first argument.
+_SHAPE_ONLY = re.compile(r"^(copy|fill|zero)_$|_like$|^new_")
+
+
+@dataclass(frozen=True)
+class OperatorCall:
+    """An operator and its arguments."""
+
+    operator: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def run(self) -> Any:
+        return self.operator(*self.args, **self.kwargs)
+
+    def named(self) -> dict[str, Any]:
+        names = (argument.name for argument in internals.arguments_of(self.operator))
+        return dict(zip(names, self.args, strict=False)) | self.kwargs
+
+    def inputs(self) -> dict[str, Host]:
+        """List the values that it reads, sharing memory with its tensors. Shapes and dimensions are not values."""
+        values = {}
+        given = self.named()
+        for position, argument in enumerate(internals.arguments_of(self.operator)):
+            value = given.get(argument.name)
+            if argument.is_out or (position == 0 and _SHAPE_ONLY.search(internals.name_of(self.operator))):
+                continue
+            if isinstance(value, float) or (
+                isinstance(value, int) and str(argument.type) in ("Tensor", "number")
+            ):
+                values[argument.name] = (np.array(value), "number")
+            for index, tensor in enumerate(tensors(value)):
+                values[argument.name + (f"[{index}]" if index else "")] = tensor_to_host(tensor)
+        return values
+
+
+# Runs one operator, and returns its result.
+Visit = Callable[[Step, OperatorCall], Any]
+
+
+def tensors(value: Any) -> list[Any]:
+    """List the dense tensors in an operator's argument or result."""
+    items = value if isinstance(value, (tuple, list)) else [value]
+    return [
+        x
+        for x in items
+        if isinstance(x, torch.Tensor)
+        and x.layout == torch.strided
+        and not (x.is_nested or x.is_quantized or x.is_meta)
+    ]
+
+
+class _Visiting(internals.Mode):
+    def __init__(self, traced: TracedCall, root: str, visit: Visit) -> None:
+        super().__init__()
+        self._root, self._visit = root + os.sep, visit
+        self._seen: Counter[Step] = Counter()
+        # A layer that the task also holds by itself keeps its path in the model.
+        models = sorted((state.layers() for state in traced.modules), key=len)
+        self._names = {id(layer): path for layers in models for path, layer in layers.items()}
+
+    def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = internals.name_of(operator)
+        if operator.is_view or _IDLE.search(name):
+            return operator(*args, **kwargs)
+        step = self._locate(name, sys._getframe())
+        self._seen[step] += 1
+        return self._visit(
+            replace(step, count=self._seen[step] - 1), OperatorCall(operator, tuple(args), kwargs)
+        )
+
+    def _locate(self, operator: str, frame: FrameType | None) -> Step:
+        module = source = caller = None
+        while frame and frame.f_code is not run.__code__:
+            path = frame.f_code.co_filename
+            if module is None and frame.f_code.co_varnames[:1] == ("self",):
+                owner = frame.f_locals.get("self")
+                module = owner if id(owner) in self._names else None
+            if not path.startswith((_TORCH, *_OURS)):
+                own = path.startswith(self._root) and "-packages" + os.sep not in path[len(self._root) :]
+                short = path.removeprefix(self._root) if own else path.rpartition("-packages" + os.sep)[2]
+                source = source or f"{short}:{frame.f_lineno}"
+                caller = caller or (f"{short}:{frame.f_lineno}" if own else None)
+            frame = frame.f_back
+        return Step(
+            operator=operator,
+            module=None if module is None else self._names[id(module)],
+            module_class=None if module is None else type(module).__name__,
+            source=source,
+            caller=None if caller == source else caller,
+        )
+
+
+def run(traced: TracedCall, size: int, root: str, visit: Visit, expected: Fields | None = None) -> Fields:
+    """Have `visit` run each operator, and return the output. `root` is the folder of the task's own files."""
+    call = traced.prepared(size)
+    with _Visiting(traced, root, visit):
+        result = call()
+    output = traced.read(result, size)
+    if expected is not None and bits.change(expected, output):
+        raise NoFinding(because("tracing_disturbs"))
+    return output
+
+
+def capture(traced: TracedCall, size: int, root: str, wanted: Step) -> OperatorCall:
+    """Take one step's call out of a run, on copies that keep each tensor's strides and alignment."""
+
+    def copied(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(copied, x))
+        if not tensors(x):
+            return x
+        return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+
+    captured = []
+
+    def visit(step: Step, call: OperatorCall) -> Any:
+        if step == wanted:
+            captured.append(
+                OperatorCall(call.operator, copied(call.args), {k: copied(x) for k, x in call.kwargs.items()})
+            )
+        return call.run()
+
+    run(traced, size, root, visit)
+    return captured[0]

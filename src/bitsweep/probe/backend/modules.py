@@ -1,0 +1,51 @@
+"""What a backend provides if its framework has modules: objects that hold parameters, and can be called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from bitsweep.method.bits import Array
+from bitsweep.protocol.evidence import Hint
+
+
+class ModuleState(Protocol):
+    """A module's parameters, buffers and gradients, as they were when this was made."""
+
+    module: Any
+
+    def arrays(self) -> list[Any]:
+        """List its parameters and buffers, untouched."""
+
+    def layers(self) -> dict[str, Any]:
+        """List the modules within it by their paths. Its own path is empty."""
+
+    def hints(self) -> list[Hint]:
+        """List the layers that are known to lead to a verdict."""
+
+    def clear_gradients(self) -> None: ...
+
+    def dirty(self) -> bool:
+        """Tell whether a call has changed a parameter or a buffer."""
+
+    def restore(self) -> None: ...
+
+    def replaced(self, change: Callable[[Any], Any]) -> AbstractContextManager[None]:
+        """For the duration, make each parameter and buffer `change` of its untouched value."""
+
+    def close(self) -> None:
+        """Leave the module exactly as it was at first."""
+
+
+class Modules(Protocol):
+    def owns(self, x: Any) -> bool:
+        """Tell whether `x` is a module of this framework."""
+
+    def place(self, module: Any) -> None:
+        """Move a module to the series' device, dtype and layout."""
+
+    def redraw(self, module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
+        """Replace a module's parameters, given a source of standard normal values."""
+
+    def snapshot(self, module: Any) -> ModuleState: ...

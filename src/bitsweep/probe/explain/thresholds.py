@@ -1,0 +1,110 @@
+"""The facts behind a threshold. One probe runs both sizes, so it can compare them itself.
+
+A tracer looks for the operator that gives other bits from equal inputs. That operator, or the whole call if there
+is none, is then examined on each side for its kernel and its order of adding. Last comes a script, which is kept
+only if running it here shows a difference of the same kind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bitsweep.method import alignment, bits, verdicts
+from bitsweep.probe.backend.operation import Element
+from bitsweep.probe.backend.tracing import Located, Subject
+from bitsweep.probe.explain.examiner import Examiner, reason_for, seeds
+from bitsweep.probe.process import Probe
+from bitsweep.probe.target.trial import Trial
+from bitsweep.protocol.explaining import (
+    Place,
+    ScriptParts,
+    ThresholdFacts,
+    ThresholdQuestion,
+    ThresholdRequest,
+)
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.plan import TaskRef
+from bitsweep.protocol.reasons import Reason, because
+
+
+def examine(request: ThresholdRequest, job: Job, probe: Probe) -> dict[int, ThresholdFacts]:
+    with probe.session(job) as session:
+        examiner = Examiner(session)
+        return {question.size: _examine(examiner, job.task, question) for question in request.thresholds}
+
+
+def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> ThresholdFacts:
+    examiner.start(question.size)
+    sizes = (question.previous, question.size)
+    for trial in examiner.session.trials:
+        before, after = (bits.shared(trial.keep(size), question.previous) for size in sizes)
+        if change := bits.change(before, after):
+            break
+    else:
+        return ThresholdFacts(place=Place(reason=because("not_reproduced")))
+    field = change.difference.fields[0]
+    place, culprit = _locate(examiner, trial, question)
+    replaying = trial.replaying
+    subjects: list[tuple[Subject, list[Element]]] = []
+    if culprit:
+        subjects = list(zip(culprit.subjects, culprit.elements, strict=True))
+    elif replaying:
+        a, b = before[field].data, after[field].data
+        elements = alignment.differing_elements(a, b) if a.shape == b.shape else []
+        subjects = [(replaying.subject(size, field), elements) for size in sizes]
+    sides = tuple(
+        examiner.side(
+            subject,
+            (place.step if culprit else None, size),
+            elements if question.may_be_rounding else [],
+            first_only=True,
+        )
+        for (subject, elements), size in zip(subjects, sizes, strict=False)
+    )
+    script: ScriptParts | Reason = because("cannot_be_replayed")
+    if culprit:
+        # A gross difference in a lone operator would come from inputs that do not correspond.
+        script = _script(
+            examiner, lambda: (culprit.write_script(),), sizes, refuse_gross=question.may_be_rounding
+        )
+    if replaying and isinstance(script, Reason):
+        script = _script(
+            examiner, lambda: replaying.script(task, question.size, field, question.previous), sizes
+        )
+    facts = ThresholdFacts(place=place, sides=sides)
+    return replace(facts, no_script=script) if isinstance(script, Reason) else replace(facts, script=script)
+
+
+def _locate(examiner: Examiner, trial: Trial, question: ThresholdQuestion) -> Located:
+    if trial.tracing is None:
+        # Of a whole call that can be examined, the kernel and the order are the finding.
+        return Located(Place(reason=None if trial.replaying else because("cannot_be_traced")))
+    try:
+        return trial.tracing.locate(
+            (question.previous, question.size), question.may_be_rounding, examiner.tick
+        )
+    except Exception as error:
+        return Located(Place(reason=reason_for(error, "tracing_raised")))
+
+
+def _script(
+    examiner: Examiner,
+    write: Callable[[], tuple[str, ...]],
+    sizes: tuple[int, int],
+    refuse_gross: bool = False,
+) -> ScriptParts | Reason:
+    """Write a script, and find a seed from which it shows a difference."""
+    try:
+        loaded = examiner.load(write())
+        for seed in seeds():
+            a, b = (loaded.compute(seed, size) for size in sizes)
+            if a.shape == b.shape and not alignment.equal(a, b):
+                if refuse_gross and np.abs(a - b).max() > verdicts.GROSS * np.abs(a).max():
+                    return because("script_shows_more")
+                return replace(loaded.parts, seed=seed)
+    except Exception as error:
+        return reason_for(error, "script_raised")
+    return because("script_shows_nothing")

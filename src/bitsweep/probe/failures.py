@@ -1,0 +1,31 @@
+"""A task's errors as the driver gets them: short, with the task's own frames, and with no secret."""
+
+from __future__ import annotations
+
+import os
+import traceback
+
+from bitsweep.core import bundled
+from bitsweep.core.errors import TaskError
+from bitsweep.core.redaction import redact
+
+_NOT_THE_TASKS = (str(bundled.PACKAGE), "<frozen", os.path.dirname(os.__file__) + os.sep)
+
+
+def describe(error: BaseException) -> str:
+    """Put an error in one line."""
+    text = str(error).strip().partition("\n")[0][:400]
+    return redact(
+        text if isinstance(error, TaskError) else f"{type(error).__name__}: {text}".removesuffix(": ")
+    )
+
+
+def own_traceback(error: BaseException) -> str | None:
+    """Format the traceback from the first frame that is the task's; all of it if none is."""
+    if isinstance(error, TaskError):
+        return None
+    frame = error.__traceback__
+    while frame and frame.tb_frame.f_code.co_filename.startswith(_NOT_THE_TASKS):
+        frame = frame.tb_next
+    start = frame if frame or isinstance(error, SyntaxError) else error.__traceback__
+    return redact("".join(traceback.format_exception(type(error), error, start))[-8000:])

@@ -1,0 +1,122 @@
+"""A probe's lasting state: its framework, and whether a series has left the process fit for the next."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import logging
+import os
+import pkgutil
+import random
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from bitsweep.axes import catalog
+from bitsweep.core.errors import TaskError
+from bitsweep.method import draws
+from bitsweep.probe import tasks
+from bitsweep.probe.backend import settings
+from bitsweep.probe.backend.base import Backend
+from bitsweep.probe.channel import Channel
+from bitsweep.probe.session import Session
+from bitsweep.probe.target import kinds
+from bitsweep.probe.target.case import SharedByTrials, TrialCase
+from bitsweep.probe.target.modules import SeriesModules
+from bitsweep.probe.target.setup import Setup
+from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.settings import Settings
+from bitsweep.workload import Unsupported
+
+logger = logging.getLogger(__name__)
+
+
+class Probe:
+    def __init__(self, channel: Channel, first: Settings) -> None:
+        """Load the framework under the first job's settings."""
+        self._channel = channel
+        framework = catalog.frameworks().get(first.framework)
+        if framework is None:
+            raise Unsupported(f"this bitsweep has no framework {first.framework}")
+        # A framework's import makes a great many lasting objects, which every collection would walk again.
+        gc.disable()
+        try:
+            make = pkgutil.resolve_name(framework.backend)
+        except ModuleNotFoundError as error:
+            if error.name != framework.module:
+                raise
+            raise Unsupported(f"{framework.module} is not installed: {framework.install}") from None
+        finally:
+            gc.freeze()
+            gc.enable()
+        self.backend: Backend = make(first)
+        settings.apply(self.backend)
+        self._loader = tasks.Loader()
+        self._raised = False
+
+    def begin(self, job: Job, files: dict[str, str]) -> None:
+        self._files = files
+        self._function: Callable[..., Any] | None = None
+        self._before: object = None
+        self.backend.begin(job.settings)
+        self._before = self._state()
+
+    def _state(self) -> object:
+        flushes = sys.float_info.min / 2 == 0
+        return settings.read(self.backend), self.backend.state(), dict(os.environ), flushes
+
+    def unchanged(self) -> bool:
+        """Tell whether the next series would find this process as a new one."""
+        gc.collect()  # A probe that waits should not hold a finished series' inputs.
+        try:
+            return self._before is None or (not self._raised and self._state() == self._before)
+        except Exception:
+            logger.debug("the state of the process could not be read", exc_info=True)
+            return False
+
+    @contextmanager
+    def session(
+        self, job: Job, numbers: Iterable[int] | None = None, max_size: int | None = None
+    ) -> Iterator[Session]:
+        """Build the trials with these numbers, by default the series' own, and hold its settings."""
+        backend = self.backend
+        self._channel.setting_up()
+        function = self._function = self._function or self._loader.load(job.task, self._files)
+        _check_keywords(function, job.settings.keywords)
+        session, shared = Session(backend, self._channel.at), SharedByTrials()
+        setup = Setup(
+            backend, max_size or job.sizes[-1][1], SeriesModules(backend), self._loader.root or job.task.root
+        )
+        for number in range(job.trials) if numbers is None else numbers:
+            self._channel.setting_up()
+            kind = draws.randn_kind(backend.dtype, number)
+            case = TrialCase(backend, draws.trial_seed(job.seed, number), setup.max_size, shared, kind)
+            random.seed(case.seed)
+            np.random.seed(case.seed)
+            backend.seed(case.seed)
+            made = function(case, **job.settings.keywords)
+            session.add(number, kinds.build(made, setup, case.take_given()))
+        first = session.trials[0]
+        with settings.in_force(backend, first.needs_autograd):
+            # Read before the run to fail early, and after it because the workload may have changed one.
+            settings.verify(backend, settings.read(backend, first))
+            try:
+                yield session
+            finally:
+                self._raised = self._raised or (session.raised and backend.device != "cpu")
+                setup.modules.close()
+            session.effective = settings.read(backend, first)
+            session.unverified = settings.verify(backend, session.effective)
+
+
+def _check_keywords(function: Callable[..., Any], keywords: dict[str, Any]) -> None:
+    try:
+        inspect.signature(function).bind(None, **keywords)
+    except TypeError as error:
+        raise TaskError(
+            f"the task cannot be called as {getattr(function, '__name__', 'task')}(case, ...): {error}. "
+            "Its first parameter is the case; give each other one a default, or set it with params.NAME="
+        ) from None

@@ -1,0 +1,169 @@
+"""A Python function as the thing under test, with each ability that it and its backend allow."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from bitsweep import exact
+from bitsweep.core import trees
+from bitsweep.method.bits import Array, Fields
+from bitsweep.probe.backend import settings
+from bitsweep.probe.backend.base import Backend
+from bitsweep.probe.backend.tracing import Tracing
+from bitsweep.probe.target import inputs, modules
+from bitsweep.probe.target.case import TrialCase
+from bitsweep.probe.target.function.arguments import Arguments, Source
+from bitsweep.probe.target.function.calls import Call, Iteration
+from bitsweep.probe.target.function.script import FunctionReplaying
+from bitsweep.probe.target.function.widening import InFloat64, Nudged
+from bitsweep.probe.target.function.wrapping import FunctionWrapping
+from bitsweep.probe.target.inputs import Inputs
+from bitsweep.probe.target.outputs import Reader
+from bitsweep.probe.target.setup import Setup
+from bitsweep.probe.target.trial import OwnReference, Trial
+from bitsweep.protocol.evidence import Hint
+from bitsweep.workload import Steps, Workload
+
+# Only these themselves count as exact: a function that calls one may round before or after it.
+_EXACT = tuple(getattr(exact, name) for name in exact.__all__)
+
+
+class FunctionTrial(Trial):
+    def __init__(self, call: Call, workload: Workload, digested: Inputs, root: str) -> None:
+        self.call = call
+        self._workload, self._root = workload, root
+        self.inputs = digested
+        self.label = workload.label
+        self.iterates = call.iterates
+        self.follows_size = call.arguments.follow_size
+        self.needs_autograd = workload.grad
+        if workload.reference is not None:
+            is_exact = any(workload.reference is function for function in _EXACT)
+            self.reference = OwnReference("exact" if is_exact else "task", self._run_reference)
+        self._widening, self._nudging = InFloat64(call), Nudged(call)
+        self._wrapping = FunctionWrapping(call, workload.in_dims)
+
+    # A task may compile its kernel in its first call, so these are decided when they are asked for.
+
+    @property
+    def widening(self) -> InFloat64 | None:
+        return None if self.call.backend.runs_compiled_code else self._widening
+
+    @property
+    def nudging(self) -> Nudged | None:
+        return None if self.call.backend.runs_compiled_code else self._nudging
+
+    @property
+    def wrapping(self) -> FunctionWrapping | None:
+        backend = self.call.backend
+        return (
+            self._wrapping
+            if backend.takes_remedies and not (backend.runs_compiled_code or self.iterates)
+            else None
+        )
+
+    @property
+    def tracing(self) -> Tracing | None:
+        return self.call.backend.tracing(self.call, self._root)
+
+    @property
+    def replaying(self) -> FunctionReplaying:
+        return FunctionReplaying(self.call, self._workload, self._root)
+
+    @property
+    def rearranging(self) -> FunctionTrial | None:
+        return self if self.call.arguments.only_arrays_follow and not self.iterates else None
+
+    def run(self, size: int) -> Fields:
+        return self.call.run(size)
+
+    def rerun(self, size: int) -> Fields:
+        return self.call.rerun(size)
+
+    def seconds(self, size: int) -> float:
+        backend, call = self.call.backend, self.call.to_time(size)
+        # One thread's own time is not stretched by the other probes on the node.
+        clock = (
+            time.thread_time
+            if backend.computes_in_this_thread and backend.threads() == 1
+            else time.perf_counter
+        )
+        start = clock()
+        result = call()
+        if not backend.computes_in_this_thread:  # Only reading the output waits for a device.
+            self.call.read(result, size)
+        return clock() - start
+
+    def restore_before_calls(self, on: bool) -> None:
+        self.call.restore_before_call = on
+
+    def has_changed(self) -> bool:
+        return not self.call.restore_before_call and self.call.dirty()
+
+    def sliced_bytes(self) -> int:
+        return self.call.arguments.sliced_bytes()
+
+    def arrangement(self) -> dict[str, Any]:
+        return self.call.arguments.arrangement()
+
+    def hints(self) -> list[Hint]:
+        return [hint for module in self.call.modules for hint in module.hints()]
+
+    def with_rows(self, rows: Array) -> FunctionTrial:
+        def gather(source: Source) -> Any:
+            if source.axis is None:
+                return source.array
+            data, dtype = source.arrays.to_host(source.array)
+            return source.arrays.from_host(data.take(rows, source.axis), dtype)
+
+        call = self.call.with_arguments(self.call.arguments.mapped(gather))
+        return FunctionTrial(call, self._workload, self.inputs, self._root)
+
+    def has_unlike_rows(self) -> bool:
+        for source in self.call.arguments.sources:
+            if source.axis is not None:
+                data = np.moveaxis(source.arrays.to_host(source.array)[0], source.axis, 0)
+                if (data != data[:1]).any():
+                    return True
+        return False
+
+    def _run_reference(self, size: int) -> Fields:
+        backend, workload = self.call.backend, self._workload
+        assert workload.reference is not None
+
+        def on_host(x: Any) -> Any:
+            host = backend.host(x)
+            return x if host is None else host[0]
+
+        result = workload.reference(*trees.apply(on_host, self.call.own_arguments(size)))
+        return Reader(backend, workload.out_dims, workload.compare).read(result, size)
+
+
+def build(made: Workload | Steps, setup: Setup, given: list[Any] | None) -> FunctionTrial:
+    """`given` is what the trial's case handed out. None means that there is no case, and nothing is moved or cast."""
+    backend = setup.backend
+    if isinstance(made, Steps):
+        workload = Workload(made.step, made.state, in_dims=None, compare="settings", label="step")
+    else:
+        workload = made
+    if given is not None and modules.is_module(backend, workload.fn):
+        given = [*given, modules.place(backend, workload.fn)]
+    arguments = Arguments(backend, workload.args, workload.in_dims, setup.max_size, place=given is not None)
+    given = [*(given or ()), *arguments.given]
+    # What the function holds without having been given it.
+    held = trees.reachable(
+        workload.fn, lambda x: backend.is_module(x) or backend.holds_values(x), skip=(Backend, TrialCase)
+    )
+    own = {id(x): x for x in (*given, *held) if backend.is_module(x)}
+    call = (Iteration if isinstance(made, Steps) else Call)(
+        backend,
+        settings.wrapped(backend, workload.fn),
+        arguments,
+        Reader(backend, workload.out_dims, workload.compare),
+        [setup.modules.state(module) for module in own.values()],
+    )
+    digested = inputs.of(setup.modules.digest(given), setup.modules.digest(held))
+    return FunctionTrial(call, workload, digested, setup.root)

@@ -1,0 +1,124 @@
+"""The wrappers of `bitsweep.remedies` that suit a function, and putting one on its trials."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from bitsweep import remedies
+from bitsweep.method.bits import Fields
+from bitsweep.probe.target.function.calls import Call
+from bitsweep.probe.target.trial import Trial
+from bitsweep.protocol.fixing import Symptoms, Wrapper
+
+_ROWS = 16
+
+
+class FunctionWrapping:
+    def __init__(self, call: Call, in_dims: Sequence[Any]) -> None:
+        self._call, self._in_dims = call, in_dims
+
+    def candidates(self, symptoms: Symptoms) -> list[list[Wrapper]]:
+        """Within each kind, a wrapper around the blamed layers comes before one around the whole function."""
+        output = self._call.run(symptoms.sizes[-1][1])
+        compared = {field.compare for field in output.values()}
+        # The model as a whole is the function's to wrap.
+        layers = () if "" in symptoms.layers else symptoms.layers
+        kinds = []
+        if "settings" not in compared and self._call.arguments.follow_size and symptoms.thresholds:
+            kinds.append(_paddings(symptoms))
+        if compared == {"rows"}:
+            kinds += [[Wrapper("tile", {"rows": _ROWS})], [Wrapper("row_by_row")]]
+        dimensions = self._dimensions(output) if kinds else {}
+        # A layer's rows are known to be its first dimension only if the model's are.
+        by_rows = layers if compared == {"rows"} and "out_dims" not in dimensions else ()
+        candidates = [
+            [
+                *(replace(wrapper, layers=by_rows) for wrapper in kind if by_rows),
+                *(replace(wrapper, dimensions=dimensions) for wrapper in kind),
+            ]
+            for kind in kinds
+        ]
+        if self._call.backend.dtype != "float64":
+            candidates.append([Wrapper("widen", layers=chosen) for chosen in dict.fromkeys((layers, ()))])
+        return candidates
+
+    def _dimensions(self, output: Fields) -> dict[str, Any]:
+        """Work out `in_dims` and `out_dims` for the whole function, less those that are the default."""
+        given = self._in_dims
+        by_field = {
+            name: self._call.reader.rule(name)[0] if field.compare == "rows" else None
+            for name, field in output.items()
+        }
+        dims = set(by_field.values())
+        parts = (name.removeprefix("output.").partition(".")[0] for name in by_field)
+        by_key = {
+            int(part) if part.isdigit() else part: dim
+            for part, dim in zip(parts, by_field.values(), strict=True)
+        }
+        both = {
+            "in_dims": given[0] if all(dim == given[0] for dim in given) else given,
+            "out_dims": dims.pop() if len(dims) == 1 else by_key,
+        }
+        return {name: value for name, value in both.items() if value != 0}
+
+    def code(self, wrapper: Wrapper) -> str:
+        def wrapped(target: str) -> str:
+            options = (f"{name}={value!r}" for name, value in _options(wrapper).items())
+            return f"remedies.{wrapper.function}({', '.join([target, *options])})"
+
+        layers = wrapper.layers
+        if not layers:
+            target = "model" if self._call.backend.is_module(self._call.fn) else "fn"
+            lines = [f"{target} = {wrapped(target)}"]
+        elif len(layers) == 1 and all(part.isidentifier() for part in layers[0].split(".")):
+            lines = [f"model.{layers[0]} = {wrapped(f'model.{layers[0]}')}"]
+        else:
+            lines = [
+                f"for name in {json.dumps(layers)}:",
+                f"    model.set_submodule(name, {wrapped('model.get_submodule(name)')})",
+            ]
+        return "\n".join(["from bitsweep import remedies", *lines])
+
+    @contextmanager
+    def applied(self, wrapper: Wrapper, trials: Sequence[Trial]) -> Iterator[None]:
+        # A layer of a model that the trials share is wrapped once.
+        places = {
+            (id(owner), attribute): (owner, attribute)
+            for trial in trials
+            if isinstance(trial.wrapping, FunctionWrapping)
+            for owner, attribute in trial.wrapping._places(wrapper)
+        }
+        with ExitStack() as stack:
+            for owner, attribute in places.values():
+                original = getattr(owner, attribute)
+                setattr(owner, attribute, getattr(remedies, wrapper.function)(original, **_options(wrapper)))
+                stack.callback(setattr, owner, attribute, original)
+            yield
+
+    def _places(self, wrapper: Wrapper) -> Iterator[tuple[Any, str]]:
+        """Yield each (object, attribute) that holds something to wrap."""
+        if not wrapper.layers:
+            yield self._call, "fn"
+        for state in self._call.modules:
+            layers = state.layers()
+            for parent, _, child in (path.rpartition(".") for path in wrapper.layers if path in layers):
+                yield layers[parent], child
+
+
+def _options(wrapper: Wrapper) -> dict[str, Any]:
+    return wrapper.counts | wrapper.dimensions
+
+
+def _paddings(symptoms: Symptoms) -> list[Wrapper]:
+    """Pad past the last threshold, if they end; and to a multiple of their period."""
+    last = symptoms.thresholds[-1][1]
+    thresholds_end = last < symptoms.sizes[-1][1] and not symptoms.period
+    multiples = sorted({symptoms.period or _ROWS, _ROWS} - {1})
+    return [
+        *([Wrapper("pad", {"minimum": last})] if thresholds_end else []),
+        *(Wrapper("pad", {"multiple": multiple}) for multiple in multiples),
+    ]

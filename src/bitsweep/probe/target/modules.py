@@ -1,0 +1,54 @@
+"""The modules of one series. Trials may share a large model, so each is recorded and hashed once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from bitsweep.interop import objects
+from bitsweep.probe.backend.base import Backend
+from bitsweep.probe.backend.modules import ModuleState
+from bitsweep.probe.target import inputs
+from bitsweep.workload import Unsupported
+
+
+def place(backend: Backend, module: Any) -> Any:
+    """Move a module, of whatever framework, to the series' device and dtype."""
+    if backend.modules is None or not backend.modules.owns(module):
+        raise Unsupported(
+            f"the task builds a {objects.framework_of(module)} module, which {backend.name} cannot run"
+        )
+    backend.modules.place(module)
+    return module
+
+
+def is_module(backend: Backend, x: Any) -> bool:
+    """Tell whether `x` is a module of any framework."""
+    return backend.is_module(x) or objects.is_module(x)
+
+
+class SeriesModules:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._states: dict[int, ModuleState] = {}
+        self._digests: dict[int, inputs.Digested] = {}
+
+    def state(self, module: Any) -> ModuleState:
+        """Give a module's state as it was when a trial first held it."""
+        assert self._backend.modules is not None
+        if id(module) not in self._states:
+            self._states[id(module)] = self._backend.modules.snapshot(module)
+        return self._states[id(module)]
+
+    def digest(self, things: list[Any]) -> inputs.Digested:
+        """Hash some arrays, strings and modules."""
+        digested: inputs.Digested = {}
+        for key, thing in {id(thing): thing for thing in things}.items():
+            if key in self._states and key not in self._digests:
+                self._digests[key] = inputs.digest(self._backend, self._states[key].arrays())
+            digested |= self._digests[key] if key in self._states else inputs.digest(self._backend, [thing])
+        return digested
+
+    def close(self) -> None:
+        """Leave each module as it was at first. One can outlive the series, in a library's cache."""
+        for state in self._states.values():
+            state.close()

@@ -1,0 +1,34 @@
+"""What every request to a probe has.
+
+To add a request, subclass `Request[ItsReply]` with a `kind` of its own, and list it in `jobs.AnyRequest`. mypy
+then asks for its case in the probe's server, and gives the pass that sends it a typed reply.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
+
+from bitsweep.protocol.settings import Settings
+
+Reply = TypeVar("Reply")
+
+# Only requests of one group share a probe. A repeat shows nothing in the process that measured its series,
+# but an explanation may follow a repeat.
+ProbeGroup = Literal["measuring", "repeating", "fixing"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Generic[Reply]):
+    probe_group: ClassVar[ProbeGroup]
+
+    series: str
+
+    @classmethod
+    def reply_type(cls) -> Any:
+        [reply] = get_args(vars(cls)["__orig_bases__"][0])
+        return reply
+
+    def settings(self, own: Settings) -> Settings:
+        """Give the settings to run under, from the series' own."""
+        return own

@@ -1,0 +1,84 @@
+"""The words for each `Reason`. Each is a clause that can follow "since" or a colon."""
+
+from __future__ import annotations
+
+from bitsweep.protocol.reasons import Reason, ReasonKind
+from bitsweep.text import phrases
+
+NEEDS_GPU = "needs a GPU, and no node has one"
+
+CLAUSES: dict[ReasonKind, str] = {
+    "unreachable": "no node of its hardware class is in the cluster",
+    "probe_unsupported": "the probe cannot run it ({message})",
+    "probe_failed": "the probe failed ({message})",
+    "probe_lost": "the probe was lost ({message})",
+    "side_did_not_run": "{setting} is {status}",
+    "no_shared_size": "no size ran on both sides",
+    "empty_output": "the output is empty or all NaN",
+    "same_effective_value": "both ran with {setting}",
+    "other_inputs": "the task makes other inputs in each process; draw them from the case or from case.seed",
+    "raised_at_size": "at {label} {size} it raised {error}",
+    "not_reproduced": "another process did not show the change",
+    "cannot_be_traced": "this kind of workload cannot be traced",
+    "tracing_disturbs": "tracing changes the output's bits, so a trace would show nothing",
+    "tracing_raised": "it could not be traced ({error})",
+    "no_operator_differs": "no traced operator shows the difference",
+    "only_further_trials": "only further trials show the difference",
+    "not_sampled": "{framework} runs its kernels where they cannot be sampled",
+    "no_perf_events": "sampling needs Linux's perf events, which {platform} lacks",
+    "sampling_refused": "sampling is not permitted (perf_event_open: {error}); it needs "
+    "kernel.perf_event_paranoid at 2 or less and, in a container, that system call allowed",
+    "no_sampling_buffer": "the sampling buffer could not be mapped: {error}",
+    "nothing_stands_out": "no native function takes enough of the call's time to stand out",
+    "generated_code": "it runs in code generated at run time",
+    "no_symbol": "it runs in code of {library} that has no symbol",
+    "empty_profile": "the profiler listed no kernel; it needs CUPTI",
+    "not_a_sum": "it is not a plain sum of values or of products",
+    "other_dtype": "orders are recovered in float32 and float64 only",
+    "not_finite": "the value is not finite",
+    "changes_its_operands": "the call changes its own operands",
+    "narrower_type": "it computes in a narrower type than {dtype}",
+    "raised_on_probing_values": "it raised on the probing values ({error})",
+    "no_fixed_order": "it does not add its terms two at a time in a fixed order",
+    "too_slow_to_probe": "the call is too slow to probe",
+    "probing_timed_out": "probing its {terms:,} terms took over {seconds} s",
+    "no_plain_layout": "its {terms:,} terms are too many to probe one by one, and fit no plain layout",
+    "too_long_to_replay": "it is too long to replay",
+    "replay_differs": "its replay gives other bits",
+    "cannot_be_replayed": "this kind of workload cannot be written as one",
+    "no_stand_in": "scripts cannot be written for {framework}",
+    "installed_module": "the task is in an installed module",
+    "uses_bitsweep": "the task uses {name}, and a script runs without bitsweep",
+    "setting_has_no_line": "bitsweep itself applies {setting}, and has no line for it",
+    "input_too_large": "an input is too large to write out",
+    "script_raised": "the one that was written raised {error}",
+    "script_shows_nothing": "the one that was written did not show the difference on its own random inputs",
+    "script_shows_more": "the one that was written showed a far larger difference than the task does",
+    "bits_change": "the bits change at {label} {size}",
+    "does_not_repeat": "the bits do not repeat at {label} {size}",
+    "raised": "it raised {error}",
+    "changes_result": "it changes the result by more than rounding",
+    "depends_on_position": "a row's bits depend on its position",
+    "depends_on_other_rows": "a row's bits depend on the other rows",
+    "too_slow_to_measure": "at {slowdown:.0f}× the time it is too slow to measure",
+    "still_differs": "the bits still differ from {others}",
+    "nothing_to_compare": "there is nothing to compare it with",
+    "not_rounding": "this is not rounding, so no numeric remedy is offered: mend the computation",
+    "nondeterministic": "no remedy can be tested until the same call repeats its own bits",
+    "fresh_trials_agree": "fresh trials do not show the change, so no remedy can be tested",
+    "told": "{message}",
+}
+
+
+def clause(reason: Reason, label: str = "size") -> str:
+    """Put a reason in words. `label` is what the series calls its size."""
+    values = dict(reason.values)
+    if "setting" in values:
+        values["setting"] = phrases.settings(values["setting"])
+    if "others" in values:
+        values["others"] = phrases.listed(phrases.settings({axis: value}) for axis, value in values["others"])
+    return CLAUSES[reason.kind].format(label=label, **values)
+
+
+def not_repeated(reason: Reason, label: str) -> str:
+    return f"it could not be run again in another process: {clause(reason, label)}"

@@ -1,0 +1,109 @@
+"""The remedies that were tried on a series, in words."""
+
+from __future__ import annotations
+
+import statistics
+from typing import Any, NamedTuple
+
+from bitsweep.core import records
+from bitsweep.core.errors import unhandled
+from bitsweep.protocol.fixing import NewSettings, Wrapper
+from bitsweep.protocol.journal import TriedRemedies, TriedRemedy, WordedRemedies
+from bitsweep.protocol.reasons import Reason
+from bitsweep.results import Remedy, Series
+from bitsweep.text import details, phrases, reasons
+from bitsweep.text.details import RemedyDetails
+
+_NO_GUARANTEE = "as observed only, since rounding from float64 makes a change rare and not impossible"
+
+
+class Worded(NamedTuple):
+    # The cheapest first.
+    held: tuple[Remedy, ...]
+    failed: tuple[Remedy, ...]
+
+
+def worded(record: TriedRemedies | WordedRemedies, series: Series) -> Worded:
+    if isinstance(record, WordedRemedies):
+        return Worded(record.held, record.failed)
+    if record.refusal:
+        return Worded((), (Remedy(summary=_refusal(record.refusal, series)),))
+    held = [_held(tried, series) for tried in record.tried if not tried.failure]
+    failed = [_failed(tried, tried.failure, series) for tried in record.tried if tried.failure]
+    return Worded(tuple(sorted(held, key=lambda remedy: remedy.slowdown or 0)), tuple(failed))
+
+
+def name(remedy: Wrapper | NewSettings) -> str:
+    if isinstance(remedy, NewSettings):
+        return phrases.settings(remedy.changes)
+    layers = [f"{len(remedy.layers)} layers"] if len(remedy.layers) > 1 else remedy.layers
+    return " in ".join([_wrapper(remedy), *layers])
+
+
+def _wrapper(wrapper: Wrapper) -> str:
+    match wrapper.function:
+        case "pad":
+            least, multiple = wrapper.counts.get("minimum"), wrapper.counts.get("multiple")
+            return f"pad to at least {least}" if least else f"pad to a multiple of {multiple}"
+        case "tile":
+            return f"tiles of {wrapper.counts['rows']} rows"
+        case "row_by_row":
+            return "row by row"
+        case "widen":
+            return "float64"
+        case _:
+            raise unhandled(wrapper.function)
+
+
+def _refusal(reason: Reason, series: Series) -> str:
+    clause = reasons.clause(reason, series.label)
+    if reason.kind not in ("not_rounding", "nondeterministic", "fresh_trials_agree"):
+        return f"No remedy was tried: {clause}."
+    sentences = [f"{clause.capitalize()}.", None if reason.kind == "fresh_trials_agree" else series.evidence]
+    if reason.kind == "not_rounding":
+        causes = (t.cause for t in series.thresholds if t.verdict == "not_rounding" and t.cause)
+        parts = next(filter(None, (details.of_cause(cause).parts for cause in causes)), None)
+        sentences.append(f"Where: {parts['where']}." if parts and "where" in parts else None)
+    return " ".join(filter(None, sentences))
+
+
+def _failed(tried: TriedRemedy, failure: Reason, series: Series) -> Remedy:
+    called, why = name(tried.remedy), reasons.clause(failure, series.label)
+    return Remedy(
+        summary=f"{called} {'failed' if tried.measured else 'could not be tried'}: {why}.",
+        details=details.written(RemedyDetails(name=called, measured=tried.measured, reason=why)),
+    )
+
+
+def _settings(sides: tuple[tuple[str, Any], ...]) -> list[str]:
+    return [phrases.settings({axis: value}) for axis, value in sides]
+
+
+def _held(tried: TriedRemedy, series: Series) -> Remedy:
+    remedy, called = tried.remedy, name(tried.remedy)
+    slowdown = statistics.geometric_mean(tried.slowdowns.values())
+    least, most = min(tried.slowdowns.values()), max(tried.slowdowns.values())
+    spread = f" ({least:.1f}× to {most:.1f}× by size)" if most > 1.5 * least else ""
+    # That threads=1 agrees with threads=1 goes without saying.
+    others = _settings(tuple(side for side in tried.agrees if remedy != NewSettings(dict([side]))))
+    over = f"{series.label} {phrases.coverage(series.measured)} on {phrases.counted(tried.trials, 'trial')}"
+    parts = [
+        f"held over {over}, at {slowdown:.1f}× the time{spread}",
+        others and f"the bits then equal those with {phrases.listed(others)}",
+        tried.differs and f"they still differ from {phrases.listed(_settings(tried.differs))}",
+        tried.unverified
+        and f"{phrases.listed(tried.unverified)} could not be shown to reach the computation",
+        isinstance(remedy, Wrapper) and remedy.function == "widen" and _NO_GUARANTEE,
+    ]
+    more = {
+        "trials": tried.trials,
+        "slowdowns": tried.slowdowns,
+        "agrees": _settings(tried.agrees),
+        "differs": _settings(tried.differs),
+    }
+    return Remedy(
+        summary=f"{called}: {'; '.join(str(part) for part in parts if part)}.",
+        slowdown=slowdown,
+        code=tried.code,
+        details=details.written(RemedyDetails(name=called)) | records.encode(more),
+    )

@@ -1,0 +1,66 @@
+"""Each private name of torch and NumPy that bitsweep relies on, against the installed library."""
+
+import os
+import subprocess
+import sys
+
+import torch
+
+from bitsweep.frameworks.numpy import internals as numpy_internals
+from bitsweep.frameworks.torch import internals
+from bitsweep.probe.backend import native
+
+
+def test_a_mode_sees_each_operator_by_name_with_its_arguments():
+    seen = []
+
+    class Watching(internals.Mode):
+        def call(self, operator, args, kwargs):
+            declared = [(a.name, str(a.type), a.is_out) for a in internals.arguments_of(operator)]
+            seen.append((internals.name_of(operator), declared))
+            return operator(*args, **kwargs)
+
+    x = torch.ones(2, 2)
+    with Watching():
+        torch.mm(x, x)
+    assert seen == [("mm", [("self", "Tensor", False), ("mat2", "Tensor", False)])]
+
+
+def test_a_mode_does_not_import_the_compiler():
+    script = (
+        "import sys, torch; from bitsweep.frameworks.torch.modes import Operators\n"
+        "with Operators(): torch.ones(1)\n"
+        "print('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_the_base_classes_cover_the_public_layers():
+    assert all(
+        issubclass(layer, internals.BatchNorm) for layer in (torch.nn.BatchNorm1d, torch.nn.SyncBatchNorm)
+    )
+    assert all(issubclass(layer, internals.Dropout) for layer in (torch.nn.Dropout, torch.nn.AlphaDropout))
+
+
+def test_a_convolution_names_its_backend():
+    operands = torch.ones(1, 2, 4, 4, dtype=torch.float64), torch.ones(2, 2, 3, 3, dtype=torch.float64), None
+    assert internals.convolution_backend(*operands, [1, 1], [0, 0], [1, 1], False, [0, 0], 1) == "Slow2d"
+
+
+def test_a_layers_tensors_can_be_converted_and_replaced():
+    layer = torch.nn.BatchNorm1d(2)
+    internals.convert_tensors(layer, lambda x: x.double())
+    assert layer.weight.dtype == layer.running_mean.dtype == torch.float64
+    parameters, buffers = internals.tensor_tables(layer)
+    parameters["weight"] = buffers["running_mean"] = None
+    assert layer.weight is layer.running_mean is None
+
+
+def test_torchs_own_library_is_found_and_its_mkl_tells_its_branch():
+    assert os.path.isfile(internals.CPU_LIBRARY)
+    assert (internals.mkl_branch() is not None) == torch.backends.mkl.is_available()
+
+
+def test_numpys_core_library_leads_to_its_blas():
+    core = numpy_internals.core_library()
+    assert any(native.library_of(symbol, core) for symbol in numpy_internals.GEMM_SYMBOLS)
