@@ -101,3 +101,9 @@ def by_position_relabelled(case):
     workload = by_position(case)
     workload.label = "batch"
     return workload
+
+
+def running_sum(case):
+    """Each row rightly depends on those before it, as a token does."""
+    mix = Mix(3)
+    return Workload(lambda x: mix(x).cumsum(0), case.randn(case.max_size, 8), label="length")

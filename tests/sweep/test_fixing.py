@@ -29,7 +29,7 @@ def by_name(remedies):
 
 @pytest.fixture(scope="module")
 def planted():
-    names = ("layers", "batch_norm", "least_row", "by_position", "by_position_relabelled")
+    names = ("layers", "batch_norm", "least_row", "by_position", "by_position_relabelled", "running_sum")
     tasks = ",".join(f"{CULPRITS}:{name}" for name in names)
     settings = ({"deterministic": True}, {"blas": "/no/such/library.so"})
     results = fixed(f"task={tasks}", "size=2..8", "trials=2", settings=settings)
@@ -85,6 +85,13 @@ def test_tiles_in_which_position_matters_do_not_hold(planted, task):
     series = planted[0][task]
     assert "depend on its position" in by_name(series.failed_remedies)["tiles of 16 rows"].summary
     assert "row by row" in by_name(series.remedies)
+
+
+def test_a_dependence_on_position_that_is_meant_does_not_count_against_padding(planted):
+    series = planted[0]["running_sum"]
+    assert series.position_dependent
+    assert "pad to at least 3" in by_name(series.remedies)
+    assert "more than rounding" in by_name(series.failed_remedies)["row by row"].summary
 
 
 @pytest.mark.slow

@@ -29,7 +29,9 @@ class _Catalog:
         folders = pkgutil.iter_modules([str(bundled.PACKAGE / "frameworks")])
         specs = [importlib.import_module(f"bitsweep.frameworks.{folder.name}.spec") for folder in folders]
         plugged = [importlib.import_module(name) for name in plugins.split(",") if name]
-        declared: list[Framework] = [module.FRAMEWORK for module in (*specs, *plugged) if hasattr(module, "FRAMEWORK")]
+        declared: list[Framework] = [
+            module.FRAMEWORK for module in (*specs, *plugged) if hasattr(module, "FRAMEWORK")
+        ]
         declared.sort(key=lambda framework: framework.rank)
         self.frameworks = {framework.name: framework for framework in declared}
         # A framework's own axis has a control under that framework, and under no other.
