@@ -26,10 +26,10 @@ class Stretch:
     offsets: tuple[int, ...] = (0,)
 
 
-def fold(sizes: Sequence[int]) -> list[Stretch]:
+def stretches(sizes: Sequence[int]) -> list[Stretch]:
     """Sorted sizes as periodic stretches and lone sizes, in order."""
     gaps = [after - before for before, after in pairwise(sizes)]
-    stretches = []
+    parts = []
     start = 0
     while start < len(sizes):
         best = Stretch(sizes[start], sizes[start])
@@ -40,13 +40,15 @@ def fold(sizes: Sequence[int]) -> list[Stretch]:
             if end <= len(gaps) and end - start >= max(REPEATS * cycle, best.count):
                 *offsets, period = accumulate(gaps[start : start + cycle], initial=0)
                 best = Stretch(sizes[start], sizes[end], end - start + 1, period, tuple(offsets))
-        stretches.append(best)
+        parts.append(best)
         start += best.count
-    return stretches
+    return parts
 
 
 def longest(sizes: Sequence[int]) -> Stretch | None:
-    return max((stretch for stretch in fold(sizes) if stretch.period), key=lambda s: s.count, default=None)
+    return max(
+        (stretch for stretch in stretches(sizes) if stretch.period), key=lambda s: s.count, default=None
+    )
 
 
 def following(repeating: Stretch | Pattern, size: int) -> int:

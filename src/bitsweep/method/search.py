@@ -106,7 +106,7 @@ class _Narrowing:
         return True
 
     def notice_period(self) -> None:
-        stretches = patterns.fold(self.found)
+        stretches = patterns.stretches(self.found)
         if not stretches or stretches[-1].count < NOTICED_AFTER:
             return
         self.period = period = stretches[-1]

@@ -104,7 +104,7 @@ def _representatives(series: Series) -> dict[int, Threshold]:
     """Map each threshold's size to the first threshold that it repeats, which may be itself."""
     representatives = {threshold.size: threshold for threshold in series.thresholds}
     exact = [threshold for threshold in series.thresholds if threshold.previous == threshold.size - 1]
-    for stretch in patterns.fold([threshold.size for threshold in exact]):
+    for stretch in patterns.stretches([threshold.size for threshold in exact]):
         firsts: dict[object, Threshold] = {}
         for t in exact:
             if stretch.period and stretch.first <= t.size <= stretch.last:
