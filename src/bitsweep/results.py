@@ -145,6 +145,8 @@ class Series:
     traceback: str | None = None
     verdict: Verdict | None = None
     evidence: str | None = None
+    # The facts that `evidence` puts in words. Its keys may change between releases.
+    evidence_details: dict[str, Any] = field(default_factory=dict)
     label: str = "batch size"
     # The size counts the steps of an iteration.
     iterates: bool = False
@@ -173,7 +175,7 @@ class Series:
     @property
     def summary(self) -> str:
         """The findings in a few sentences."""
-        return _in_words("series", self)
+        return _in_words("series_summary", self)
 
     def __repr__(self) -> str:
         return self.summary
@@ -224,4 +226,4 @@ class Results:
     crossings: tuple[Crossing, ...]
 
     def __repr__(self) -> str:
-        return _in_words("results", self)
+        return _in_words("sweep_summary", self)

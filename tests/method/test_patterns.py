@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from bitsweep.core import ranges
 from bitsweep.method import patterns
 from bitsweep.results import Crossing, Series, Threshold
-from bitsweep.text import phrases
+from bitsweep.text import outlines
 
 seeded = settings(derandomize=True, deadline=None)
 size_sets = st.sets(st.integers(1, 60))
@@ -22,14 +22,14 @@ def test_ranges_hold_exactly_their_sizes(sizes):
 
 @seeded
 @given(size_sets, st.integers(1, 9), st.integers(1, 90))
-def test_folding_neither_invents_nor_loses_a_size(noise, period, start):
+def test_stretches_neither_invent_nor_lose_a_size(noise, period, start):
     sizes = sorted(noise | set(range(start, 120, period)))
-    unfolded = []
-    for stretch in patterns.fold(sizes):
-        unfolded.append(stretch.first)
-        while unfolded[-1] < stretch.last:
-            unfolded.append(patterns.following(stretch, unfolded[-1]))
-    assert unfolded == sizes
+    rebuilt = []
+    for stretch in patterns.stretches(sizes):
+        rebuilt.append(stretch.first)
+        while rebuilt[-1] < stretch.last:
+            rebuilt.append(patterns.following(stretch, rebuilt[-1]))
+    assert rebuilt == sizes
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_folding_neither_invents_nor_loses_a_size(noise, period, start):
 def test_periods_are_worded_as_far_as_they_were_seen(sizes, text):
     found = tuple(Threshold(size=size, previous=size - 1, verdict="rounding") for size in sizes)
     series = Series(id="a", task="t", settings={}, status="ok", measured=((1, 64),), thresholds=found)
-    assert phrases.thresholds(series) == text
+    assert outlines.of_thresholds(series).words() == text
 
 
 @pytest.mark.parametrize(
@@ -60,4 +60,4 @@ def test_a_crossing_claims_no_size_that_did_not_run(compared, differs, text):
     crossing = Crossing(
         axis="threads", values=(1, 2), series=("a", "b"), status="differs", compared=compared, differs=differs
     )
-    assert phrases.crossing_sizes(crossing) == text
+    assert outlines.of_crossing(crossing).words() == text

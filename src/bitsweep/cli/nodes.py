@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import textwrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ import typer
 from bitsweep.cli import options
 from bitsweep.core import records
 from bitsweep.publish import terminal
-from bitsweep.text import phrases
+from bitsweep.text import layout, phrases
 
 if TYPE_CHECKING:
     from bitsweep.schedule.survey import Survey
@@ -65,5 +64,4 @@ def _text(survey: Survey) -> str:
     title = (
         f"{survey.id}: {', '.join(phrases.counted(count, noun) for noun, count in counts.items() if count)}"
     )
-    wrapper = textwrap.TextWrapper(110, subsequent_indent=" " * 14, break_on_hyphens=False)
-    return "\n".join([title, *(wrapper.fill(f"  {name:10}  {text}") for name, text in rows if text)])
+    return "\n".join([title, *layout.columns(((name, text) for name, text in rows if text), name_width=10)])

@@ -6,12 +6,12 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from bitsweep.protocol.settings import as_typed
 from bitsweep.publish.terminal import plain
-from bitsweep.results import VERDICTS, Results, Series, Threshold
+from bitsweep.results import Results, Threshold
 from bitsweep.text import accuracy, causes, effects, findings, names, phrases
 from bitsweep.text.groups import GroupNamer
 
@@ -87,7 +87,7 @@ def _rows(results: Results) -> list[Sequence[str]]:
     by_task = findings.grouped(findings.measured(results), lambda one: one.task)
     namers = {task: GroupNamer(series) for task, series in by_task.items()}
     rows = findings.rows(findings.measured(results))
-    rows.sort(key=lambda row: -VERDICTS.index(row.series[0].verdict or ""))
+    rows.sort(key=lambda row: -row.severity)
     shown: list[Sequence[str]] = []
     for row in rows[:MOST_ROWS]:
         task = row.series[0].task
@@ -97,10 +97,8 @@ def _rows(results: Results) -> list[Sequence[str]]:
     return shown
 
 
-def _not_run(results: Results) -> Iterator[str]:
-    others: list[Series] = sorted((s for s in results.series if s.status != "ok"), key=lambda s: s.status)
-    for finding, group in findings.grouped(others, phrases.finding).items():
-        yield f"{len(group):,} series {finding}"
+def _not_run(results: Results) -> list[str]:
+    return [f"{len(group):,} series {phrases.finding(group[0])}" for group in findings.not_run(results)]
 
 
 def _text(text: str) -> str:

@@ -4,77 +4,60 @@ from __future__ import annotations
 
 import shlex
 import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
-from bitsweep.results import VERDICTS, Results, Series
-from bitsweep.text import accuracy, causes, effects, findings, phrases
+from bitsweep.results import Results, Series
+from bitsweep.text import accuracy, causes, effects, findings, layout, phrases
 from bitsweep.text.findings import Row, grouped
-from bitsweep.text.groups import ALL, GroupNamer
+from bitsweep.text.groups import GroupNamer
 
-WIDTH = 110
 MOST_ROWS = 18
-MOST_PROBLEMS = 4
+MOST_REASONS = 4
+# A longer name gets a line of its own, and does not widen its column.
+LONGEST_NAME = 46
 
 
 def text(results: Results, folder: Path | None = None) -> str:
+    axes = effects.axis_lines(results)
     blocks = [
-        [
-            *_wrapped([results.question] if results.question else []),
-            *_wrapped([" ".join(findings.lead(results))], ""),
-        ],
+        [*layout.wrapped(results.question or ""), *layout.wrapped(" ".join(findings.lead(results)), "")],
         _wrapped(accuracy.lines(results)),
-        _table(results),
-        _columns([[axis, line] for axis, line in effects.axis_lines(results)], indent=""),
+        _tables(results),
+        layout.columns(axes, max((len(line.axis) for line in axes), default=0), indent=""),
         _wrapped([*findings.evidence(results), *findings.caveats(results)]),
         causes.lines(results),
-        _problems(results),
+        _not_run(results),
         _footer(results, folder) if folder else [],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _wrapped(lines: list[str], indent: str = "  ") -> list[str]:
-    return [
-        textwrap.fill(line, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
-        for line in lines
-    ]
+def _wrapped(paragraphs: Iterable[str]) -> list[str]:
+    return [line for paragraph in paragraphs for line in layout.wrapped(paragraph)]
 
 
-def _columns(rows: list[list[str]], indent: str = "  ", first: int = 0) -> list[str]:
-    """Two columns, the second wrapped under itself."""
-    first = first or max((len(row[0]) for row in rows), default=0)
-    margin = " " * (len(indent) + first + 2)
-    lines = []
-    for name, rest in rows:
-        if len(name) > first:
-            lines += _wrapped([indent + name], indent * 2)
-            name = ""
-        start = f"{indent}{name:{first}}  "
-        lines.append(
-            textwrap.fill(rest, WIDTH, initial_indent=start, subsequent_indent=margin, break_on_hyphens=False)
-        )
-    return lines
-
-
-def _table(results: Results) -> list[str]:
+def _tables(results: Results) -> list[str]:
+    """Lay out a table for each task, or a single line where all its series have one result."""
     ran = findings.measured(results)
     rows = findings.rows(ran, most=5)
     shown = _worst(rows)
-    by_task = grouped(ran, lambda one: one.task)
-    tables = {}
-    for task, own in grouped(shown, lambda row: row.series[0].task).items():
-        namer = GroupNamer(by_task[task])
-        tables[task] = [[namer.name(row.series), _cell(row)] for row in own]
-    first = max((len(name) for table in tables.values() for name, _ in table if len(name) <= 46), default=1)
+    series_of = grouped(ran, lambda series: series.task)
+    rows_of = grouped(shown, lambda row: row.series[0].task)
+    namers = {task: GroupNamer(series_of[task]) for task in rows_of}
+    tables = {
+        task: [(namers[task].name(row.series), _result(row)) for row in own] for task, own in rows_of.items()
+    }
+    widths = (len(name) for table in tables.values() for name, _ in table)
+    name_width = max((width for width in widths if width <= LONGEST_NAME), default=1)
     lines = []
-    for task, table in tables.items():
-        one = by_task[task][0]
-        trials = phrases.counted(max(one.trials for one in by_task[task]), "trial")
-        heading = f"{task}, {one.label} {phrases.coverage(results.sizes)}, {trials}"
-        if table[0][0] == ALL:
-            lines += _wrapped([f"{heading}: {table[0][1]}"])
+    for task, [first_row, *_] in rows_of.items():
+        trials = phrases.counted(max(series.trials for series in series_of[task]), "trial")
+        heading = f"{task}, {series_of[task][0].label} {phrases.coverage(results.sizes)}, {trials}"
+        if namers[task].needs_name(first_row.series):
+            lines += [f"{heading}. Bits change at:", *layout.columns(tables[task], name_width)]
         else:
-            lines += [f"{heading}. Bits change at:", *_columns(table, first=first)]
+            lines += layout.wrapped(f"{heading}: {_result(first_row)}")
     if len(rows) > len(shown):
         hidden = sum(len(row.series) for row in rows) - sum(len(row.series) for row in shown)
         lines.append(f"  and {hidden:,} more series, none with a worse verdict, in the report")
@@ -82,56 +65,49 @@ def _table(results: Results) -> list[str]:
 
 
 def _worst(rows: list[Row]) -> list[Row]:
-    """The rows that fit, in their own order."""
-    ranked = sorted(range(len(rows)), key=lambda index: -VERDICTS.index(rows[index].series[0].verdict or ""))
+    """Keep the MOST_ROWS rows with the worst verdicts, in their own order."""
+    ranked = sorted(range(len(rows)), key=lambda index: -rows[index].severity)
     return [rows[index] for index in sorted(ranked[:MOST_ROWS])]
 
 
-def _cell(row: Row) -> str:
+def _result(row: Row) -> str:
     notes = ", ".join(filter(None, [row.verdict, row.magnitude]))
     return f"{row.result}  [{notes}]" if notes else row.result
 
 
 def _needs_gpu(series: Series) -> bool:
-    """Only the lack of a GPU leaves a series with no hardware class."""
+    """Tell whether a series lacked a GPU, which is all that can leave it with no hardware class."""
     return series.status == "unsupported" and series.hardware is None
 
 
-def _problems(results: Results) -> list[str]:
+def _not_run(results: Results) -> list[str]:
     namer = GroupNamer(results.series)
-    groups = grouped(
-        (one for one in results.series if one.status != "ok"),
-        lambda one: (one.status, _needs_gpu(one), one.reason),
-    )
+    groups = [[series for series in group if not _needs_gpu(series)] for group in findings.not_run(results)]
+    groups = [group for group in groups if group]
     lines = []
-    ordered = sorted(groups, key=lambda key: key[:2])
-    for index, (status, needs_gpu, reason) in enumerate(ordered):
-        group = groups[status, needs_gpu, reason]
-        count = phrases.counted(len(group), "series")
-        if needs_gpu:
-            swept = dict.fromkeys(name for one in group for name in one.settings)
-            only = [
-                name for name in swept if all(name not in one.settings for one in findings.measured(results))
-            ]
-            unseen = (
-                f", so {phrases.listed(only)} went unmeasured"
-                if only and len(group) < len(results.series)
-                else ""
-            )
-            who = "" if len(group) == len(results.series) else f" ({namer.name(group, 1)})"
-            lines.append(f"{count}{who} {'need' if group[1:] else 'needs'} a GPU{unseen}.")
-        elif index < MOST_PROBLEMS:
-            who = (
-                namer.name(group)
-                if len(group) < len(results.series)
-                else phrases.listed({one.task: 0 for one in group})
-            )
-            lines += _wrapped([f"{count} {status} ({who}): {reason}"])
-            lines += textwrap.indent(group[0].traceback or "", "    ").splitlines()[-30:]
-        elif index == MOST_PROBLEMS:
-            rest = sum(len(groups[key]) for key in ordered[index:] if not key[1])
-            lines.append(f"{rest:,} more series did not run; results.json has each reason.")
+    for group in groups[:MOST_REASONS]:
+        if len(group) < len(results.series):
+            who = namer.name(group)
+        else:
+            who = phrases.listed(dict.fromkeys(series.task for series in group))
+        first, count = group[0], phrases.counted(len(group), "series")
+        lines += layout.wrapped(f"{count} {first.status} ({who}): {first.reason}")
+        lines += textwrap.indent(first.traceback or "", "    ").splitlines()[-30:]
+    if hidden := sum(map(len, groups[MOST_REASONS:])):
+        lines.append(f"{hidden:,} more series did not run; results.json has each reason.")
+    if lacking := list(filter(_needs_gpu, results.series)):
+        lines.append(_gpu_line(results, lacking, namer))
     return lines
+
+
+def _gpu_line(results: Results, lacking: list[Series], namer: GroupNamer) -> str:
+    count, verb = phrases.counted(len(lacking), "series"), "need" if len(lacking) > 1 else "needs"
+    if len(lacking) == len(results.series):
+        return f"{count} {verb} a GPU."
+    measured = {name for series in findings.measured(results) for name in series.settings}
+    unmeasured = dict.fromkeys(name for series in lacking for name in series.settings if name not in measured)
+    consequence = f", so {phrases.listed(unmeasured)} went unmeasured" if unmeasured else ""
+    return f"{count} ({namer.name(lacking, 1)}) {verb} a GPU{consequence}."
 
 
 def _footer(results: Results, folder: Path) -> list[str]:

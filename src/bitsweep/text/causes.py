@@ -1,111 +1,113 @@
-"""Causes and remedies as a few plain lines. Series with the same ones share them."""
+"""Causes and remedies as a few plain lines.
+
+results.json holds them in words. Where several series would show the very same lines, those are shown once.
+"""
 
 from __future__ import annotations
 
-import textwrap
-from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from bitsweep.results import Cause, Crossing, Remedy, Results, Series
-from bitsweep.text import phrases
+from bitsweep.results import Cause, Crossing, Results, Series
+from bitsweep.text import details, layout, phrases
+from bitsweep.text.findings import grouped
 from bitsweep.text.names import Namer
 
-WIDTH = 110
 MOST_GROUPS = 6
 MOST_CAUSES = 4
-# The cheapest remedies are shown with their code.
+# This many of the cheapest remedies are shown with their code.
 WITH_CODE = 2
-# Code is indented this far, and never wrapped.
-_CODE = " " * 7
 
-Lines = tuple[str, ...]
+
+class _Line(NamedTuple):
+    text: str
+    indent: int = 2
+    is_code: bool = False
+
+    def laid_out(self) -> list[str]:
+        """Wrap the line, unless it is code, which must stay fit to paste."""
+        line = " " * self.indent + self.text
+        return [line] if self.is_code else layout.wrapped(line, " " * (self.indent + 2))
+
+
+class _Entry(NamedTuple):
+    """What is shown for one series or one crossing."""
+
+    name: str
+    lines: tuple[_Line, ...]
+    scripts: tuple[str, ...] = ()
 
 
 def lines(results: Results) -> list[str]:
-    namer = Namer((one.task, one.settings) for one in results.series)
-    names = {one.id: namer(one, with_hardware=len(results.hardware) > 1) for one in results.series}
-    why = [(names[one.id], *_thresholds(one)) for one in results.series]
-    why += [(_between(c, names), *_cause(c.cause, "")) for c in results.crossings if c.cause]
-    fixes = [(names[one.id], _remedies(one), ()) for one in results.series]
-    return [
-        part for line in (*_grouped("Causes", why), *_grouped("Remedies", fixes)) for part in _wrapped(line)
-    ]
+    namer = Namer((series.task, series.settings) for series in results.series)
+    names = {series.id: namer(series, with_hardware=len(results.hardware) > 1) for series in results.series}
+    causes = [_threshold_causes(series, names[series.id]) for series in results.series]
+    causes += [_crossing_cause(c, c.cause, names) for c in results.crossings if c.cause]
+    remedies = [_remedies(series, names[series.id]) for series in results.series]
+    sections = (*_section("Causes", causes), *_section("Remedies", remedies))
+    return [text for line in sections for text in line.laid_out()]
 
 
-def _wrapped(line: str) -> list[str]:
-    if line.startswith(_CODE):
-        return [line]
-    indent = " " * (len(line) - len(line.lstrip()) + 2)
-    return textwrap.wrap(
-        line, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+def _section(heading: str, entries: Iterable[_Entry]) -> list[_Line]:
+    """Show equal entries once, under all their names and with the scripts of the first."""
+    groups = list(grouped((entry for entry in entries if entry.lines), lambda entry: entry.lines).values())
+    shown = []
+    for group in groups[:MOST_GROUPS]:
+        shown.append(_Line(f"{heading} for {phrases.listed((entry.name for entry in group), 3)}:", indent=0))
+        shown += group[0].lines
+        if group[0].scripts:
+            shown.append(_Line(f"To reproduce: {', '.join(group[0].scripts)}"))
+    if hidden := sum(map(len, groups[MOST_GROUPS:])):
+        shown.append(_Line(f"{heading} for {hidden:,} more: see report.html or results.json.", indent=0))
+    return shown
+
+
+def _cause_lines(cause: Cause, indent: int) -> tuple[_Line, ...]:
+    if parts := details.of_cause(cause).parts:
+        return tuple(_Line(f"{topic.capitalize()}: {words}", indent) for topic, words in parts.items())
+    return (_Line(cause.summary, indent),)
+
+
+def _crossing_cause(crossing: Crossing, cause: Cause, names: dict[str, str]) -> _Entry:
+    facts = details.of_cause(cause)
+    name = " against ".join(names[side] for side in crossing.series)
+    return _Entry(
+        name + (f" (size {facts.size})" if facts.size else ""),
+        _cause_lines(cause, indent=2),
+        (facts.script,) if facts.script else (),
     )
 
 
-def _between(crossing: Crossing, names: dict[str, str]) -> str:
-    size = crossing.cause and crossing.cause.details.get("size")
-    return " against ".join(names[name] for name in crossing.series) + (f" (size {size})" if size else "")
-
-
-def _grouped(heading: str, entries: Iterable[tuple[str, Lines, Lines]]) -> list[str]:
-    """Each entry is (name, lines, scripts). A group shows the scripts of its first."""
-    groups: dict[Lines, list[tuple[str, Lines]]] = defaultdict(list)
-    for name, text, scripts in entries:
-        if text:
-            groups[text].append((name, scripts))
-    found = []
-    for text, members in list(groups.items())[:MOST_GROUPS]:
-        found.append(f"{heading} for {phrases.listed((name for name, _ in members), 3)}:")
-        found += [f"  {line}" for line in text]
-        if scripts := members[0][1]:
-            found.append(f"  To reproduce: {', '.join(scripts)}")
-    if left := sum(len(members) for members in list(groups.values())[MOST_GROUPS:]):
-        found.append(f"{heading} for {left:,} more: see report.html or results.json.")
-    return found
-
-
-def _cause(cause: Cause, indent: str) -> tuple[Lines, Lines]:
-    parts = cause.details.get("parts")
-    text = [f"{topic.capitalize()}: {words}" for topic, words in parts.items()] if parts else [cause.summary]
-    script = cause.details.get("script")
-    return tuple(indent + line for line in text), (script,) if script else ()
-
-
-def _thresholds(one: Series) -> tuple[Lines, Lines]:
-    causes = {t.size: t.cause for t in one.thresholds if t.cause}
-    failures = dict.fromkeys(cause.summary for cause in causes.values() if "unexamined" in cause.details)
-    examined = [size for size, cause in causes.items() if "parts" in cause.details]
-    text: Lines = tuple(failures)
-    scripts: Lines = ()
+def _threshold_causes(series: Series, name: str) -> _Entry:
+    causes = {threshold.size: threshold.cause for threshold in series.thresholds if threshold.cause}
+    facts = {size: details.of_cause(cause) for size, cause in causes.items()}
+    unanswered = (causes[size].summary for size in causes if facts[size].unexamined is not None)
+    shown = [_Line(summary) for summary in dict.fromkeys(unanswered)]
+    examined = [size for size in causes if facts[size].parts is not None]
     for size in examined[:MOST_CAUSES]:
-        repeats = sum(cause.details.get("repeats") == size for cause in causes.values())
-        words, script = _cause(causes[size], "  ")
-        again = f" (standing for {repeats:,} more of its period):" if repeats else ":"
-        text += (f"At {one.label} {size}{again}", *words)
-        scripts += script
+        repeats = sum(other.repeats == size for other in facts.values())
+        again = f" (standing for {repeats:,} more of its period)" if repeats else ""
+        shown += [_Line(f"At {series.label} {size}{again}:"), *_cause_lines(causes[size], indent=4)]
     if examined[MOST_CAUSES:]:
-        text += (f"At {phrases.listed(examined[MOST_CAUSES:])}: see report.html or results.json.",)
-    if skipped := [size for size, cause in causes.items() if "skipped" in cause.details]:
-        text += (f"At {phrases.listed(skipped)}: not examined.",)
-    return text, scripts
+        shown.append(_Line(f"At {phrases.listed(examined[MOST_CAUSES:])}: see report.html or results.json."))
+    if skipped := [size for size in causes if facts[size].skipped is not None]:
+        shown.append(_Line(f"At {phrases.listed(skipped)}: not examined."))
+    scripts = (facts[size].script for size in examined[:MOST_CAUSES])
+    return _Entry(name, tuple(shown), tuple(filter(None, scripts)))
 
 
-def _remedies(one: Series) -> Lines:
-    text = []
-    for rank, remedy in enumerate(one.remedies, 1):
-        text.append(f"{rank}. {remedy.summary}")
+def _remedies(series: Series, name: str) -> _Entry:
+    shown = []
+    for rank, remedy in enumerate(series.remedies, 1):
+        shown.append(_Line(f"{rank}. {remedy.summary}"))
         if remedy.code and rank <= WITH_CODE:
-            text += [_CODE + line for line in remedy.code.splitlines()]
-    failed = [remedy for remedy in one.failed_remedies if "name" in remedy.details]
-    if failed and not one.remedies:
-        text.append("None of those tried held.")
-    text += [remedy.summary for remedy in one.failed_remedies if "name" not in remedy.details]
-    return (*text, *_failed(failed))
-
-
-def _failed(remedies: list[Remedy]) -> list[str]:
-    groups = defaultdict(list)
-    for remedy in remedies:
-        groups["Failed" if remedy.details["measured"] else "Could not be tried"].append(
-            remedy.details["name"]
-        )
-    return [f"{title}: {'; '.join(names)}." for title, names in groups.items()]
+            shown += [_Line(code, indent=9, is_code=True) for code in remedy.code.splitlines()]
+    failures = [(remedy, details.of_remedy(remedy)) for remedy in series.failed_remedies]
+    named = [facts for _, facts in failures if facts.name is not None]
+    if named and not series.remedies:
+        shown.append(_Line("None of those tried held."))
+    shown += [_Line(remedy.summary) for remedy, facts in failures if facts.name is None]
+    for measured, group in grouped(named, lambda facts: bool(facts.measured)).items():
+        names = "; ".join(facts.name or "" for facts in group)
+        shown.append(_Line(f"{'Failed' if measured else 'Could not be tried'}: {names}."))
+    return _Entry(name, tuple(shown))

@@ -1,16 +1,22 @@
-"""The parts of a cause's or a remedy's `details` that the summary lays out, as types.
+"""The `details` of causes, remedies and evidence, as types.
 
-A results.json has no journal beside it, so what is shown of it must be read back from there. Format 1 used
-the same keys.
+A results.json has no journal beside it, so the facts that the summary groups by must be read back from there.
+Release 0.1.0 used the same keys for causes and remedies.
 """
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from bitsweep.core import records
-from bitsweep.results import Cause, Remedy
+from bitsweep.results import Cause, Remedy, Series
+
+logger = logging.getLogger(__name__)
+
+# This is stored data. It stays as it is when text/evidence.py words the same fact anew.
+_NO_WIDER_TYPE_IN_0_1_0 = "It runs in float64 already, so no wider run can show that it is rounding."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +39,46 @@ class RemedyDetails:
     reason: str | None = None
 
 
-def written(details: CauseDetails | RemedyDetails) -> dict[str, Any]:
+@dataclass(frozen=True, kw_only=True)
+class EvidenceDetails:
+    """An `Evidence` and its `Hint`, less the figures. Kinds are plain strings, since later releases add some."""
+
+    kind: str | None = None
+    detail: str | None = None
+    hint: str | None = None
+    layer_class: str | None = None
+    layer: str | None = None
+
+
+Details = TypeVar("Details", CauseDetails, RemedyDetails, EvidenceDetails)
+
+
+def written(details: CauseDetails | RemedyDetails | EvidenceDetails) -> dict[str, Any]:
+    """Return the details as results.json holds them."""
     return {key: value for key, value in records.encode(details).items() if value is not None}
 
 
 def of_cause(cause: Cause) -> CauseDetails:
-    return records.decode(CauseDetails, cause.details)
+    return _read(CauseDetails, cause.details)
 
 
 def of_remedy(remedy: Remedy) -> RemedyDetails:
-    return records.decode(RemedyDetails, remedy.details)
+    return _read(RemedyDetails, remedy.details)
+
+
+def of_evidence(series: Series) -> EvidenceDetails:
+    """Read the facts behind a series' evidence. Release 0.1.0 stored only a sentence, which becomes the detail."""
+    if series.evidence_details:
+        return _read(EvidenceDetails, series.evidence_details)
+    if series.evidence == _NO_WIDER_TYPE_IN_0_1_0:
+        return EvidenceDetails(kind="no_wider_type")
+    return EvidenceDetails(detail=series.evidence)
+
+
+def _read(kind: type[Details], details: dict[str, Any]) -> Details:
+    try:
+        return records.decode(kind, details)
+    except ValueError as error:
+        # Another release may give a key another meaning, and its results must still open.
+        logger.debug("passing over details that this release cannot read: %s", error)
+        return kind()

@@ -7,7 +7,8 @@ from dataclasses import replace
 from bitsweep.protocol.evidence import Evidence, EvidenceKind, Hint, HintKind
 from bitsweep.protocol.measuring import Observation
 from bitsweep.results import Series
-from bitsweep.text import phrases
+from bitsweep.text import details, phrases
+from bitsweep.text.details import EvidenceDetails
 
 SENTENCES: dict[EvidenceKind, str] = {
     "vanishes": "The difference vanishes in float64.",
@@ -54,7 +55,19 @@ def worded(observation: Observation) -> Series:
     # Having no wider type is true at every size, and not repeating names its own.
     if thresholds and series.nondeterministic_from is None and evidence.kind != "no_wider_type":
         text = f"At {series.label} {evidence.size}, {phrases.lower(text)}"
-    return replace(series, thresholds=thresholds, evidence=text + _likely_cause(evidence.hint))
+    return replace(
+        series,
+        thresholds=thresholds,
+        evidence=text + _likely_cause(evidence.hint),
+        evidence_details=details.written(_details(evidence)),
+    )
+
+
+def _details(evidence: Evidence) -> EvidenceDetails:
+    facts = EvidenceDetails(kind=evidence.kind, detail=evidence.detail)
+    if hint := evidence.hint:
+        return replace(facts, hint=hint.kind, layer_class=hint.layer_class, layer=hint.layer or None)
+    return facts
 
 
 def _sentence(evidence: Evidence, label: str) -> str:

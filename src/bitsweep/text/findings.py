@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from bitsweep.core import ranges
 from bitsweep.results import VERDICTS, Results, Series, Verdict
-from bitsweep.text import phrases
+from bitsweep.text import details, outlines, phrases
 from bitsweep.text.groups import GroupNamer
 
 T = TypeVar("T")
 K = TypeVar("K")
+
+# The figures in a layer's path or in a library's message, such as an index or a shape.
+_FIGURES = re.compile(r"\d[\d.e+-]*")
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,31 @@ class Row:
     magnitude: str
     verdict: str
 
+    @property
+    def severity(self) -> int:
+        """Rank the row's verdict: the worse, the higher."""
+        return _severity(self.series[0])
+
+
+class _Changes(NamedTuple):
+    """What a line tells of how a series' bits change."""
+
+    outline: outlines.ThresholdOutline
+    fields: phrases.Abridged
+    nondeterministic_from: int | None
+
+
+def _changes(series: Series, most: int = 8) -> _Changes:
+    fields = phrases.abridged(phrases.field_names(series.thresholds), phrases.MOST_FIELDS)
+    return _Changes(outlines.of_thresholds(series, most), fields, series.nondeterministic_from)
+
+
+def _severity(series: Series) -> int:
+    return VERDICTS.index(series.verdict or VERDICTS[0])
+
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Group items by `key`, in order of first appearance. A key that no item has gives an empty list."""
     groups: dict[K, list[T]] = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -36,94 +62,97 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def measured(results: Results) -> list[Series]:
-    return [one for one in results.series if one.status == "ok"]
+    return [series for series in results.series if series.status == "ok"]
 
 
-def _result(one: Series, most: int) -> str:
-    if not one.thresholds:
-        return "no change" if one.verdict == "no_change" else phrases.finding(one)
-    fields = phrases.changed_fields(one.thresholds)
-    unsteady = f"; nondeterministic from {one.nondeterministic_from}" if one.nondeterministic_from else ""
-    return f"{phrases.thresholds(one, most)}{fields and ' in '}{fields}{unsteady}"
+def not_run(results: Results) -> list[list[Series]]:
+    """Group the series that did not run by their status and reason, the failed ones first."""
+    others = sorted((s for s in results.series if s.status != "ok"), key=lambda series: series.status)
+    return list(grouped(others, lambda series: (series.status, series.reason)).values())
 
 
-def rows(series: Iterable[Series], most: int = 8) -> list[Row]:
-    """Series that have only crossings get no row. `most` caps the sizes listed in one."""
+def _result(series: Series, most: int) -> str:
+    if not series.thresholds:
+        return "no change" if series.verdict == "no_change" else phrases.finding(series)
+    text = outlines.of_thresholds(series, most).words()
+    if fields := phrases.changed_fields(series.thresholds):
+        text += f" in {fields}"
+    if series.nondeterministic_from:
+        text += f"; nondeterministic from {series.nondeterministic_from}"
+    return text
+
+
+def rows(ran: Iterable[Series], most: int = 8) -> list[Row]:
+    """Group series into rows. Those that have only crossings get none. `most` caps the sizes that a row lists."""
     groups = grouped(
-        (one for one in series if one.verdict != "not_compared"),
-        lambda one: (one.task, _result(one, most), one.verdict, tuple(t.size for t in one.thresholds)),
+        (series for series in ran if series.verdict != "not_compared"),
+        lambda s: (s.task, s.verdict, tuple(t.size for t in s.thresholds), _changes(s, most)),
     )
     return [
         Row(
-            tuple(group),
-            result,
-            phrases.magnitude(t for one in group for t in one.thresholds),
-            phrases.verdict(verdict) if sizes else "",
+            series=tuple(group),
+            result=_result(group[0], most),
+            magnitude=phrases.magnitude(t for series in group for t in series.thresholds),
+            verdict=phrases.verdict(group[0].verdict) if group[0].thresholds else "",
         )
-        for (_, result, verdict, sizes), group in groups.items()
+        for group in groups.values()
     ]
 
 
 def lead(results: Results) -> list[str]:
-    """The answer, in a few sentences."""
+    """Give the answer in a few sentences."""
     ran = measured(results)
     if not ran:
         return ["No series ran, so there is no finding."]
     sentences = [*_size_sentence(ran), *_verdict_sentence(ran), *_settings_sentence(results)]
-    if unsteady := [one for one in ran if one.nondeterministic_from is not None]:
-        first = min(one.nondeterministic_from or 0 for one in unsteady)
+    if nondeterministic := [series for series in ran if series.nondeterministic_from is not None]:
+        first = min(series.nondeterministic_from or 0 for series in nondeterministic)
         who = (
             "The result is"
             if len(ran) == 1
-            else f"Of {len(ran):,} series, {len(unsteady):,} {'is' if len(unsteady) == 1 else 'are'}"
+            else f"Of {len(ran):,} series, {len(nondeterministic):,} {'is' if len(nondeterministic) == 1 else 'are'}"
         )
-        sentences.insert(0, f"{who} nondeterministic, from {label_of(unsteady)} {first}.")
+        sentences.insert(0, f"{who} nondeterministic, from {label_of(nondeterministic)} {first}.")
     if not sentences:
         sentences = [
             "Nothing was compared: these outputs depend on the size, so sweep a setting, such as threads=1,2."
         ]
-    if failed := sum(one.status == "failed" for one in results.series):
+    if failed := sum(series.status == "failed" for series in results.series):
         sentences.append(f"{phrases.counted(failed, 'series')} failed.")
     if results.pending:
         sentences.append(f"This is incomplete: {phrases.counted(results.pending, 'series')} did not run yet.")
     return sentences
 
 
-def label_of(series: Iterable[Series]) -> str:
-    labels = {one.label for one in series}
+def label_of(group: Iterable[Series]) -> str:
+    """Return what the series call their size, or "size" if they disagree."""
+    labels = {series.label for series in group}
     return labels.pop() if len(labels) == 1 else "size"
 
 
 def _size_sentence(ran: list[Series]) -> list[str]:
-    compared = [one for one in ran if one.thresholds or one.verdict == "no_change"]
-    changing = [one for one in compared if one.thresholds]
+    compared = [series for series in ran if series.thresholds or series.verdict == "no_change"]
+    changing = [series for series in compared if series.thresholds]
     if not compared:
         return []
     label = label_of(compared)
     if not changing:
         which = "" if len(ran) == 1 else f" in {phrases.counted(len(compared), 'series')}"
         return [f"No bits change with the {label}{which}, at the sizes and inputs measured."]
-    findings = {phrases.finding(one) for one in changing}
     which = "" if len(ran) == 1 else f" in {len(changing):,} of {len(ran):,} series"
-    if len(findings) == 1:
-        finding = findings.pop()
+    if len({(series.label, _changes(series)) for series in changing}) == 1:
+        finding = phrases.finding(changing[0])
         return [f"{finding[0].upper()}{finding[1:]}{which}."]
-    firsts = sorted({one.thresholds[0].size for one in changing})
+    firsts = sorted({series.thresholds[0].size for series in changing})
     return [f"Bits change with the {label}{which}, first at {phrases.listed(firsts, 5, 'or')}."]
 
 
-def _lacks_wider_type(series: Series) -> bool:
-    return (
-        series.verdict == "undetermined" and bool(series.thresholds) and series.settings["dtype"] == "float64"
-    )
-
-
 def _verdict_sentence(ran: list[Series]) -> list[str]:
-    counts = Counter(one.verdict for one in ran)
+    counts = Counter(series.verdict for series in ran)
     judged: tuple[Verdict, ...] = ("not_rounding", "rounding", "undetermined")
     verdicts = [name for name in judged if counts[name]]
-    undetermined = [one for one in ran if one.verdict == "undetermined"]
-    wide = all(map(_lacks_wider_type, undetermined))
+    undetermined = [series for series in ran if series.verdict == "undetermined"]
+    wide = all(series.thresholds and series.settings["dtype"] == "float64" for series in undetermined)
     why = " (float64 has no wider type to check it against)" if undetermined and wide else ""
     if len(verdicts) == 1:
         return [f"Verdict: {phrases.verdict(verdicts[0])}{why}."]
@@ -133,63 +162,74 @@ def _verdict_sentence(ran: list[Series]) -> list[str]:
 
 def _settings_sentence(results: Results) -> list[str]:
     by_axis = grouped(results.crossings, lambda crossing: crossing.axis)
-    guilty = [axis for axis, found in by_axis.items() if any(crossing.blamed for crossing in found)]
-    if guilty:
-        places = {phrases.crossing_sizes(crossing) for crossing in results.crossings if crossing.blamed}
-        where = f" at {phrases.at(label_of(measured(results)), places.pop())}" if len(places) == 1 else ""
-        return [f"Changing {phrases.listed(guilty, 12, 'or')} changes bits{where}."]
+    blamed = [axis for axis, crossings in by_axis.items() if any(crossing.blamed for crossing in crossings)]
+    if blamed:
+        places = {outlines.of_crossing(crossing) for crossing in results.crossings if crossing.blamed}
+        where = f" at {places.pop().words(label_of(measured(results)))}" if len(places) == 1 else ""
+        return [f"Changing {phrases.listed(blamed, 12, 'or')} changes bits{where}."]
     if any(crossing.status == "differs" for crossing in results.crossings):
         return ["Bits differ between settings, and no single one can be blamed."]
-    quiet = [
-        axis for axis, found in by_axis.items() if any(c.status == "same" and not c.unverified for c in found)
+    harmless = [
+        axis
+        for axis, crossings in by_axis.items()
+        if any(c.status == "same" and not c.unverified for c in crossings)
     ]
-    return [f"No change was seen with {phrases.listed(quiet)}."] if quiet else []
+    return [f"No change was seen with {phrases.listed(harmless)}."] if harmless else []
 
 
 def evidence(results: Results, most: int = 3) -> list[str]:
-    """For each kind of evidence, worst verdict first, that of the series with the largest change."""
+    """Give a line for each kind of evidence, worst verdict first, from the series with the largest change."""
     ran = measured(results)
     namer = GroupNamer(ran)
-    groups = grouped(
-        (one for one in ran if one.evidence and not _lacks_wider_type(one)),
-        lambda one: (one.verdict or "", _gist(one)),
-    )
+    # The verdict's own sentence says that float64 has no wider type.
+    shown = (s for s in ran if s.evidence and details.of_evidence(s).kind != "no_wider_type")
+    groups = grouped(shown, _evidence_key).values()
     lines = []
-    for key in sorted(groups, key=lambda key: -VERDICTS.index(key[0]))[:most]:
-        group = groups[key]
-        example = max(group, key=lambda one: max((t.max_eps or 0 for t in one.thresholds), default=0))
-        if len({one.evidence for one in group}) > 1:
+    for group in sorted(groups, key=lambda group: -_severity(group[0]))[:most]:
+        example = max(group, key=lambda series: max((t.max_eps or 0 for t in series.thresholds), default=0))
+        if any(series.evidence != example.evidence for series in group):
             who = f", as in {namer.name([example])}"
         else:
             who = "" if len(group) == len(ran) else f" in {namer.name(group)}"
-        lines.append(f"{phrases.verdict(key[0]).capitalize()}{who}: {phrases.lower(example.evidence or '')}")
+        verdict = phrases.verdict(example.verdict).capitalize()
+        lines.append(f"{verdict}{who}: {phrases.lower(example.evidence or '')}")
     return lines
 
 
-def _gist(one: Series) -> str:
-    """The evidence less its figures. All evidence of rounding says the same."""
-    return "" if one.verdict == "rounding" else re.sub(r"\d[\d.e+-]*", "", one.evidence or "")
+def _evidence_key(series: Series) -> Hashable:
+    """Return what is equal for series whose evidence differs in its figures alone, or is of rounding."""
+    if series.verdict == "rounding":
+        return series.verdict
+    facts = details.of_evidence(series)
+    names_a_size = series.thresholds or series.nondeterministic_from is not None
+    subjects = (_FIGURES.sub("", text or "") for text in (facts.detail, facts.layer_class, facts.layer))
+    return series.verdict, facts.kind, facts.hint, series.label if names_a_size else None, *subjects
 
 
 def caveats(results: Results) -> list[str]:
-    """What was measured less fully than asked, or could not be checked."""
+    """Say what was measured less fully than asked, or could not be checked."""
     ran = measured(results)
     namer = GroupNamer(ran)
 
     def about(group: list[Series]) -> str:
         return "" if len(group) == len(ran) else f" ({namer.name(group, 1)})"
 
-    lines = [
-        f"It {text}{about(group)}"
-        for text, group in list(grouped((one for one in ran if one.errors), phrases.errors).items())[:3]
-    ]
-    if moved := [one for one in ran if one.position_dependent]:
+    raising = grouped(
+        (series for series in ran if series.errors),
+        lambda series: (
+            series.label,
+            ranges.of(error.size for error in series.errors),
+            series.errors[0].message,
+        ),
+    )
+    lines = [f"It {phrases.errors(group[0])}{about(group)}" for group in list(raising.values())[:3]]
+    if moved := [series for series in ran if series.position_dependent]:
         which = "" if len(moved) == len(ran) else f" in {phrases.counted(len(moved), 'series')}"
         lines.append(f"A row's bits depend on its position among the rows{which}.")
-    for name in dict.fromkeys(name for one in ran for name in one.unverified):
-        group = [one for one in ran if name in one.unverified]
+    for name in dict.fromkeys(name for series in ran for name in series.unverified):
+        group = [series for series in ran if name in series.unverified]
         lines.append(f"Unverified: nothing shows that {name} reached the code that ran{about(group)}.")
-    if sampled := [ranges.count(one.measured) for one in ran if one.search == "adaptive"]:
+    if sampled := [ranges.count(series.measured) for series in ran if series.search == "adaptive"]:
         count = f"{min(sampled):,}" + (f" to {max(sampled):,}" if max(sampled) > min(sampled) else "")
         lines.append(
             f"The search was adaptive: {count} of {ranges.count(results.sizes):,} sizes ran. "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bitsweep.protocol.settings import as_typed
+from bitsweep.protocol.settings import PARAM, as_typed
 from bitsweep.results import Crossing, Results, Series
 from bitsweep.text import phrases
 from bitsweep.text.findings import grouped, measured
@@ -43,7 +43,7 @@ def _defining(one: Series) -> set[str]:
     return {
         as_typed(value) if name == "dtype" else phrases.settings({name: value})
         for name, value in one.settings.items()
-        if name == "dtype" or name.startswith("params.")
+        if name == "dtype" or name.startswith(PARAM)
     }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import resources
 
 from bitsweep.publish import summary
@@ -38,11 +38,11 @@ _TEXTURES = (
 )
 
 
-@dataclass
+@dataclass(frozen=True)
 class _NotRun:
     finding: str
     traceback: str | None
-    names: list[str] = field(default_factory=list)
+    names: list[str]
 
 
 def render(results: Results) -> str:
@@ -58,7 +58,6 @@ def render(results: Results) -> str:
         kind for place in {row[2] for row in data["series"]} for kind, path in data["pool"][place] if path
     }
     common = Counter(threshold.size for series in results.series for threshold in series.thresholds[:4])
-    labels = {series.label for series in results.series if series.status == "ok"}
     script = asset("report.js")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -70,7 +69,7 @@ def render(results: Results) -> str:
         blocks={"Accuracy": accuracy.lines(results), "Causes and remedies": causes.lines(results)},
         summary=summary.text(results),
         data=data,
-        label=labels.pop() if len(labels) == 1 else "size",
+        label=findings.label_of(findings.measured(results)),
         width=WIDTH,
         ticks=scale.ticks(size for size, _ in common.most_common(4)),
         stretched=scale.stretched,
@@ -87,13 +86,14 @@ def render(results: Results) -> str:
 
 def _not_run(results: Results) -> list[_NotRun]:
     namer = Namer((series.task, series.settings) for series in results.series)
-    groups: dict[str, _NotRun] = {}
-    for series in sorted(results.series, key=lambda series: series.status):
-        if series.status != "ok":
-            finding = phrases.finding(series)
-            group = groups.setdefault(finding, _NotRun(finding, series.traceback))
-            group.names.append(namer(series, with_hardware=len(results.hardware) > 1))
-    return list(groups.values())
+    return [
+        _NotRun(
+            finding=phrases.finding(group[0]),
+            traceback=group[0].traceback,
+            names=[namer(series, with_hardware=len(results.hardware) > 1) for series in group],
+        )
+        for group in findings.not_run(results)
+    ]
 
 
 def _hardware(results: Results) -> list[tuple[str, str]]:

@@ -25,8 +25,9 @@ function drawing(paths, finding) {
 }
 
 function row([name, , paths, verdict, finding, facts]) {
-  const badge = element("b", "verdict", pool[verdict]);
-  badge.dataset.verdict = pool[verdict];
+  const [kind, words] = pool[verdict];
+  const badge = element("b", "verdict", words);
+  badge.dataset.verdict = kind;
   const summary = element("summary", "line", element("span", "name", name), drawing(pool[paths], pool[finding]),
     element("span", "finding", badge, " ", pool[finding]));
   const details = element("details", "row", summary);
@@ -43,7 +44,7 @@ function show(kind) {
   const wanted = [...chosen.values()];
   const words = document.getElementById("search").value.toLowerCase().split(/\s+/).filter(Boolean);
   const found = data[kind].filter(([name, settings, , verdict, finding]) => {
-    const text = words.length ? `${name} ${pool[verdict]} ${pool[finding]}`.toLowerCase() : "";
+    const text = words.length ? `${name} ${pool[verdict][1]} ${pool[finding]}`.toLowerCase() : "";
     return wanted.every(setting => settings.includes(setting)) && words.every(word => text.includes(word));
   });
   const [list, more, count] = [".rows", "button", ".count"].map(part => section.querySelector(part));

@@ -12,7 +12,7 @@ from bitsweep.protocol.settings import as_typed
 from bitsweep.publish.report import classes
 from bitsweep.publish.report.scale import Scale
 from bitsweep.results import Crossing, Hardware, Remedy, Results, Series, Threshold
-from bitsweep.text import phrases
+from bitsweep.text import outlines, phrases
 from bitsweep.text.names import Namer, machine
 
 # A series' first thresholds are told one by one, and the rest in groups that share a verdict and a cause.
@@ -77,7 +77,8 @@ class Rows:
         self, name: str, settings: list[int], drawing: int, verdict: str, finding: str, facts: Iterator[Fact]
     ) -> Any:
         known = [self._pool(fact) for fact in facts if fact[1]]
-        return [name, settings, drawing, self._pool(phrases.verdict(verdict)), self._pool(finding), known]
+        badge = self._pool((verdict, phrases.verdict(verdict)))
+        return [name, settings, drawing, badge, self._pool(finding), known]
 
     def _series_row(self, series: Series) -> Any:
         layers: dict[str, list[tuple[int, int]]] = defaultdict(list)
@@ -107,7 +108,7 @@ class Rows:
         size = phrases.magnitude([crossing])
         finding = crossing.reason or phrases.verdict(crossing.status)
         if decided:
-            finding = f"differ at {phrases.crossing_sizes(crossing)}" + (size and f" ({size})")
+            finding = f"differ at {outlines.of_crossing(crossing).words()}" + (size and f" ({size})")
         if crossing.also_differs:
             finding += f"; they also differ in {phrases.listed(crossing.also_differs)}"
         name = f"{self._name(first)}, against {crossing.axis}={as_typed(crossing.values[1])}"
@@ -144,7 +145,7 @@ def _threshold_facts(series: Series) -> Iterator[Fact]:
         groups[place if place < ONE_BY_ONE else alike].append(threshold)
     told = list(groups.values())
     for group in told[: ONE_BY_ONE + MOST_GROUPS]:
-        sizes = phrases.thresholds(replace(series, thresholds=tuple(group), pattern=None))
+        sizes = outlines.of_thresholds(replace(series, thresholds=tuple(group), pattern=None)).words()
         yield f"At {sizes}", _thresholds(group)
         yield "Cause", group[0].cause.summary if group[0].cause else None
     if rest := sum(map(len, told[ONE_BY_ONE + MOST_GROUPS :])):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.protocol.plan import Plan
+from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Crossing, Hardware, Results, Series
 from bitsweep.text import phrases
 
@@ -43,7 +44,7 @@ def key(name: str) -> str:
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
-        return phrases.value(value)[:_LONGEST_VALUE].encode(errors="backslashreplace").decode()
+        return as_typed(value)[:_LONGEST_VALUE].encode(errors="backslashreplace").decode()
 
     return {key(name): "" if value is None else text(value) for name, value in values.items()}
 
