@@ -8,13 +8,16 @@ from typing import Annotated
 import typer
 
 from bitsweep.cli import options
-from bitsweep.core import records
-from bitsweep.method.compare import compare
+from bitsweep.method.compare import ComparisonStatus, compare
 from bitsweep.publish.terminal import say
 from bitsweep.store import reading
 from bitsweep.text import comparison
 
-_EXIT = {"same": 0, "differs": options.DIFFERENT, "cannot_tell": options.INCOMPLETE}
+_EXIT: dict[ComparisonStatus, int] = {
+    "same": 0,
+    "differs": options.DIFFERENT,
+    "cannot_tell": options.INCOMPLETE,
+}
 
 
 def command(
@@ -27,7 +30,7 @@ def command(
     first, second = reading.load(a), reading.load(b)
     compared = compare(first, second)
     if as_json:
-        options.print_json(records.encode(compared))
+        options.print_json(comparison.document(compared))
     else:
         say(comparison.text(compared, first, second))
     raise typer.Exit(_EXIT[compared.status])

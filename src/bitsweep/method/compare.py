@@ -1,4 +1,19 @@
-"""What moved between two sweeps. Nothing is claimed of a size that only one of them measured."""
+"""What moved between two sweeps.
+
+Series are matched by task and settings, and not by id, since an id includes the hardware class and an upgrade
+changes that. Each matched pair is then compared in two ways. Its digests show whether the outputs changed, but
+only if the inputs and the number of trials did not. Its thresholds are compared as intervals (previous, size],
+because a sweep may have passed over sizes. Nothing is claimed of a size that only one sweep measured.
+
+For example, let the first sweep measure 1..16 and have thresholds at 2, 4 and 6.
+
+    the second measured   its thresholds   what is reported
+    1..16                 2, 4, 9          6 moved to 9: one vanished and one appeared, after the same kept one
+    1..4, 8, 16           2, 4, 8          nothing: (4, 8] holds the change at 6
+    1..4, 8, 16           2, 4             6 is unchecked: 5 and 6 did not run, and 4 and 8 may agree by chance
+
+The answer is "cannot_tell" where "same" would promise more than was measured. `Doubt` lists the cases.
+"""
 
 from __future__ import annotations
 
@@ -6,26 +21,34 @@ import json
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges, common, without
-from bitsweep.results import Results, Series, Threshold
+from bitsweep.protocol.settings import VARIABLE
+from bitsweep.results import Results, Series, Status, Threshold, Verdict
 
+# A series of the first sweep, and its match in the second.
 Pair = tuple[Series, Series]
+
+ComparisonStatus = Literal["same", "differs", "cannot_tell"]
+# Why it cannot tell.
+Doubt = Literal["first_incomplete", "second_incomplete", "no_shared_series", "no_shared_size", "bits_unknown"]
+# Why the bits of a pair cannot be compared, or not at every size.
+Unknown = Literal["inputs", "trials", "sizes", "nondeterministic"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
-    """How a series of the second sweep stands to its match in the first. Every pair is (first, second)."""
+class SeriesChange:
+    """How a series of the second sweep differs from its match in the first. Every pair is (first, second)."""
 
     task: str
     settings: dict[str, Any]
     series: tuple[str, str]
-    status: tuple[str, str] | None = None
-    verdict: tuple[str | None, str | None] | None = None
+    status: tuple[Status, Status] | None = None
+    verdict: tuple[Verdict | None, Verdict | None] | None = None
     appeared: tuple[int, ...] = ()
     vanished: tuple[int, ...] = ()
     moved: tuple[tuple[int, int], ...] = ()
@@ -35,8 +58,7 @@ class Change:
     errors: Ranges = ranges.EMPTY
     # Thresholds of one side at sizes that the other passed over.
     unchecked: tuple[int, ...] = ()
-    # Why the bits cannot be compared: "inputs", "trials", "sizes" or "nondeterministic".
-    unknown: str | None = None
+    unknown: Unknown | None = None
 
     @property
     def differs(self) -> bool:
@@ -63,18 +85,17 @@ class EnvironmentChange:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """The whole of `bitsweep compare --json`. `status` is "same", "differs" or "cannot_tell"."""
+    """The whole of `bitsweep compare --json`, which gives `doubt` in words, as "reason"."""
 
-    status: str
-    # Why it cannot tell.
-    reason: str | None
+    status: ComparisonStatus
+    doubt: Doubt | None
     sweeps: tuple[str, str]
     # Matched series that ran on at least one side.
     compared: int
     # Sizes of those series that were measured in both sweeps, and in only one.
     cells: int
     cells_on_one_side: int
-    changes: tuple[Change, ...]
+    changes: tuple[SeriesChange, ...]
     crossings: tuple[CrossingChange, ...]
     only_in_first: tuple[str, ...]
     only_in_second: tuple[str, ...]
@@ -83,21 +104,21 @@ class Comparison:
 
 def compare(first: Results, second: Results) -> Comparison:
     pairs = [pair for pair in match(first, second) if any(side.status != "unsupported" for side in pair)]
-    found = [_change(*pair) for pair in pairs]
-    changes = tuple(change for change in found if change.differs or change.unknown or change.unchecked)
+    compared = [_change(*pair) for pair in pairs]
+    changes = tuple(change for change in compared if change.differs or change.unknown or change.unchecked)
     alone = _unmatched(first, {a.id for a, _ in pairs}), _unmatched(second, {b.id for _, b in pairs})
     cells = sum(ranges.count(common(a.measured, b.measured)) for a, b in pairs)
     differs = any(alone) or any(change.differs for change in changes)
-    reason = _doubt(first, second, found, cells, differs)
+    doubt = _doubt(first, second, compared, cells, differs)
     return Comparison(
-        status="cannot_tell" if reason else "differs" if differs else "same",
-        reason=reason,
+        status="cannot_tell" if doubt else "differs" if differs else "same",
+        doubt=doubt,
         sweeps=(first.id, second.id),
         compared=len(pairs),
         cells=cells,
         cells_on_one_side=sum(ranges.count(side.measured) for pair in pairs for side in pair) - 2 * cells,
         changes=changes,
-        crossings=tuple(_crossings(first, second, found)),
+        crossings=tuple(_crossings(first, second, compared)),
         only_in_first=alone[0],
         only_in_second=alone[1],
         environment=_environment(first, second, pairs),
@@ -105,7 +126,11 @@ def compare(first: Results, second: Results) -> Comparison:
 
 
 def match(first: Results, second: Results) -> Iterator[Pair]:
-    """By task and settings. Among several hardware classes: the same class, the same chips, then the rest."""
+    """Pair the series that have the same task and settings.
+
+    Where several hardware classes ran them, pair those of one class first, then those with the same CPU and
+    GPU, and then each that is left with every other.
+    """
     groups: dict[str, tuple[list[Series], list[Series]]] = defaultdict(lambda: ([], []))
     for side, sweep in enumerate((first, second)):
         for series in sweep.series:
@@ -132,34 +157,37 @@ def _unmatched(sweep: Results, matched: set[str]) -> tuple[str, ...]:
     return tuple(s.id for s in sweep.series if s.id not in matched and s.status != "unsupported")
 
 
-def _doubt(first: Results, second: Results, found: list[Change], cells: int, differs: bool) -> str | None:
-    for name, sweep in (("first", first), ("second", second)):
-        if not sweep.complete:
-            return f"the {name} sweep is incomplete"
-    if not found:
-        return "the sweeps share no series"
+def _doubt(
+    first: Results, second: Results, compared: list[SeriesChange], cells: int, differs: bool
+) -> Doubt | None:
+    if not first.complete:
+        return "first_incomplete"
+    if not second.complete:
+        return "second_incomplete"
+    if not compared:
+        return "no_shared_series"
     if not cells:
-        return "no size of a series was measured in both sweeps"
+        return "no_shared_size"
     # That a series still does not repeat its bits is a finding, and must not block the others for ever.
-    unknown = [change.unknown for change in found if change.unknown]
-    if not differs and (set(unknown) - {"nondeterministic"} or len(unknown) == len(found)):
-        return "the bits of some series cannot be compared"
+    unknown = [change.unknown for change in compared if change.unknown]
+    if not differs and (set(unknown) - {"nondeterministic"} or len(unknown) == len(compared)):
+        return "bits_unknown"
     return None
 
 
-def _change(a: Series, b: Series) -> Change:
-    named: dict[str, Any] = {"task": a.task, "settings": a.settings, "series": (a.id, b.id)}
+def _change(a: Series, b: Series) -> SeriesChange:
+    unchanged = SeriesChange(task=a.task, settings=a.settings, series=(a.id, b.id))
     if a.status != b.status:
-        return Change(**named, status=(a.status, b.status))
+        return replace(unchanged, status=(a.status, b.status))
     if a.status != "ok":
-        return Change(**named)
-    (vanished, hidden_from_b), (appeared, hidden_from_a) = _missing(a, b), _missing(b, a)
+        return unchanged
+    (vanished, skipped_by_b), (appeared, skipped_by_a) = _unshared(a, b), _unshared(b, a)
     kept = sorted({t.size for t in a.thresholds} & {t.size for t in b.thresholds})
     moved = _moved(vanished, appeared, kept)
     sources, targets = {old for old, _ in moved}, {new for _, new in moved}
     digested = a.digests.keys() & b.digests.keys()
     bits = ranges.of(size for size in digested if a.digests[size] != b.digests[size])
-    unknown = None
+    unknown: Unknown | None = None
     if bits and (a.trials != b.trials or a.inputs_digest != b.inputs_digest):
         unknown, bits = "trials" if a.trials != b.trials else "inputs", ranges.EMPTY
     elif a.verdict == b.verdict == "nondeterministic":
@@ -169,41 +197,49 @@ def _change(a: Series, b: Series) -> Change:
     rejudged = a.verdict != b.verdict and (
         a.measured == b.measured or vanished or appeared or _rejudged(a, b)
     )
-    return Change(
-        **named,
+    return replace(
+        unchanged,
         verdict=(a.verdict, b.verdict) if rejudged else None,
         appeared=tuple(size for size in appeared if size not in targets),
         vanished=tuple(size for size in vanished if size not in sources),
         moved=tuple(moved),
         bits=bits,
         errors=ranges.merge([*_raising(a, b), *_raising(b, a)]),
-        unchecked=tuple(sorted({*hidden_from_a, *hidden_from_b})),
+        unchecked=tuple(sorted({*skipped_by_a, *skipped_by_b})),
         unknown=unknown,
     )
 
 
-def _missing(one: Series, other: Series) -> tuple[list[int], list[int]]:
-    """The thresholds of one that the other is known to lack, and those whose sizes it passed over."""
+class _Unshared(NamedTuple):
+    """The thresholds of a series that its match does not have, by size."""
+
+    # The match measured both of their sizes, and saw no change.
+    lacking: list[int]
+    # They lie within the match's range, at sizes that it passed over.
+    skipped: list[int]
+
+
+def _unshared(series: Series, other: Series) -> _Unshared:
     ends = [threshold.size for threshold in other.thresholds]
 
     def overlapped(threshold: Threshold) -> bool:
         after = bisect_left(ends, threshold.previous + 1)
         return after < len(ends) and other.thresholds[after].previous < threshold.size
 
-    lacking, passed = [], []
+    lacking, skipped = [], []
     low, high = min(other.digests, default=0), max(other.digests, default=0)
-    for threshold in one.thresholds:
+    for threshold in series.thresholds:
         if overlapped(threshold):
             continue
         if threshold.previous in other.digests and threshold.size in other.digests:
             lacking.append(threshold.size)
         elif low <= threshold.previous and threshold.size <= high:
-            passed.append(threshold.size)
-    return lacking, passed
+            skipped.append(threshold.size)
+    return _Unshared(lacking, skipped)
 
 
 def _moved(vanished: list[int], appeared: list[int], kept: list[int]) -> list[tuple[int, int]]:
-    """Between two thresholds that stayed, as many vanishing as appearing count as moves."""
+    """Pair thresholds as (old, new) wherever, between two that stayed, as many appeared as vanished."""
     between: dict[int, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for side, sizes in enumerate((vanished, appeared)):
         for size in sizes:
@@ -214,20 +250,22 @@ def _moved(vanished: list[int], appeared: list[int], kept: list[int]) -> list[tu
 
 
 def _rejudged(a: Series, b: Series) -> bool:
-    """Whether series that cover other sizes disagree in a verdict at sizes that both measured."""
+    """Tell whether two series with different sizes disagree in a verdict at sizes that both measured."""
     verdicts = {(t.previous, t.size): t.verdict for t in a.thresholds}
     return any(verdicts.get((t.previous, t.size), t.verdict) != t.verdict for t in b.thresholds) or any(
-        one.nondeterministic_from in other.digests for one, other in ((a, b), (b, a))
+        series.nondeterministic_from in other.digests for series, other in ((a, b), (b, a))
     )
 
 
-def _raising(one: Series, other: Series) -> Ranges:
-    return common(ranges.of(error.size for error in one.errors), other.measured)
+def _raising(series: Series, other: Series) -> Ranges:
+    """Return the sizes at which `series` raised and `other` ran."""
+    return common(ranges.of(error.size for error in series.errors), other.measured)
 
 
-def _crossings(first: Results, second: Results, found: list[Change]) -> Iterator[CrossingChange]:
-    earlier = {change.series[1]: change.series[0] for change in found if not change.unknown}
-    changed = {change.series[1] for change in found if change.bits}
+def _crossings(first: Results, second: Results, compared: list[SeriesChange]) -> Iterator[CrossingChange]:
+    """Find the crossings that now differ at other sizes, among those of series whose bits changed."""
+    earlier = {change.series[1]: change.series[0] for change in compared if not change.unknown}
+    changed = {change.series[1] for change in compared if change.bits}
     decided = ("same", "differs")
     before = {frozenset(c.series): c for c in first.crossings if c.status in decided}
     for new in second.crossings:
@@ -239,21 +277,22 @@ def _crossings(first: Results, second: Results, found: list[Change]) -> Iterator
 
 
 def _facts(sweep: Results, series: Series) -> dict[str, Any]:
+    """Collect what is known of where a series ran: versions, hardware, variables and values in force."""
     facts: dict[str, Any] = {"bitsweep": sweep.version, "seed": sweep.seed}
     if hardware := sweep.hardware.get(series.hardware or ""):
         facts |= {"cpu": hardware.cpu, "gpu": hardware.gpu, "driver": hardware.driver}
         facts |= {"instructions": " ".join(hardware.instructions), "python": hardware.python}
-        facts |= {f"env.{name}": text for name, text in hardware.environment.items()} | hardware.libraries
+        facts |= {VARIABLE + name: text for name, text in hardware.environment.items()} | hardware.libraries
     facts |= series.libraries | {f"effective.{name}": value for name, value in series.effective.items()}
     return facts | (asdict(series.fingerprint) if series.fingerprint else {})
 
 
 def _environment(first: Results, second: Results, pairs: list[Pair]) -> tuple[EnvironmentChange, ...]:
-    found: dict[str, EnvironmentChange] = {}
+    changes: dict[str, EnvironmentChange] = {}
     for a, b in pairs:
         if a.status == b.status == "ok":
             old, new = _facts(first, a), _facts(second, b)
             for name in old | new:
                 if (values := (old.get(name), new.get(name)))[0] != values[1]:
-                    found.setdefault(repr((name, values)), EnvironmentChange(name=name, values=values))
-    return tuple(found.values())
+                    changes.setdefault(repr((name, values)), EnvironmentChange(name=name, values=values))
+    return tuple(changes.values())

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
-from bitsweep.core import ranges
-from bitsweep.method.compare import Change, Comparison
+from bitsweep.core import ranges, records
+from bitsweep.method.compare import Comparison, Doubt, SeriesChange, Unknown
 from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Results, Series
 from bitsweep.text import phrases
@@ -15,12 +16,27 @@ from bitsweep.text.names import Namer
 # Entries under a heading, and series under an entry. `--json` has them all.
 MOST_ENTRIES, MOST_SERIES = 20, 4
 
-_UNKNOWN = {
+DOUBTS: dict[Doubt, str] = {
+    "first_incomplete": "the first sweep is incomplete",
+    "second_incomplete": "the second sweep is incomplete",
+    "no_shared_series": "the sweeps share no series",
+    "no_shared_size": "no size of a series was measured in both sweeps",
+    "bits_unknown": "the bits of some series cannot be compared",
+}
+UNKNOWNS: dict[Unknown, str] = {
     "inputs": "the outputs differ, but so do the inputs (another seed, largest size or task source)",
     "trials": "the bits cannot be compared, since the number of trials differs",
     "sizes": "no size was measured in both",
     "nondeterministic": "nondeterministic in both, so only the sizes below that were compared",
 }
+
+
+def document(comparison: Comparison) -> dict[str, Any]:
+    """Return what `bitsweep compare --json` prints."""
+    fields = records.encode(comparison)
+    del fields["doubt"]
+    reason = DOUBTS[comparison.doubt] if comparison.doubt else None
+    return {"status": comparison.status, "reason": reason, **fields}
 
 
 def text(comparison: Comparison, first: Results, second: Results) -> str:
@@ -69,8 +85,8 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
 
 
 def _answer(comparison: Comparison) -> str:
-    if comparison.reason:
-        return f"Cannot tell: {comparison.reason}."
+    if comparison.doubt:
+        return f"Cannot tell: {DOUBTS[comparison.doubt]}."
     shared = phrases.counted(comparison.compared, "shared series")
     if comparison.status == "same":
         return f"No difference in {shared}, over {phrases.counted(comparison.cells, 'cell')}."
@@ -80,7 +96,7 @@ def _answer(comparison: Comparison) -> str:
     return f"The sweeps differ: {changed:,} of {shared} changed{rest}."
 
 
-def _clauses(change: Change, before: Series, after: Series) -> Iterator[str]:
+def _clauses(change: SeriesChange, before: Series, after: Series) -> Iterator[str]:
     if change.status:
         reason = after.reason or before.reason
         yield f"status {_arrow(*change.status)}" + (f" ({reason})" if reason else "")
@@ -103,12 +119,12 @@ def _clauses(change: Change, before: Series, after: Series) -> Iterator[str]:
     if change.unchecked:
         yield f"one side did not measure the other's {_thresholds(change.unchecked, 'at')}"
     if change.unknown:
-        yield _UNKNOWN[change.unknown]
+        yield UNKNOWNS[change.unknown]
 
 
 def _thresholds(items: Iterable[object], verb: str) -> str:
-    found = list(items)
-    return f"threshold{'s' * (len(found) > 1)} {verb} {phrases.listed(found)}"
+    places = list(items)
+    return f"threshold{'s' * (len(places) > 1)} {verb} {phrases.listed(places)}"
 
 
 def _arrow(before: str, after: str) -> str:
@@ -124,7 +140,7 @@ def _capped(lines: list[str], most: int) -> list[str]:
 
 
 def _grouped(entries: Iterable[tuple[str, str]]) -> list[str]:
-    """Each sentence once, above the series that it is true of."""
+    """Lay out (sentence, name) pairs: each sentence once, above the series that it is true of."""
     groups = defaultdict(list)
     for sentence, name in entries:
         groups[sentence].append(name)
