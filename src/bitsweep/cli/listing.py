@@ -5,14 +5,15 @@ from __future__ import annotations
 from bitsweep.axes import catalog
 from bitsweep.cli import options
 from bitsweep.core import bundled
+from bitsweep.protocol.settings import HARDWARE, PARAM, VARIABLE, VARIANT
 from bitsweep.publish import terminal
 
 _OTHER_AXES = {
     "size": "8, 1..64 or a list of them; batch_size is another spelling",
-    "env.NAME": "an environment variable, exactly as typed; null is unset",
-    "params.NAME": "a keyword of the task that changes the problem",
-    "variant.NAME": "a keyword of the task that should not change the result",
-    "hardware": "the hardware classes to run on; all that can by default",
+    f"{VARIABLE}NAME": "an environment variable, exactly as typed; null is unset",
+    f"{PARAM}NAME": "a keyword of the task that changes the problem",
+    f"{VARIANT}NAME": "a keyword of the task that should not change the result",
+    HARDWARE: "the hardware classes to run on; all that can by default",
 }
 
 
@@ -21,7 +22,7 @@ def command(as_json: options.Json = False, verbose: options.Verbose = False) -> 
     from bitsweep.plan import documents, tasks
 
     sweeps = {
-        name: documents.read(path)[0].get("question", "")
+        name: documents.read(path).values.get("question", "")
         for name, path in bundled.files("sweeps", ".yaml").items()
     }
     bundled_tasks = tasks.bundled_tasks()

@@ -45,11 +45,10 @@ def command(
     if dry_run:
         from bitsweep.publish import preview
 
-        described = preview.describe(planned)
         if as_json:
-            options.print_json(described)
+            options.print_json(preview.document(planned))
         else:
-            terminal.say(preview.text(described))
+            terminal.say(preview.text(planned))
     elif plan:
         _write_plan(planned.plan, folder, plan, as_json)
     else:

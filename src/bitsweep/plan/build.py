@@ -16,12 +16,15 @@ from bitsweep.core.version import __version__
 from bitsweep.method import search
 from bitsweep.plan import compose, matrix, spec
 from bitsweep.protocol.plan import Plan
+from bitsweep.protocol.settings import HARDWARE
 
 MOST_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
 class Planned:
+    """A plan, with what the command line needs and the journal does not keep."""
+
     plan: Plan
     matrix: matrix.Matrix
     # Cells that every series measures; an adaptive search adds more.
@@ -42,8 +45,8 @@ def build(arguments: Sequence[str]) -> Planned:
     now = datetime.datetime.now().astimezone()
 
     def section(name: str) -> dict[str, Any]:
-        found = {key.removeprefix(name): value for key, value in options.items() if key.startswith(name)}
-        return {key: redact(value) if isinstance(value, str) else value for key, value in found.items()}
+        own = {key.removeprefix(name): value for key, value in options.items() if key.startswith(name)}
+        return {key: redact(value) if isinstance(value, str) else value for key, value in own.items()}
 
     plan = Plan(
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
@@ -57,14 +60,14 @@ def build(arguments: Sequence[str]) -> Planned:
         hardware=checked.hardware,
         cluster=section("cluster."),
         mlflow=section("mlflow."),
-        config=redact(_resolved(checked)),
+        config=redact(_as_yaml(checked)),
         **{key: value for key, value in options.items() if "." not in key},
     )
     return Planned(plan, expanded, sizes, options["mlflow.uri"])
 
 
-def _resolved(checked: spec.Spec) -> str:
-    """The sweep as a file that runs it again."""
+def _as_yaml(checked: spec.Spec) -> str:
+    """Write the sweep as YAML that runs it again."""
     refs = [task.ref for task in checked.tasks.values()]
     config = {
         "task": [
@@ -76,7 +79,7 @@ def _resolved(checked: spec.Spec) -> str:
         "size": [f"{first}..{last}" for first, last in checked.sizes],
         **checked.axes,
         "exclude": checked.exclude or None,
-        "hardware": list(checked.hardware) or None,
+        HARDWARE: list(checked.hardware) or None,
         **checked.options,
     }
     kept = {key: value for key, value in config.items() if value is not None}

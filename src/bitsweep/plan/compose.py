@@ -28,6 +28,8 @@ _SUFFIXES = (".yaml", ".yml")
 
 @dataclass(frozen=True)
 class Config:
+    """A composed config, not yet checked."""
+
     # The sweep file; None without one.
     path: Path | None
     values: dict[str, Any]
@@ -58,22 +60,22 @@ def _find_sweep(name: str) -> Path:
 def compose(arguments: Sequence[str]) -> Config:
     """Compose the config for `arguments`: an optional sweep, by name or path, and then overrides."""
     named = bool(arguments) and (not overrides.is_override(arguments[0]) or Path(arguments[0]).is_file())
-    changes = [overrides.parse(argument) for argument in arguments[named:]]
+    given = [overrides.parse(argument) for argument in arguments[named:]]
     path = _find_sweep(arguments[0]) if named else None
-    if path is None and not any(change.key == "task" for change in changes):
+    if path is None and not any(override.key == "task" for override in given):
         path = bundled.folder("sweeps") / "default.yaml"
     own = [path.parent, path.parent / "conf"] if path else []
     folders = [*own, Path("conf"), bundled.folder("conf"), bundled.folder("sweeps")]
     folders = list(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
-    groups = [change for change in changes if _is_group(change, folders)]
+    groups = [override for override in given if _is_group(override, folders)]
     in_files: dict[str, str] = {}
     try:
         config = _load(path, folders, groups, in_files)
         origins = dict(in_files)
-        for change in changes:
-            if change not in groups:
-                _apply(config, change)
-                origins[change.key] = COMMAND_LINE
+        for override in given:
+            if override not in groups:
+                _apply(config, override)
+                origins[override.key] = COMMAND_LINE
         values = _Resolver().resolve(config)
     except HydraException as error:
         if isinstance(error.__cause__, UserError):
@@ -90,25 +92,27 @@ def compose(arguments: Sequence[str]) -> Config:
     return Config(path, values, origins)
 
 
-def _is_group(change: Override, folders: list[Path]) -> bool:
+def _is_group(override: Override, folders: list[Path]) -> bool:
     """Tell whether an override chooses an option of a config group.
 
     A folder that happens to be named like an axis is a group only if it has the option asked for.
     """
-    name = change.key.partition("@")[0]
+    name = override.key.partition("@")[0]
     options = {
         file.stem: file
         for folder in folders
         for file in sorted((folder / name).glob("*.y*ml"))
         if file.suffix in _SUFFIXES
     }
-    if not options or change.text in options or change.text is None:
+    if not options or override.text in options or override.text is None:
         return bool(options)
-    if name in catalog.axes() or name in ("task", "size") or change.text.startswith("{"):
+    if name in catalog.axes() or name in ("task", "size") or override.text.startswith("{"):
         return False
-    if change.text.startswith("["):
+    if override.text.startswith("["):
         return True
-    raise UserError(f'{name}: "{change.text}" is not in that config group; {suggest(change.text, options)}')
+    raise UserError(
+        f'{name}: "{override.text}" is not in that config group; {suggest(override.text, options)}'
+    )
 
 
 def _load(
@@ -117,9 +121,9 @@ def _load(
     """Compose the files. `origins` gains the place of each key, in the first file that has it."""
 
     def read(file: Path, package: str) -> dict[str, Any]:
-        values, places = documents.read(file, package)
-        origins.update(places | origins)
-        return values
+        document = documents.read(file, package)
+        origins.update(document.origins | origins)
+        return document.values
 
     loader = hydra_internals.Loader(path, folders, _existing, read)
     with warnings.catch_warnings():
@@ -138,21 +142,21 @@ def _load(
     return config
 
 
-def _apply(config: DictConfig, change: Override) -> None:
+def _apply(config: DictConfig, override: Override) -> None:
     """Set or remove one key."""
-    if change.text is not None:
-        value = change.value()
-        OmegaConf.update(config, change.key, value, merge=isinstance(value, dict), force_add=True)
+    if override.text is not None:
+        value = override.value()
+        OmegaConf.update(config, override.key, value, merge=isinstance(value, dict), force_add=True)
         return
-    parent, _, name = change.key.rpartition(".")
+    parent, _, name = override.key.rpartition(".")
     holder = OmegaConf.select(config, parent) if parent else config
     if not isinstance(holder, DictConfig) or name not in holder:
-        raise UserError(f"~{change.key}: the sweep has no such key to remove")
+        raise UserError(f"~{override.key}: the sweep has no such key to remove")
     del holder[name]
 
 
 class _Resolver:
-    """Resolves interpolations, which can multiply a config just as aliases can."""
+    """Resolves interpolations and counts the values, since they can multiply a config just as aliases can."""
 
     def __init__(self) -> None:
         self._values = 0

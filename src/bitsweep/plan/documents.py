@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -21,20 +21,28 @@ _SECTIONS = ("params", "variant", "env", "cudnn", "cluster", "mlflow")
 _EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,3}")
 
 
+class Document(NamedTuple):
+    # Dotted keys are nested.
+    values: dict[str, Any]
+    # The file and line of each key, by its dotted name.
+    origins: dict[str, str]
+
+
 def canonical(key: str) -> str:
+    """Return a key's usual spelling."""
     return "size" if key == "batch_size" else key
 
 
 def number(text: str) -> int | float | None:
-    """1e6 as the count that it nearly always is, and 1e-3 as a float. YAML 1.1 reads both as text."""
+    """Read 1e6 as an integer and 1e-3 as a float, which YAML 1.1 leaves as text. Return None for other text."""
     if not _EXPONENT.fullmatch(text):
         return None
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
-def read(path: Path, package: str = "") -> tuple[dict[str, Any], dict[str, str]]:
-    """The file's keys, with dotted ones nested, and where each stands. `package` is the key it goes under."""
+def read(path: Path, package: str = "") -> Document:
+    """Read a config file. `package` is the key that its values will go under."""
     try:
         with path.open("rb") as stream:
             data = stream.read(LARGEST_FILE + 1)
@@ -43,8 +51,8 @@ def read(path: Path, package: str = "") -> tuple[dict[str, Any], dict[str, str]]
     if len(data) > LARGEST_FILE:
         raise UserError(f"{path} is past the limit of {LARGEST_FILE:,} bytes for a config file")
     try:
-        document = _Document(path, yaml.SafeLoader(data))
-        return document.read(package), document.origins
+        reader = _Reader(path, yaml.SafeLoader(data))
+        return Document(reader.read(package), reader.origins)
     except yaml.MarkedYAMLError as error:
         marks = [mark.line + 1 for mark in (error.problem_mark, error.context_mark) if mark]
         context = f" {error.context} from line {marks[-1]}" if error.context and len(set(marks)) > 1 else ""
@@ -58,7 +66,7 @@ def read(path: Path, package: str = "") -> tuple[dict[str, Any], dict[str, str]]
         raise UserError(f"{path} is nested past the limit of {DEEPEST} levels") from None
 
 
-class _Document:
+class _Reader:
     def __init__(self, path: Path, loader: yaml.SafeLoader) -> None:
         self._path = path
         self._loader = loader
@@ -81,6 +89,7 @@ class _Document:
         return f"{self._path}, line {node.start_mark.line + 1}"
 
     def _count(self, node: yaml.Node, depth: int) -> None:
+        """Refuse a file that is too large or too deep once its aliases are expanded."""
         self._values += 1
         if self._values > MOST_VALUES:
             raise UserError(f"{self._path} expands past the limit of {MOST_VALUES:,} values")
@@ -111,9 +120,8 @@ class _Document:
 
     def _mapping(self, node: yaml.MappingNode, keys: tuple[str, ...], typed: bool) -> dict[str, Any]:
         own = {id(key) for key, _ in node.value}
-        self._loader.flatten_mapping(
-            node
-        )  # Merged entries come first, so that the mapping's own replace them.
+        # Merged entries come first, so that the mapping's own replace them.
+        self._loader.flatten_mapping(node)
         result: dict[str, Any] = {}
         written: set[tuple[str, ...]] = set()
         for key, value in node.value:

@@ -2,8 +2,11 @@
 
 An axis folds where it has no meaning: with `framework=torch,numpy mkldnn=true,false` the four combinations give
 three series, since both of NumPy's are the same one. So each requested value is first resolved for its task,
-framework and device, and combinations that resolve alike become one point. Then, along each axis in turn, the
-points that differ in that axis alone are linked.
+framework and device, and combinations that resolve alike become one point.
+
+Then, along each axis in turn, the points that differ in that axis alone are linked. Here `mkldnn` links
+torch's two points, and `framework` links each of them to NumPy's. A value that was folded is not linked along
+its own axis, since nothing was changed there.
 """
 
 from __future__ import annotations
@@ -11,9 +14,8 @@ from __future__ import annotations
 import itertools
 import json
 import math
-from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bitsweep.axes import catalog
 from bitsweep.core.errors import UserError
@@ -21,11 +23,36 @@ from bitsweep.method import crossings
 from bitsweep.plan.spec import Spec
 from bitsweep.protocol.plan import Link, Point
 from bitsweep.protocol.settings import VARIABLE, VARIANT, Settings
-from bitsweep.text import phrases
 
 MOST_COMBINATIONS = 200_000
 
 _UNSET = object()
+
+
+@dataclass(frozen=True)
+class OnTask:
+    """The task has no such keyword."""
+
+    task: str
+
+
+@dataclass(frozen=True)
+class OnDevice:
+    """The framework has no such axis or value on this device or, with `only`, has no other device."""
+
+    framework: str
+    device: str
+    only: bool = False
+
+
+Place = OnTask | OnDevice
+
+
+class Folded(NamedTuple):
+    """A whole axis, or one value of it, that has no meaning in some place."""
+
+    axis: str
+    value: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,8 +61,7 @@ class Matrix:
     links: tuple[Link, ...]
     combinations: int
     excluded: int
-    # What was folded or dropped, and why, in words.
-    notes: tuple[str, ...]
+    folded: dict[Place, list[Folded]]
 
 
 @dataclass(frozen=True)
@@ -47,6 +73,12 @@ class _Resolved:
     folded: bool = False
 
 
+class _Combination(NamedTuple):
+    # Its point's index, and its resolved value of each axis.
+    point: int
+    values: list[_Resolved]
+
+
 def expand(spec: Spec) -> Matrix:
     swept = {"task": list(spec.tasks), **spec.axes}
     combinations = math.prod(map(len, swept.values()))
@@ -56,9 +88,10 @@ def expand(spec: Spec) -> Matrix:
             f"the sweep has {combinations:,} combinations ({shape}), past the limit of {MOST_COMBINATIONS:,}"
         )
     resolver = _Resolver(spec, swept)
-    points: dict[str, tuple[int, Point]] = {}
-    # For each combination in product order: its point and its resolved values, or None if it is excluded.
-    combined: list[tuple[int, list[_Resolved]] | None] = []
+    points: list[Point] = []
+    index_of: dict[str, int] = {}
+    # In product order, with None for those that are excluded.
+    combined: list[_Combination | None] = []
     for indices in itertools.product(*(range(len(values)) for values in swept.values())):
         requested = {name: swept[name][index] for name, index in zip(swept, indices, strict=True)}
         if any(all(requested.get(key) in values for key, values in rule.items()) for rule in spec.exclude):
@@ -72,15 +105,20 @@ def expand(spec: Spec) -> Matrix:
             if choice.value is not _UNSET
         }
         point = Point(task=settings.pop("task"), settings=Settings(settings))
-        combined.append((points.setdefault(json.dumps(vars(point)), (len(points), point))[0], resolved))
+        # As JSON, 1, 1.0 and true are three values, and a keyword may be a list.
+        key = json.dumps(vars(point))
+        if key not in index_of:
+            index_of[key] = len(points)
+            points.append(point)
+        combined.append(_Combination(index_of[key], resolved))
     if not points:
         raise UserError("exclude leaves no series to run")
     return Matrix(
-        points=tuple(point for _, point in points.values()),
+        points=tuple(points),
         links=_links(swept, combined),
         combinations=combinations,
         excluded=combined.count(None),
-        notes=resolver.notes(),
+        folded=resolver.folded,
     )
 
 
@@ -89,9 +127,10 @@ class _Resolver:
         self._spec = spec
         self._swept = swept
         self._tables: dict[tuple[str, str, str], list[list[_Resolved]]] = {}
-        self._notes: dict[str, Counter[str]] = {}
+        self.folded: dict[Place, list[Folded]] = {}
 
     def resolve(self, task: str, framework: str, requested_device: str) -> list[list[_Resolved]]:
+        """Resolve every requested value, as a list for each axis."""
         device = catalog.frameworks()[framework].devices[requested_device]
         if (task, framework, device) not in self._tables:
             self._tables[task, framework, device] = [
@@ -99,8 +138,9 @@ class _Resolver:
             ]
         return self._tables[task, framework, device]
 
-    def _note(self, place: str, what: str) -> None:
-        self._notes.setdefault(place, Counter())[what] += 1
+    def _note(self, place: Place, what: Folded) -> None:
+        if what not in self.folded.setdefault(place, []):
+            self.folded[place].append(what)
 
     def _column(self, name: str, task: str, framework: str, device: str) -> list[_Resolved]:
         values = self._swept[name]
@@ -108,17 +148,17 @@ class _Resolver:
         if name == "device":
             devices = catalog.frameworks()[framework].devices
             if len(set(devices.values())) == 1 and values != [device]:
-                self._note(f"{framework}, which runs only on {device}", name)
+                self._note(OnDevice(framework, device, only=True), Folded(name))
             return [_Resolved(devices[value]) for value in values]
         if axis is None:
             if name == "task" or self._spec.tasks[task].takes(name.partition(".")[2]):
                 return [_Resolved(value) for value in values]
-            self._note(f"the task {task}", name)
+            self._note(OnTask(task), Folded(name))
             return [_Resolved(_UNSET, folded=True)] * len(values)
         fallback = _UNSET if axis.default is None else axis.default
         if catalog.control(name, framework, device) is None:
             if values != [axis.default]:
-                self._note(f"{framework} on {device}", name)
+                self._note(OnDevice(framework, device), Folded(name))
             return [_Resolved(fallback, folded=True)] * len(values)
         # For a variable, null is a setting: unset. For another axis it leaves the library's default.
         kept = {
@@ -128,18 +168,14 @@ class _Resolver:
         }
         for index in range(len(values)):
             if index not in kept:
-                self._note(f"{framework} on {device}", f"{name}={values[index]}")
+                self._note(OnDevice(framework, device), Folded(name, str(values[index])))
         # A dropped value stands for the first that remains, so that the devices are still crossed.
         stand_in = _Resolved(next(iter(kept.values()), fallback), folded=True)
         return [_Resolved(kept[index]) if index in kept else stand_in for index in range(len(values))]
 
-    def notes(self) -> tuple[str, ...]:
-        return tuple(f"{phrases.listed(what, 20)} for {place}" for place, what in self._notes.items())
 
-
-def _links(
-    swept: dict[str, list[Any]], combined: list[tuple[int, list[_Resolved]] | None]
-) -> tuple[Link, ...]:
+def _links(swept: dict[str, list[Any]], combined: list[_Combination | None]) -> tuple[Link, ...]:
+    """Link the points along each axis. In product order, those that differ in it alone lie a stride apart."""
     links: dict[frozenset[int], Link] = {}
     stride = len(combined)
     for position, (name, values) in enumerate(swept.items()):
@@ -151,9 +187,9 @@ def _links(
             line = [
                 entry
                 for entry in combined[start : start + span : stride]
-                if entry and not entry[1][position].folded
+                if entry and not entry.values[position].folded
             ]
-            along = {point: resolved[position].value for point, resolved in line}
+            along = {entry.point: entry.values[position].value for entry in line}
             for a, b in crossings.pairs(list(along)):
                 first, second = (None if along[point] is _UNSET else along[point] for point in (a, b))
                 links.setdefault(frozenset((a, b)), Link(axis=name, values=(first, second), points=(a, b)))

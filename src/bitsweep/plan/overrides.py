@@ -12,6 +12,7 @@ from hydra.errors import HydraException
 
 from bitsweep.core.errors import UserError
 from bitsweep.plan import documents, hydra_internals
+from bitsweep.protocol.settings import VARIABLE
 
 _FORM = re.compile(r"(~|\+{0,2})([\w./@-]+)(?:=(.*))?", re.DOTALL)
 _ITEM = re.compile(r"""(?:'([^']*)'|"([^"]*)"|([^,]*))(,|$)""", re.DOTALL)
@@ -26,8 +27,8 @@ class Override:
     def value(self) -> Any:
         """Parse the value into what would stand in a file, where several values are a list."""
         assert self.text is not None
-        if self.key.startswith("env."):
-            return _as_typed(self.text)
+        if self.key.startswith(VARIABLE):
+            return _split_at_commas(self.text)
         try:
             parsed = hydra_internals.parse_value(self.text)
         except HydraException as error:
@@ -35,7 +36,7 @@ class Override:
                 problem = str(error).partition("\n")[0]
                 raise UserError(f'{self.key}: cannot read "{self.text}": {problem}') from None
             # The grammar has no place for the accents and punctuation of ordinary paths and sentences.
-            return _as_typed(self.text)
+            return _split_at_commas(self.text)
         return self._plain(parsed)
 
     def _plain(self, value: Any) -> Any:
@@ -57,7 +58,7 @@ class Override:
             return next((number for number in exponents if number == value), value)
         return value
 
-    def _range(self, sweep: Any) -> Any:
+    def _range(self, sweep: RangeSweep) -> str | list[float]:
         count = math.ceil((sweep.stop - sweep.start) / sweep.step) if sweep.step else 0
         if count < 1:
             raise UserError(f'{self.key}: "{self.text}" is an empty range')
@@ -82,7 +83,7 @@ def is_override(argument: str) -> bool:
     return form is not None and (form[1] == "~" or form[3] is not None)
 
 
-def _as_typed(text: str) -> list[str | None]:
+def _split_at_commas(text: str) -> list[str | None]:
     """Split at commas outside quotes, and change nothing else."""
     bracketed = text.startswith("[") and text.endswith("]")
     values: list[str | None] = []

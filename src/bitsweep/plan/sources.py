@@ -35,7 +35,7 @@ _KERNELS = {".cl", ".cu", ".slang", ".h", ".glsl", ".hlsl"}
 
 
 def parse(path: Path) -> ast.Module | None:
-    """None for a file that is not valid Python. Its series will fail, with the interpreter's own message."""
+    """Parse a file, or return None if it is not valid Python: its series will fail with Python's own message."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -52,6 +52,7 @@ def module_file(root: Path, module: str) -> Path | None:
 
 
 def _imported(tree: ast.Module, package: tuple[str, ...]) -> Iterator[str]:
+    """List the dotted names that a module of `package` may import."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -63,6 +64,7 @@ def _imported(tree: ast.Module, package: tuple[str, ...]) -> Iterator[str]:
 
 
 def _named_files(tree: ast.Module, folders: Iterable[Path]) -> Iterator[Path]:
+    """Find the data files and kernel sources in `folders` that a module's strings name."""
     texts = [
         node.value
         for node in ast.walk(tree)
@@ -76,16 +78,16 @@ def _named_files(tree: ast.Module, folders: Iterable[Path]) -> Iterator[Path]:
             yield from (path for path in paths if os.path.isfile(path))
 
 
-def fingerprint(root: Path, path: Path) -> dict[str, str]:
-    """The SHA-256 of each file that travels, by its path under `root`."""
-    found: dict[Path, None] = {}
+def digests(root: Path, path: Path) -> dict[str, str]:
+    """Return the SHA-256 of each file that travels with the task in `path`, by its path under `root`."""
+    travelling: dict[Path, None] = {}
     room = MOST_DATA
     pending = [path]
     while pending:
         source = pending.pop()
-        if source in found:
+        if source in travelling:
             continue
-        found[source] = None
+        travelling[source] = None
         package = source.relative_to(root).parts[:-1]
         tree = parse(source) or ast.Module([], [])
         for module in (".".join(package), *_imported(tree, package)):
@@ -94,17 +96,17 @@ def fingerprint(root: Path, path: Path) -> dict[str, str]:
                 files = (module_file(root, ".".join(names[: depth + 1])) for depth in range(len(names)))
                 pending += filter(None, files)
         for data in _named_files(tree, [source.parent, root]):
-            if data not in found and data.is_relative_to(root) and 0 < data.stat().st_size <= room:
+            if data not in travelling and data.is_relative_to(root) and 0 < data.stat().st_size <= room:
                 room -= data.stat().st_size
-                found[data] = None
+                travelling[data] = None
     return {
         file.relative_to(root).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
-        for file in sorted(found)
+        for file in sorted(travelling)
     }
 
 
 def load(tasks: Iterable[TaskRef]) -> dict[str, str]:
-    """The tasks' files as base64, by SHA-256. Refuses any that has changed since the sweep was planned."""
+    """Read the tasks' files as base64, by SHA-256. Refuse any that has changed since the sweep was planned."""
     files = {}
     for task in tasks:
         # bitsweep itself may have moved, and a folder may have been moved together with its tasks.

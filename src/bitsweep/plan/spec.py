@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bitsweep.axes import catalog
 from bitsweep.core import ranges, redaction, values
@@ -18,7 +18,7 @@ from bitsweep.method import search
 from bitsweep.plan import tasks
 from bitsweep.plan.compose import COMMAND_LINE, Config
 from bitsweep.plan.tasks import Task
-from bitsweep.protocol.settings import KEYWORDS
+from bitsweep.protocol.settings import HARDWARE, KEYWORDS, PARAM, VARIABLE, VARIANT
 
 MOST_EXHAUSTIVE_SIZES = 1_000_000
 
@@ -33,27 +33,34 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-# The keys that are not axes: how each is read, and its default.
-OPTIONS: dict[str, tuple[Callable[[str], Any], Any]] = {
-    "question": (str, None),
-    "trials": (values.count(1, 10_000), 8),
-    "seed": (values.count(0, 2**63), 0),
-    "timeout": (_seconds, 300.0),
-    "search": (values.choice("auto", "exhaustive", "adaptive"), "auto"),
-    "explain": (values.boolean, False),
-    "cluster.address": (str, None),
-    "cluster.cpus": (values.count(1, 4096), None),
-    "cluster.wait": (_seconds, 600.0),
-    "mlflow.uri": (str, None),
-    "mlflow.experiment": (str, "bitsweep"),
+class Option(NamedTuple):
+    parse: Callable[[str], Any]
+    default: Any
+
+
+# The keys that are not axes.
+OPTIONS = {
+    "question": Option(str, None),
+    "trials": Option(values.count(1, 10_000), 8),
+    "seed": Option(values.count(0, 2**63), 0),
+    "timeout": Option(_seconds, 300.0),
+    "search": Option(values.choice("auto", "exhaustive", "adaptive"), "auto"),
+    "explain": Option(values.boolean, False),
+    "cluster.address": Option(str, None),
+    "cluster.cpus": Option(values.count(1, 4096), None),
+    "cluster.wait": Option(_seconds, 600.0),
+    "mlflow.uri": Option(str, None),
+    "mlflow.experiment": Option(str, "bitsweep"),
 }
 # Any name may follow these.
-_OPEN_SECTIONS = ("env", "params", "variant")
+_OPEN_SECTIONS = tuple(prefix.removesuffix(".") for prefix in (VARIABLE, *KEYWORDS))
 _SPELLINGS = {"mlflow.tracking_uri": "mlflow.uri"}
 
 
 @dataclass(frozen=True)
 class Spec:
+    """A config whose keys are all known and whose values are all parsed."""
+
     name: str
     tasks: dict[str, Task]
     sizes: Ranges
@@ -77,7 +84,7 @@ def _text(value: Any) -> str:
 class _Checker:
     def __init__(self, config: Config) -> None:
         self._config = config
-        special = ("task", "size", "batch_size", "hardware", "exclude", *_OPEN_SECTIONS)
+        special = ("task", "size", "batch_size", HARDWARE, "exclude", *_OPEN_SECTIONS)
         self._keys = (*catalog.axes(), *OPTIONS, *special)
         # Keys that hold keys of their own.
         self._sections = {*_OPEN_SECTIONS, *(key.partition(".")[0] for key in self._keys if "." in key)}
@@ -90,6 +97,7 @@ class _Checker:
         return UserError(redaction.redact(f"{key}: {problem} ({self._where(at or key)})"))
 
     def _flat(self, mapping: dict[str, Any]) -> dict[str, Any]:
+        """Turn sections into dotted keys, and drop the keys that start with an underscore."""
         flat: dict[str, Any] = {}
         for key, value in mapping.items():
             if key in self._sections and isinstance(value, dict):
@@ -104,7 +112,7 @@ class _Checker:
     def spec(self) -> Spec:
         path, given = self._config.path, self._flat(self._config.values)
         options = {key: self._option(key, given.pop(key, None)) for key in OPTIONS}
-        special = {key: given.pop(key, None) for key in ("task", "size", "hardware", "exclude")}
+        special = {key: given.pop(key, None) for key in ("task", "size", HARDWARE, "exclude")}
         swept = {name: [axis.default] for name, axis in catalog.axes().items() if axis.default is not None}
         swept |= {key: self._axis(key, value) for key, value in given.items()}
         if special["task"] is None:
@@ -127,7 +135,7 @@ class _Checker:
             raise self._fail(
                 "size", f"past the limit of {MOST_EXHAUSTIVE_SIZES:,} sizes for search=exhaustive"
             )
-        hardware = tuple(self._list("hardware", special["hardware"], _text)) if special["hardware"] else ()
+        hardware = tuple(self._list(HARDWARE, special[HARDWARE], _text)) if special[HARDWARE] else ()
         rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
         exclude = [self._rule(rule, named_tasks) for rule in rules]
         return Spec(
@@ -164,7 +172,8 @@ class _Checker:
     def _axis(self, key: str, value: Any, at: str | None = None) -> list[Any]:
         section, _, name = key.partition(".")
         if section in _OPEN_SECTIONS:
-            if not (re.fullmatch(r"[^=\0]+", name) if section == "env" else name.isidentifier()):
+            is_variable = key.startswith(VARIABLE)
+            if not (re.fullmatch(r"[^=\0]+", name) if is_variable else name.isidentifier()):
                 raise self._fail(key, f'"{name}" is not a valid name', at)
             text = json.dumps(value)
             if (
@@ -173,7 +182,7 @@ class _Checker:
                 raise self._fail(
                     key, "settings are recorded, so they cannot hold a secret; export it instead", at
                 )
-            return self._list(key, value, _variable if section == "env" else _keyword, at)
+            return self._list(key, value, _variable if is_variable else _keyword, at)
         if key not in catalog.axes():
             raise UserError(f'unknown key "{key}"; {self._nearest_key(key)} ({self._where(at or key)})')
         axis = catalog.axes()[key]
@@ -193,8 +202,8 @@ class _Checker:
     def _nearest_key(self, key: str) -> str:
         if known := nearest(key, self._keys, cutoff=0.7):
             return suggest(known, [known])
-        section = "env" if key.isupper() else "params"
-        return f"`bitsweep list` shows the axes, and {section}.{key} would pass it to the task"
+        prefix = VARIABLE if key.isupper() else PARAM
+        return f"`bitsweep list` shows the axes, and {prefix}{key} would pass it to the task"
 
     def _check_keywords(self, swept: dict[str, list[Any]], named_tasks: dict[str, Task]) -> None:
         for key in swept:
@@ -202,10 +211,11 @@ class _Checker:
             if key.startswith(KEYWORDS) and not any(task.takes(name) for task in named_tasks.values()):
                 known = dict.fromkeys(word for task in named_tasks.values() for word in task.keywords or ())
                 raise self._fail(key, f'no task has the keyword "{name}"; {suggest(name, known)}')
-            if key.startswith("params.") and f"variant.{name}" in swept:
-                raise self._fail(key, f"variant.{name} sets the same keyword; keep one of them")
+            if key.startswith(PARAM) and VARIANT + name in swept:
+                raise self._fail(key, f"{VARIANT}{name} sets the same keyword; keep one of them")
 
     def _rule(self, rule: Any, named_tasks: dict[str, Task]) -> dict[str, list[Any]]:
+        """Parse one entry of `exclude`."""
         if not isinstance(rule, dict) or not rule:
             raise self._fail("exclude", "each entry names settings, such as {dtype: float64, tf32: true}")
         flat = self._flat(rule)

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from bitsweep.core import bundled
 from bitsweep.core.errors import suggest
@@ -33,7 +34,7 @@ def bundled_tasks() -> dict[str, Task]:
 
 
 def find(text: str, folders: list[Path]) -> Task:
-    """A bundled name, `file.py:function` or `package.module:function`. Raises `ValueError` with the reason."""
+    """Find a bundled name, `file.py:function` or `package.module:function`, or raise `ValueError` with the reason."""
     place, colon, function = text.strip().rpartition(":")
     if not colon:
         place, function = function, ""
@@ -75,7 +76,7 @@ def _from_file(
 ) -> Task:
     relative = path.relative_to(root)
     tree = sources.parse(path)
-    keywords, summary = _signature(tree, function, path) if tree else (None, "")
+    signature = _signature(tree, function, path) if tree else _Signature()
     if not function:
         raise ValueError(f"name the function too: {path.name}:function")
     ref = TaskRef(
@@ -84,13 +85,20 @@ def _from_file(
         function=function,
         root=str(root),
         path=None if installed else relative.as_posix(),
-        files={} if installed else sources.fingerprint(root, path),
+        files={} if installed else sources.digests(root, path),
         bundled=is_bundled,
     )
-    return Task(ref, keywords, summary)
+    return Task(ref, signature.keywords, signature.summary)
 
 
-def _signature(tree: ast.Module, function: str, path: Path) -> tuple[dict[str, str] | None, str]:
+class _Signature(NamedTuple):
+    """What a task's source tells of it. The fields are those of `Task`."""
+
+    keywords: dict[str, str] | None = None
+    summary: str = ""
+
+
+def _signature(tree: ast.Module, function: str, path: Path) -> _Signature:
     defined = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
     bound = [
         getattr(node, "asname", None) or getattr(node, "name", None) or getattr(node, "id", None)
@@ -103,22 +111,22 @@ def _signature(tree: ast.Module, function: str, path: Path) -> tuple[dict[str, s
     if function not in bound and "*" not in bound and "__getattr__" not in bound:
         raise ValueError(f'{path.name} has no function "{function}"; {suggest(function, defined)}')
     if function not in defined or defined[function].decorator_list:
-        return None, ""
+        return _Signature()
     node = defined[function]
     summary = (ast.get_docstring(node) or ast.get_docstring(tree) or "").partition("\n")[0]
     positional = [*node.args.posonlyargs, *node.args.args]
     defaults = [None] * (len(positional) - len(node.args.defaults)) + node.args.defaults
     pairs = list(zip([*positional, *node.args.kwonlyargs], [*defaults, *node.args.kw_defaults], strict=True))
     keywords = {argument.arg: ast.unparse(default) if default else "" for argument, default in pairs[1:]}
-    return None if node.args.kwarg else keywords, summary
+    return _Signature(None if node.args.kwarg else keywords, summary)
 
 
-def name_all(found: list[Task]) -> dict[str, Task]:
-    """A task is named for its function, and for its file too where two share that name."""
+def name_all(tasks: list[Task]) -> dict[str, Task]:
+    """Name each task for its function, and for its file too where two share that name."""
     named = {}
-    short = Counter(task.ref.function for task in found)
-    longer = Counter((task.ref.module, task.ref.function) for task in found)
-    for task in found:
+    short = Counter(task.ref.function for task in tasks)
+    longer = Counter((task.ref.module, task.ref.function) for task in tasks)
+    for task in tasks:
         ref = task.ref
         place = ref.module if longer[ref.module, ref.function] == 1 else f"{ref.root}/{ref.path}"
         name = ref.function if short[ref.function] == 1 or ref.bundled else f"{place}:{ref.function}"
@@ -126,11 +134,11 @@ def name_all(found: list[Task]) -> dict[str, Task]:
     return named
 
 
-def name_in(text: str, found: dict[str, Task]) -> str:
-    """The name that `exclude` means. A task that an override has taken out of the sweep matches nothing."""
+def name_in(text: str, tasks: dict[str, Task]) -> str:
+    """Return the name of the task that `exclude` means. One that an override has taken out of the sweep matches nothing."""
     for name in (text, text.lower(), text.rpartition(":")[2]):
-        if name in found:
+        if name in tasks:
             return name
     if ":" in text or text.lower() in bundled.files("tasks", ".py"):
         return text
-    raise ValueError(f'"{text}" is not a task of this sweep; {suggest(text, found)}')
+    raise ValueError(f'"{text}" is not a task of this sweep; {suggest(text, tasks)}')

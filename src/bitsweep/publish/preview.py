@@ -2,64 +2,90 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from bitsweep.axes import catalog
 from bitsweep.core import ranges
+from bitsweep.plan.build import Planned
+from bitsweep.plan.matrix import Folded, OnTask, Place
 from bitsweep.schedule.executor import process_key
 from bitsweep.text import phrases
-
-if TYPE_CHECKING:
-    from bitsweep.plan.build import Planned
 
 _MOST_LISTED = 20
 
 
-def describe(planned: Planned) -> dict[str, Any]:
-    """Describe a plan. The counts are for one hardware class that can run everything."""
+@dataclass(frozen=True, kw_only=True)
+class _Counts:
+    """The size of a plan, on one hardware class that can run everything. These are the names in the JSON."""
+
+    combinations: int
+    excluded: int
+    folded: int
+    series: int
+    need_gpu: int
+    cells: int
+    probes: int
+    crossings: int
+
+
+def _count(planned: Planned) -> _Counts:
     plan, matrix = planned.plan, planned.matrix
+    return _Counts(
+        combinations=matrix.combinations,
+        excluded=matrix.excluded,
+        folded=matrix.combinations - matrix.excluded - len(plan.points),
+        series=len(plan.points),
+        need_gpu=sum(catalog.resources(point.settings).gpu for point in plan.points),
+        cells=len(plan.points) * planned.sizes,
+        probes=len({process_key(plan.tasks[point.task], point.settings) for point in plan.points}),
+        crossings=len(plan.links),
+    )
+
+
+def _note(place: Place, folded: list[Folded]) -> str:
+    """Say what was folded in one place, as in "tf32 for torch on cpu"."""
+    what = phrases.listed((axis if value is None else f"{axis}={value}" for axis, value in folded), 20)
+    if isinstance(place, OnTask):
+        return f"{what} for the task {place.task}"
+    return f"{what} for {place.framework}{', which runs only' if place.only else ''} on {place.device}"
+
+
+def document(planned: Planned) -> dict[str, Any]:
+    """Return what `--dry-run --json` prints."""
+    plan = planned.plan
     return {
         "name": plan.name,
         "sizes": [list(span) for span in plan.sizes],
         "search": plan.search,
         "trials": plan.trials,
-        "counts": {
-            "combinations": matrix.combinations,
-            "excluded": matrix.excluded,
-            "folded": matrix.combinations - matrix.excluded - len(plan.points),
-            "series": len(plan.points),
-            "need_gpu": sum(catalog.resources(point.settings).gpu for point in plan.points),
-            "cells": len(plan.points) * planned.sizes,
-            "probes": len({process_key(plan.tasks[point.task], point.settings) for point in plan.points}),
-            "crossings": len(plan.links),
-        },
-        "folded": list(matrix.notes),
+        "counts": asdict(_count(planned)),
+        "folded": [_note(place, folded) for place, folded in planned.matrix.folded.items()],
         "series": [vars(point) for point in plan.points],
     }
 
 
-def text(described: dict[str, Any]) -> str:
-    counts, series = described["counts"], described["series"]
-    more = " at first, as the search is adaptive" if described["search"] == "adaptive" else ""
-    sizes = ranges.text(ranges.merge(described["sizes"]))
+def text(planned: Planned) -> str:
+    plan, counts = planned.plan, _count(planned)
+    more = " at first, as the search is adaptive" if plan.search == "adaptive" else ""
     lines = [
-        f"{described['name']}: {phrases.counted(counts['series'], 'series')} at sizes {sizes}, "
-        f"on {phrases.counted(described['trials'], 'trial')}.",
-        f"{phrases.counted(counts['cells'], 'cell')}{more}, {phrases.counted(counts['probes'], 'probe')} and "
-        f"{phrases.counted(counts['crossings'], 'crossing')} for each hardware class.",
+        f"{plan.name}: {phrases.counted(counts.series, 'series')} at sizes {ranges.text(plan.sizes)}, "
+        f"on {phrases.counted(plan.trials, 'trial')}.",
+        f"{phrases.counted(counts.cells, 'cell')}{more}, {phrases.counted(counts.probes, 'probe')} and "
+        f"{phrases.counted(counts.crossings, 'crossing')} for each hardware class.",
     ]
-    if counts["need_gpu"]:
-        lines.append(f"Series that need a GPU: {counts['need_gpu']:,}.")
-    if counts["excluded"] or counts["folded"]:
+    if counts.need_gpu:
+        lines.append(f"Series that need a GPU: {counts.need_gpu:,}.")
+    if counts.excluded or counts.folded:
         lines.append(
-            f"Of {counts['combinations']:,} combinations, {counts['excluded']:,} are excluded and "
-            f"{counts['folded']:,} fold into others."
+            f"Of {counts.combinations:,} combinations, {counts.excluded:,} are excluded and "
+            f"{counts.folded:,} fold into others."
         )
-    lines += [f"  folded: {note}" for note in described["folded"]]
+    lines += [f"  folded: {_note(place, folded)}" for place, folded in planned.matrix.folded.items()]
     lines += [
         "",
-        *(f"{point['task']}  {phrases.settings(point['settings'])}" for point in series[:_MOST_LISTED]),
+        *(f"{point.task}  {phrases.settings(point.settings)}" for point in plan.points[:_MOST_LISTED]),
     ]
-    if len(series) > _MOST_LISTED:
-        lines.append(f"and {len(series) - _MOST_LISTED:,} more; --json lists them all")
+    if counts.series > _MOST_LISTED:
+        lines.append(f"and {counts.series - _MOST_LISTED:,} more; --json lists them all")
     return "\n".join(lines)
