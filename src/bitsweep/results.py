@@ -1,4 +1,8 @@
-"""The records of results.json. Their field names are the file's, and stay in every later release."""
+"""The records of results.json. Their field names are the file's, and stay in every later release.
+
+results.schema.json is generated from this module. A class's docstring, and the comment above a field, are
+their descriptions there.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,7 @@ Growth = Literal["bounded", "grows"]
 
 
 def _in_words(function: str, record: object) -> str:
-    """Sentences are made from these records, so their module is looked up by name and only when one is printed."""
+    """Call a function of text/phrases.py. That module imports this one, so it is looked up when it is needed."""
     return str(pkgutil.resolve_name(f"bitsweep.text.phrases:{function}")(record))
 
 
@@ -33,10 +37,13 @@ class Hardware:
 
     cpu: str
     gpu: str | None = None
+    # The GPU driver's version.
     driver: str | None = None
     instructions: tuple[str, ...] = ()
     python: str | None = None
+    # Versions by name.
     libraries: dict[str, str] = field(default_factory=dict)
+    # Environment variables that bear on numerics.
     environment: dict[str, str] = field(default_factory=dict)
 
 
@@ -62,12 +69,18 @@ class Remedy:
 class Difference:
     """How two outputs differ. `dtypes` and `nonfinite` hold both sides, and are None where they agree."""
 
+    # The output fields that changed.
     fields: tuple[str, ...] = ()
+    # The largest finite difference.
     max_abs: float | None = None
+    # max_abs over (the output's largest magnitude times the coarser dtype's epsilon).
     max_eps: float | None = None
+    # The largest difference in units in the last place.
     max_ulp: int | None = None
     argmax_flips: bool | None = None
+    # Both sides' output dtypes, where they differ.
     dtypes: tuple[str, str] | None = None
+    # Both sides' counts of non-finite values, where they differ.
     nonfinite: tuple[int, int] | None = None
 
 
@@ -77,6 +90,7 @@ class Threshold(Difference):
 
     size: int
     previous: int
+    # The first and last row that changed.
     rows: tuple[int, int] | None = None
     verdict: Verdict
     evidence: str | None = None
@@ -96,11 +110,12 @@ class Pattern:
 
 @dataclass(frozen=True, kw_only=True)
 class Accuracy:
-    """The first trial's error at one size."""
+    """The first trial's error at one size. `reference` is "exact", "task" or "float64"."""
 
     size: int
     reference: Reference
     max_rel: float
+    # The largest absolute error.
     max_abs: float | None = None
 
 
@@ -116,6 +131,8 @@ class Fingerprint:
 
 @dataclass(frozen=True, kw_only=True)
 class SizeError:
+    """A size that raised."""
+
     size: int
     message: str
 
@@ -124,8 +141,10 @@ class SizeError:
 class Output:
     """A series' output at its largest size, in the first trial."""
 
+    # By output field.
     dtypes: dict[str, str]
     values: int
+    # How many values are infinite or NaN.
     nonfinite: int
 
 
@@ -135,40 +154,56 @@ class Series:
 
     id: str
     task: str
+    # A key of the sweep's hardware. None where no class can run the series.
     hardware: str | None = None
+    # Versions by name, as the probe loaded them.
     libraries: dict[str, str] = field(default_factory=dict)
+    # Framework, device, dtype, threads and the requested values that apply.
     settings: dict[str, Any]
+    # What was read back, defaults included.
     effective: dict[str, Any] = field(default_factory=dict)
+    # Settings that could not be read back.
     unverified: tuple[str, ...] = ()
     status: Status
+    # Why the series is unsupported or failed.
     reason: str | None = None
     traceback: str | None = None
+    # Its worst threshold's. None unless the status is ok.
     verdict: Verdict | None = None
     evidence: str | None = None
     # The facts that `evidence` puts in words. Its keys may change between releases.
     evidence_details: dict[str, Any] = field(default_factory=dict)
+    # What size means for this task.
     label: str = "batch size"
     # The size counts the steps of an iteration.
     iterates: bool = False
     trials: int = 0
     search: Search = "exhaustive"
+    # The sizes that ran.
     measured: Ranges = ranges.EMPTY
+    # Single sizes that raised.
     errors: tuple[SizeError, ...] = ()
+    # Of the inputs and parameters of all trials, at the largest size.
     inputs_digest: str | None = None
+    # Of the outputs of all trials, by size. Sizes that do not repeat their bits have none.
     digests: dict[int, str] = field(default_factory=dict)
     pattern: Pattern | None = None
     thresholds: tuple[Threshold, ...] = ()
-    # The first class agrees with the largest size, the next with the largest size left, and so on.
-    # Measured sizes in none of them belong to further, unlisted classes.
+    # The first class agrees with the largest size, the next with the largest size left, and so on. Measured
+    # sizes in none belong to further, unlisted classes.
     bit_classes: tuple[Ranges, ...] = ()
+    # The first size at which a repeated call gave other bits.
     nondeterministic_from: int | None = None
+    # Whether a row's bits depend on its position. None is unmeasured.
     position_dependent: bool | None = None
+    # Whether a row's bits depend on the other rows' values. None is unmeasured.
     depends_on_other_rows: bool | None = None
     output: Output | None = None
     fingerprint: Fingerprint | None = None
     accuracy: tuple[Accuracy, ...] = ()
     # Why the task's own reference could not be used.
     reference_error: str | None = None
+    # Those that were tried and worked.
     remedies: tuple[Remedy, ...] = ()
     failed_remedies: tuple[Remedy, ...] = ()
 
@@ -187,9 +222,11 @@ class Crossing(Difference):
 
     axis: str
     values: tuple[Any, Any]
+    # The ids of the two series.
     series: tuple[str, str]
     status: CrossingStatus
     reason: str | None = None
+    # Other effective differences, so that the axis alone cannot be blamed.
     also_differs: tuple[str, ...] = ()
     # The axis could not be read back on one side, so "same" does not show that it has no effect.
     unverified: bool = False
@@ -199,28 +236,36 @@ class Crossing(Difference):
     blamed: bool = False
     compared: Ranges = ranges.EMPTY
     differs: Ranges = ranges.EMPTY
-    # (size, largest absolute difference) wherever both outputs were fetched.
+    # [size, largest absolute difference] wherever both outputs were fetched.
     gaps: tuple[tuple[int, float], ...] = ()
-    # Of the gap between two iterations.
+    # For an iteration: bounded or grows.
     growth: Growth | None = None
     cause: Cause | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Results:
-    """A sweep: the whole of its results.json."""
+    """A sweep: the whole of its results.json. Later releases may add fields to format 1, and never remove or change one."""
 
+    # Readers refuse a number that they do not know.
     format: int = FORMAT
     id: str
+    # The sweep file's name.
     name: str = ""
+    # The question that the sweep file asks.
     question: str | None = None
+    # When the sweep started, in ISO 8601.
     created: str | None = None
+    # The bitsweep release that planned it.
     version: str | None = None
+    # Whether the sweep finished, with no series failed.
     complete: bool
     # Series that are planned and have not run yet.
     pending: int = 0
     seed: int = 0
+    # The sizes asked for.
     sizes: Ranges = ranges.EMPTY
+    # Hardware classes by id.
     hardware: dict[str, Hardware]
     series: tuple[Series, ...]
     crossings: tuple[Crossing, ...]

@@ -124,6 +124,9 @@ def test_it_cannot_tell_without_shared_and_complete_measurements(other, reason):
     found, text = between(series(), other())
     assert found.status == "cannot_tell"
     assert reason in text.splitlines()[0]
+    document = comparison.document(found)
+    assert (list(document)[:3], "doubt" in document) == (["status", "reason", "sweeps"], False)
+    assert reason in document["reason"]
 
 
 def test_series_that_ran_on_neither_side_show_nothing():

@@ -82,7 +82,9 @@ def test_a_threshold_is_judged_only_by_a_fit_reference_over_enough_values():
 
 
 def test_steps_that_were_not_measured_are_not_claimed():
-    a, b = (series(name, label="step", fingerprint=Fingerprint(fuses=name == "b")) for name in "ab")
+    a, b = (
+        series(name, label="step", iterates=True, fingerprint=Fingerprint(fuses=name == "b")) for name in "ab"
+    )
     parting = crossing(a, b, compared=((1, 1), (8, 8)), differs=((8, 8),), gaps=((8, 0.5),))
     assert text(a, b, crossings=[parting]).splitlines() == [
         "t: variant.way=b parts from variant.way=a by step 8, and the gap is 0.5 at step 8.",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bitsweep.method import blame
 from bitsweep.publish import summary, terminal
 from bitsweep.results import Crossing, Results, Series, Threshold
 from bitsweep.text import findings
@@ -60,7 +61,9 @@ def test_an_axis_is_blamed_only_if_it_alone_differs_and_both_sides_repeated():
     )
 
     def lead(**changes):
-        return " ".join(findings.lead(results(a, b, crossings=(replace(crossing, **changes),))))
+        changed = replace(crossing, **changes)
+        judged = replace(changed, blamed=blame.is_blamed(changed))
+        return " ".join(findings.lead(results(a, b, crossings=(judged,))))
 
     assert "Changing threads changes bits at batch size 5..7." in lead(repeated=True)
     assert "no single one can be blamed" in lead(repeated=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bitsweep.protocol.journal import Explained, Fixed, Repeat
+from bitsweep.protocol.journal import Repeat, ThresholdCauses, WordedCause, WordedRemedies
 from bitsweep.protocol.measuring import Observation
 from bitsweep.publish.tracking import stores
 from bitsweep.publish.tracking import tracker as tracker_module
@@ -120,8 +120,8 @@ def test_later_records_change_only_their_own_runs_even_after_a_move(logged, move
     before = {run.data.tags["bitsweep.series"]: run for run in runs(logged[1], of_sweep(results))[1]}
     append(
         folder,
-        Explained(series=explained.id, thresholds={4: Cause(summary="Another kernel.")}),
-        Fixed(series=results.series[2].id, held=(Remedy(summary="Pad it."),), failed=()),
+        ThresholdCauses(series=explained.id, causes={4: WordedCause(cause=Cause(summary="Another kernel."))}),
+        WordedRemedies(series=results.series[2].id, held=(Remedy(summary="Pad it."),), failed=()),
         Repeat(series=unsteady.id, broke=((10, 10),)),
     )
     with working_in(folder), tracker(Path()) as running:
