@@ -2,6 +2,10 @@
 
 Pass one as a workload's `reference`. They take float16, float32 and float64 arrays. A NaN, or infinities of
 both signs, give NaN; a result too large for the dtype is infinite; an exact zero is +0.
+
+A sum is kept as one large Python integer, in units so small that every product of two floats is a whole number
+of them. Doing that for each entry of a matrix product would be slow, so BLAS first computes the entry in float64
+with a proven error bound. Where both ends of that bracket round to the same value, that value is the answer.
 """
 
 from __future__ import annotations
@@ -27,13 +31,13 @@ _EPS = 2.0**-52
 
 
 def sum(x: Any) -> Any:
-    """The sum of all the values."""
+    """Sum all the values."""
     [x], dtype = _floats(x)
     return _sum_of_products([x.ravel()], dtype)
 
 
 def dot(x: Any, y: Any) -> Any:
-    """The dot product of two vectors."""
+    """Take the dot product of two vectors."""
     (x, y), dtype = _floats(x, y)
     if x.ndim != 1 or x.shape != y.shape:
         raise ValueError(f"exact.dot takes two vectors of one length, not shapes {x.shape} and {y.shape}")
@@ -41,11 +45,10 @@ def dot(x: Any, y: Any) -> Any:
 
 
 def matmul(a: Any, b: Any) -> Array:
-    """The product of two matrices, or of two stacks of them."""
+    """Multiply two matrices, or two stacks of them."""
     (a, b), dtype = _floats(a, b)
     if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-2]:
         raise ValueError(f"exact.matmul takes matrices that fit, not shapes {a.shape} and {b.shape}")
-    # BLAS brackets each entry. Only a bracket that straddles a rounding boundary needs the slow, exact sum.
     with np.errstate(all="ignore"):
         bracket = _bracket_wide if dtype == np.float64 else _bracket_narrow
         low, high = (end.astype(dtype) for end in bracket(a.astype(np.float64), b.astype(np.float64)))
@@ -57,7 +60,7 @@ def matmul(a: Any, b: Any) -> Array:
 
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Array:
-    """`x @ weight.T + bias`, as in `torch.nn.functional.linear`."""
+    """Compute `x @ weight.T + bias`, as in `torch.nn.functional.linear`."""
     x, weight = np.asarray(x), np.asarray(weight)
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     if bias is not None:
@@ -75,7 +78,7 @@ def _floats(*values: Any) -> tuple[list[Array], np.dtype[Any]]:
 
 
 def _sum_of_products(factors: list[Array], dtype: np.dtype[Any]) -> Any:
-    """Of one vector, or of two multiplied entry by entry."""
+    """Sum one vector, or two multiplied entry by entry."""
     total, nonfinite = 0, 0.0
     # Once glibc has freed a block this large, it stops returning each chunk's memory to the kernel.
     np.empty(64 * _CHUNK)
@@ -114,7 +117,7 @@ def _total(factors: list[Array]) -> int:
 
 
 def _digits(mantissas: Array, width: int) -> list[Any]:
-    """Whole numbers below 2**width, most significant first. This uses up `mantissas`."""
+    """Cut mantissas into whole numbers below 2**width, most significant first. This uses up `mantissas`."""
     digits = []
     for _ in range(math.ceil(53 / width)):
         mantissas *= 2.0**width
@@ -124,7 +127,7 @@ def _digits(mantissas: Array, width: int) -> list[Any]:
 
 
 def _rounded(total: int, dtype: np.dtype[Any]) -> Any:
-    """To nearest, ties to even. Going through float64 first would round twice."""
+    """Round a total to nearest, ties to even. Going through float64 first would round twice."""
     info = np.finfo(dtype)
     last_bit = max(total.bit_length() - 1, _SCALE + info.minexp) - info.nmant
     size = np.ldexp(float(round(Fraction(abs(total), 1 << last_bit))), last_bit - _SCALE)
@@ -132,7 +135,7 @@ def _rounded(total: int, dtype: np.dtype[Any]) -> Any:
 
 
 def _bracket_narrow(a: Array, b: Array) -> tuple[Array, Array]:
-    """Bounds on `a @ b`, whose products are exact. They hold for any order of adding."""
+    """Bound `a @ b`, whose products are exact. The bounds hold for any order of adding."""
     product = a @ b
     error = np.linalg.norm(a, axis=-1, keepdims=True) * np.linalg.norm(b, axis=-2, keepdims=True)
     error *= (a.shape[-1] + 1) * _EPS
@@ -140,7 +143,7 @@ def _bracket_narrow(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _bracket_wide(a: Array, b: Array) -> tuple[Array, Array]:
-    """Rounded bounds on `a @ b`. The leading bits come from slices that BLAS multiplies exactly."""
+    """Bound `a @ b` for float64 values. The leading bits come from slices that BLAS multiplies exactly."""
     length = a.shape[-1]
     width = (52 - length.bit_length()) // 2
     (a1, a2, a3, a_top), (b1, b2, b3, b_top) = _slices(a, -1, width), _slices(b, -2, width)
@@ -154,7 +157,7 @@ def _bracket_wide(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _slices(x: Array, axis: int, width: int) -> tuple[Array, Array, Array, Array]:
-    """Two slices of `width` bits below each line's top, the remainder, and that top.
+    """Split `x` into two slices of `width` bits below each line's top, and a remainder. Return that top too.
 
     The top is NaN where products could leave float64's range, which leaves those entries to the exact sum.
     """

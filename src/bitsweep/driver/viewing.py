@@ -14,7 +14,7 @@ from bitsweep.publish.tracking import links, server, stores
 from bitsweep.publish.tracking.stores import LoggedSweep, Store
 from bitsweep.results import Series
 from bitsweep.store import folders, reading
-from bitsweep.text import phrases
+from bitsweep.text import findings, phrases
 
 # More runs than this make the compare page too wide to read.
 MOST_COMPARED = 8
@@ -91,7 +91,7 @@ def _select(paths: list[Path]) -> Selection:
 def _varied_runs(folder: Path, sweep: LoggedSweep) -> Iterator[str]:
     """Yield the runs of a sweep's series: first one for each finding, then the others."""
     ran = [series for series in reading.load(folder).series if series.status == "ok"]
-    examples = {(series.task, phrases.finding(series)): series for series in reversed(ran)}
+    examples = {(series.task, series.verdict, findings.changes(series)): series for series in reversed(ran)}
     for series in (*reversed(examples.values()), *ran):
         if series.id in sweep.runs:
             yield sweep.runs[series.id]

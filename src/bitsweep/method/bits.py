@@ -6,7 +6,7 @@ import base64
 import io
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -35,6 +35,8 @@ Fields = Mapping[str, Field]
 
 @dataclass(frozen=True)
 class Change:
+    """How two outputs differ: the figures for results.json, and what the method needs beside them."""
+
     difference: Difference
     # The first and last row that changed; None if no field that has rows did.
     rows: tuple[int, int] | None
@@ -43,7 +45,7 @@ class Change:
 
 
 def shared(fields: Fields, size: int) -> dict[str, Field]:
-    """The part of an output that should equal the output at the smaller `size`."""
+    """Cut out the part of an output that should equal the output at the smaller `size`."""
     return {
         name: field._replace(data=field.data[:size]) if field.compare == "rows" else field
         for name, field in fields.items()
@@ -64,7 +66,7 @@ def count_nonfinite(fields: Fields) -> int:
 
 
 def unequal(a: Array, b: Array) -> Array:
-    """Which elements differ in their bits: -0.0 from 0.0 does, a NaN from the same NaN does not."""
+    """Mark the elements that differ in their bits: -0.0 from 0.0 does, a NaN from the same NaN does not."""
     if a.dtype != b.dtype:
         return np.ones(a.shape, bool)
     word = f"u{a.itemsize}" if a.itemsize in (1, 2, 4, 8) else f"V{a.itemsize}"
@@ -72,26 +74,25 @@ def unequal(a: Array, b: Array) -> Array:
 
 
 def change(before: Fields, after: Fields) -> Change | None:
-    """How two outputs differ; None if every bit agrees."""
+    """Measure how two outputs differ; None if every bit agrees."""
     changes = []
     for name in dict.fromkeys([*before, *after]):
         a, b = before.get(name), after.get(name)
         if a is None or b is None or a.data.size != b.data.size:
             changes.append(Change(Difference(fields=(name,)), None, discrete=True))
-        elif found := _field_change(name, a, b._replace(data=b.data.reshape(a.data.shape))):
-            changes.append(found)
+        elif in_field := _field_change(name, a, b._replace(data=b.data.reshape(a.data.shape))):
+            changes.append(in_field)
     return combine(changes) if changes else None
 
 
-def combine(changes: Iterable[Change]) -> Change:
-    """Several fields', trials' or sizes' changes as one, with the largest of each figure."""
-    found = list(changes)
-    parts = [c.difference for c in found]
+def combine(changes: Sequence[Change]) -> Change:
+    """Merge the changes of several fields, trials or sizes, keeping the largest of each figure."""
+    parts = [c.difference for c in changes]
 
     def largest(name: str) -> Any:
         return max((getattr(part, name) for part in parts if getattr(part, name) is not None), default=None)
 
-    rows = [row for c in found for row in c.rows or ()]
+    rows = [row for c in changes for row in c.rows or ()]
     difference = Difference(
         fields=tuple(dict.fromkeys(name for part in parts for name in part.fields)),
         **{
@@ -99,7 +100,7 @@ def combine(changes: Iterable[Change]) -> Change:
             for name in ("max_abs", "max_eps", "max_ulp", "argmax_flips", "dtypes", "nonfinite")
         },
     )
-    return Change(difference, (min(rows), max(rows)) if rows else None, any(c.discrete for c in found))
+    return Change(difference, (min(rows), max(rows)) if rows else None, any(c.discrete for c in changes))
 
 
 def widen(data: Array) -> Array:
@@ -158,7 +159,7 @@ def _field_change(name: str, a: Field, b: Field) -> Change | None:
 
 
 def _ulps(x: Array, y: Array, dtype: str) -> int:
-    """The most representable values between two that correspond."""
+    """Find the largest distance between corresponding values, in units in the last place."""
     sign = np.uint64(1 << (8 * x.itemsize - 1))
 
     def ordered(values: Array) -> Array:
@@ -172,7 +173,7 @@ def _ulps(x: Array, y: Array, dtype: str) -> int:
 
 
 def _argmax_flips(a: Field, b: Field, mask: Array) -> bool | None:
-    """Along the last dimension, where that is not the rows and holds a choice."""
+    """Tell whether an argmax along the last dimension moves. None if that is the rows, or holds no choice."""
     if a.data.ndim < (2 if a.compare == "rows" else 1) or a.data.shape[-1] < 2 or a.data.dtype.kind == "c":
         return None
     touched = mask.any(axis=-1)
@@ -180,7 +181,7 @@ def _argmax_flips(a: Field, b: Field, mask: Array) -> bool | None:
 
 
 def pack(outputs: Iterable[Fields]) -> str:
-    """Several trials' outputs as text for a JSON line."""
+    """Turn several trials' outputs into text for a JSON line."""
     trials = list(outputs)
     index = [[(name, field.dtype, field.compare) for name, field in fields.items()] for fields in trials]
     stream = io.BytesIO()

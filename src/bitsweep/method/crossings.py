@@ -20,7 +20,7 @@ ALL_PAIRS_UP_TO = 8
 
 
 def pairs(values: Sequence[T]) -> Iterator[tuple[T, T]]:
-    """The values of an axis that are crossed: every pair, or neighbours where there are many."""
+    """Choose the values of an axis to cross: every pair, or neighbours where there are many."""
     return combinations(values, 2) if len(values) <= ALL_PAIRS_UP_TO else pairwise(values)
 
 
@@ -110,10 +110,13 @@ def growth(gaps: Sequence[Gap]) -> Growth | None:
 
     It grows if it ends far above where it began, or is still rising at the end. None if too few steps follow.
     """
-    parted = [(step, gap, eps) for step, gap, eps in gaps if gap]
-    if not parted or gaps[-1][0] < 16 * parted[0][0]:
-        return "grows" if parted and max(eps for *_, eps in parted) > 100 * max(parted[0][2], 1) else None
-    end = gaps[-1][0]
-    early = max(eps for step, _, eps in parted if step <= end / 8)
-    late = max((eps for step, _, eps in parted if step > end / 2), default=0)
-    return "grows" if late > 100 * max(parted[0][2], 1) or late > max(2.5 * early, 8) else "bounded"
+    parted = [gap for gap in gaps if gap.largest]
+    if not parted:
+        return None
+    far_above = 100 * max(parted[0].in_eps, 1)
+    end = gaps[-1].size
+    if end < 16 * parted[0].size:
+        return "grows" if max(gap.in_eps for gap in parted) > far_above else None
+    early = max(gap.in_eps for gap in parted if gap.size <= end / 8)
+    late = max((gap.in_eps for gap in parted if gap.size > end / 2), default=0)
+    return "grows" if late > far_above or late > max(2.5 * early, 8) else "bounded"

@@ -26,7 +26,7 @@ def _constant(*words: object) -> np.uint64:
 
 
 def _mix(words: Array) -> Array:
-    """SplitMix64's finaliser, in place."""
+    """Apply SplitMix64's finaliser, in place."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         words ^= words >> np.uint64(shift)
         words *= np.uint64(factor)
@@ -36,7 +36,7 @@ def _mix(words: Array) -> Array:
 
 @functools.cache
 def _quantiles() -> tuple[Array, Array]:
-    """The normal distribution's inverse at 4,097 points, rounded far above any libm's error, and its slopes."""
+    """Tabulate the normal distribution's inverse and its slopes, rounded far above any libm's error."""
     count = 2**_TABLE_BITS
     inverse = statistics.NormalDist().inv_cdf
     lower = [-4.0, *(round(inverse(k / count) * 2**20) / 2**20 for k in range(1, count // 2))]
@@ -52,7 +52,7 @@ def _normal(words: Array) -> Array:
 
 
 def _cancelling(words: Array, dtype: str) -> Array:
-    """Half the values are ±1. The rest are so small that a float32 sum drops their low bits beside those."""
+    """Make half the values ±1, and the rest so small that a float32 sum drops their low bits beside those."""
     values = _normal(words)
     small = 2.0**-12 if dtype == "float16" else 2.0**-18
     return np.where(words & np.uint64(1), np.sign(values), values * small)
@@ -72,7 +72,7 @@ _KINDS: dict[str, Callable[[Array, str], Array]] = {
 
 
 def randn_kind(dtype: str, trial: int) -> str:
-    """What `case.randn` draws in a trial.
+    """Choose what `case.randn` draws in a trial.
 
     Half types are computed in float32 and then rounded, which hides nearly every change from normal
     inputs. Wide ones reach a function's tails, and cancelling ones leave a sum's low bits in its result.
@@ -82,7 +82,11 @@ def randn_kind(dtype: str, trial: int) -> str:
 
 
 def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str) -> Array:
-    """bfloat16 values come as float32, for the framework to round."""
+    """Draw the values of a task's `call`-th request for an array.
+
+    The word hashed for index (i, j) is `key + i * step_0 + j * step_1`, so a larger shape starts with the values
+    of a smaller one. bfloat16 values come as float32, for the framework to round.
+    """
     result = np.empty(shape, "float32" if dtype == "bfloat16" else dtype)
     if not result.size:
         return result
@@ -105,5 +109,5 @@ def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str) ->
 
 
 def trial_seed(seed: int, trial: int) -> int:
-    """A 31-bit seed, which every framework's generator takes."""
+    """Derive a trial's seed. It has 31 bits, which every framework's generator takes."""
     return int(_constant("trial", seed, trial)) >> 33

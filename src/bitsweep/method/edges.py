@@ -26,6 +26,8 @@ PARTS = 16
 
 
 class Edges:
+    """One crossing's sizes while they are settled. Call `next_plan` and `take` in turn, and then `result`."""
+
     def __init__(self, crossing: Crossing, observation: Observation, plan: Plan) -> None:
         self.crossing = crossing
         self._plan = plan
@@ -39,12 +41,13 @@ class Edges:
         self._confirmed = 0
 
     def _cheap(self, size: int) -> bool:
+        """Tell whether agreeing at this size may be chance, and its inputs are small enough for more trials."""
         sliced = self._footprint.sliced_bytes
         fixed = max(self._footprint.input_bytes - sliced, 0)
         return self._by_chance and fixed + sliced * size / self._plan.sizes[-1][1] <= MORE_TRIALS_UP_TO
 
     def next_plan(self) -> SamplePlan | None:
-        """What both sides should run next; None when the edges are settled or the budget is spent."""
+        """Choose what both sides run next; None when the edges are settled or the budget is spent."""
         sizes = sorted(self._differs)
         doubtful = [
             size
@@ -65,6 +68,7 @@ class Edges:
         return SamplePlan(sizes=tuple(chosen), trials=trials, max_size=largest)
 
     def _cuts(self, sizes: list[int]) -> list[int]:
+        """Pick unmeasured sizes between one that agrees and one that differs."""
         if self._plan.search != "adaptive":
             return []
         edges = [(a, b) for a, b in pairwise(sizes) if self._differs[a] != self._differs[b]]

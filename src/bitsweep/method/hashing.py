@@ -101,7 +101,7 @@ def _header(dtype: str) -> bytes:
 
 
 def start(dtype: str) -> Hasher:
-    """A hasher for values of one dtype, to be fed C-ordered arrays."""
+    """Start a hasher for values of one dtype, to be fed C-ordered arrays."""
     return _new(_header(dtype))
 
 
@@ -112,5 +112,5 @@ def digest(data: Array, dtype: str) -> int:
 
 
 def join(digests: list[int]) -> str:
-    """Many digests as one, in the form that is stored."""
+    """Join many digests into one, in the form that is stored."""
     return f"{digest(np.array(digests, '<u8'), 'digests'):016x}"

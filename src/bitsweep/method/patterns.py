@@ -1,4 +1,12 @@
-"""Periods in a list of sizes."""
+"""Periods in a list of sizes.
+
+A kernel that works in tiles changes bits again at every tile, so a series may have thousands of thresholds that
+one sentence describes. A period shows as a cycle in the gaps between them. The sizes 2, 4, 5, 8, 9, 12, 13, 16
+have the gaps 2, 1, 3, 1, 3, 1, 3: a lone size 2, and then a period of 4 from 4, with the offsets 0 and 1.
+
+The list is cut greedily from its start. Each stretch takes the cycle that covers the most sizes, and of two that
+cover as many, the shorter.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +35,7 @@ class Stretch:
 
 
 def stretches(sizes: Sequence[int]) -> list[Stretch]:
-    """Sorted sizes as periodic stretches and lone sizes, in order."""
+    """Cut sorted sizes into periodic stretches and lone sizes, in order."""
     gaps = [after - before for before, after in pairwise(sizes)]
     parts = []
     start = 0
@@ -52,11 +60,11 @@ def longest(sizes: Sequence[int]) -> Stretch | None:
 
 
 def following(repeating: Stretch | Pattern, size: int) -> int:
-    """The first size above `size` that the period predicts."""
+    """Give the first size above `size` that the period predicts."""
     starts = [repeating.first + offset for offset in repeating.offsets]
     return min(size + 1 + (start - size - 1) % repeating.period for start in starts)
 
 
 def last_rows(threshold: Threshold, period: int) -> bool:
-    """Whether only rows within one period of the end changed."""
+    """Tell whether only rows within one period of the end changed."""
     return threshold.rows is not None and threshold.rows[0] >= threshold.previous - period

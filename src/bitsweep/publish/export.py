@@ -30,7 +30,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=ww
 
 
 def table(results: Results) -> str:
-    """A row for each threshold, and one for each series that has none."""
+    """Write CSV, with a row for each threshold, and one for each series that has none."""
     axes = list(dict.fromkeys(axis for series in results.series for axis in series.settings))
     differing: dict[str, set[str]] = defaultdict(set)
     for crossing in results.crossings:
@@ -64,7 +64,7 @@ def _cell(value: Any) -> str:
 
 
 def markdown(results: Results) -> str:
-    libraries = {f"{name} {version}" for one in results.series for name, version in one.libraries.items()}
+    libraries = {f"{name} {version}" for series in results.series for name, version in series.libraries.items()}
     machines = map(names.machine, results.hardware.values())
     footer = f"bitsweep {results.version}, sweep {results.id}, sizes {phrases.coverage(results.sizes)}. "
     footer += "; ".join([*machines, *sorted(libraries)])
@@ -83,9 +83,9 @@ def markdown(results: Results) -> str:
 
 
 def _rows(results: Results) -> list[Sequence[str]]:
-    """The worst verdicts first, so that none is among the rows left out."""
-    by_task = findings.grouped(findings.measured(results), lambda one: one.task)
-    namers = {task: GroupNamer(series) for task, series in by_task.items()}
+    """List the rows with the worst verdicts first, so that none is among the rows left out."""
+    by_task = findings.grouped(findings.measured(results), lambda series: series.task)
+    namers = {task: GroupNamer(own) for task, own in by_task.items()}
     rows = findings.rows(findings.measured(results))
     rows.sort(key=lambda row: -row.severity)
     shown: list[Sequence[str]] = []
@@ -102,7 +102,7 @@ def _not_run(results: Results) -> list[str]:
 
 
 def _text(text: str) -> str:
-    """One line in which nothing is markup, a link or a mention."""
+    """Make text one line in which nothing is markup, a link or a mention."""
     line = " ".join(text.split())
     line = line if len(line) <= LONGEST_CELL else line[:LONGEST_CELL] + "…"
     return _MARKUP.sub(lambda match: "\\" + match[0], line).replace("@", "@&#8203;")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from bitsweep.results import Accuracy, Results, Series
+from bitsweep.results import Accuracy, Reference, Results, Series
 from bitsweep.text import drift, leaks, phrases
 from bitsweep.text.findings import grouped, measured
 from bitsweep.text.problems import Problem, problems
@@ -17,7 +17,7 @@ CLOSER, FAR_CLOSER = 2, 16
 # The largest error among fewer values than this is chance.
 ENOUGH_VALUES = 64
 
-_REFERENCES = {"exact": "the exact result", "task": "the task's reference", "float64": "a float64 run"}
+_REFERENCES: dict[Reference, str] = {"exact": "the exact result", "task": "the task's reference", "float64": "a float64 run"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class _Ranking:
 
     problem: Problem
     size: int
-    reference: str
+    reference: Reference
     errors: dict[str, float]
 
     @property
@@ -35,32 +35,33 @@ class _Ranking:
 
 
 def lines(results: Results) -> list[str]:
-    found = problems(results)
+    ranked = problems(results)
     return [
         *leaks.lines(results),
-        *drift.lines(found),
-        *_between_settings([problem for problem in found if not problem.iterates]),
-        *_across_thresholds(found),
+        *drift.lines(ranked),
+        *_between_settings([problem for problem in ranked if not problem.iterates]),
+        *_across_thresholds(ranked),
         *_failed_references(results),
     ]
 
 
-def _factor(one: Series, *errors: float) -> float:
-    """The largest error over the smallest. Below one epsilon they tell only where the last bit fell."""
-    return max(errors) / max(min(errors), 2.0 ** -leaks.mantissa_bits(one))
+def _factor(series: Series, *errors: float) -> float:
+    """Divide the largest error by the smallest. Below one epsilon they tell only where the last bit fell."""
+    return max(errors) / max(min(errors), 2.0 ** -leaks.mantissa_bits(series))
 
 
 def _rank(problem: Problem) -> _Ranking | None:
-    finite = [(one, a) for one in problem.series for a in one.accuracy if math.isfinite(a.max_rel)]
+    """Rank a problem's series at the largest size where their bits differ and their errors are known."""
+    finite = [(series, a) for series in problem.series for a in series.accuracy if math.isfinite(a.max_rel)]
     places = grouped(finite, lambda pair: (pair[1].size, pair[1].reference))
     for (size, reference), pairs in sorted(places.items(), key=lambda item: item[0], reverse=True):
-        if len({one.digests.get(size) for one, _ in pairs}) > 1:
-            return _Ranking(problem, size, reference, {one.id: a.max_rel for one, a in pairs})
+        if len({series.digests.get(size) for series, _ in pairs}) > 1:
+            return _Ranking(problem, size, reference, {series.id: a.max_rel for series, a in pairs})
     return None
 
 
-def _between_settings(found: list[Problem]) -> list[str]:
-    rankings = list(filter(None, map(_rank, found)))
+def _between_settings(ranked: list[Problem]) -> list[str]:
+    rankings = list(filter(None, map(_rank, ranked)))
     if len(rankings) > MOST_PROBLEMS:
         rankings.sort(key=lambda ranking: -ranking.factor)
         if (factor := rankings[0].factor) < FAR_CLOSER:
@@ -69,15 +70,16 @@ def _between_settings(found: list[Problem]) -> list[str]:
                 f"the errors are within a factor of {max(2, math.ceil(factor))}."
             ]
         rankings = [ranking for ranking in rankings[:MOST_PROBLEMS] if ranking.factor >= FAR_CLOSER]
-    return [" ".join([_closest(r), _listing(r), *_harmless_axes(r)]) for r in rankings]
+    return [" ".join([_closest(r), _errors_sentence(r), *_harmless_axes(r)]) for r in rankings]
 
 
 def _levels(ranking: _Ranking) -> list[tuple[str, list[Series]]]:
+    """Group the series by their error to two digits, the smallest first."""
     ranked = sorted(
-        (one for one in ranking.problem.series if one.id in ranking.errors),
-        key=lambda one: ranking.errors[one.id],
+        (series for series in ranking.problem.series if series.id in ranking.errors),
+        key=lambda series: ranking.errors[series.id],
     )
-    return list(grouped(ranked, lambda one: f"{ranking.errors[one.id]:.2g}").items())
+    return list(grouped(ranked, lambda series: f"{ranking.errors[series.id]:.2g}").items())
 
 
 def _closest(ranking: _Ranking) -> str:
@@ -89,7 +91,7 @@ def _closest(ranking: _Ranking) -> str:
     return f"{problem.title}: no side is clearly closer to {reference}."
 
 
-def _listing(ranking: _Ranking) -> str:
+def _errors_sentence(ranking: _Ranking) -> str:
     problem, levels = ranking.problem, _levels(ranking)
     parts = [f"{error} ({problem.name(group)})" for error, group in levels]
     if len(levels) == 1:
@@ -101,7 +103,7 @@ def _listing(ranking: _Ranking) -> str:
 
 
 def _harmless_axes(ranking: _Ranking) -> list[str]:
-    """Where errors are far apart, the axes that were tried and do not account for it."""
+    """Where errors are far apart, name the axes that were tried and do not account for it."""
     errors = ranking.errors
     if ranking.factor < FAR_CLOSER:
         return []
@@ -114,20 +116,20 @@ def _harmless_axes(ranking: _Ranking) -> list[str]:
     for axis, crossings in grouped(tried, lambda crossing: crossing.axis).items():
         moved = max(abs(errors[c.series[0]] - errors[c.series[1]]) for c in crossings)
         if moved < max(errors.values()) / 100:
-            sides = [one for one in ranking.problem.series if any(one.id in c.series for c in crossings)]
+            sides = [series for series in ranking.problem.series if any(series.id in c.series for c in crossings)]
             where = "" if len(sides) == len(errors) else f" under {ranking.problem.name(sides)}"
             effect = f"moves the error by at most {moved:.2g}" if moved else "leaves the error as it is"
             sentences.append(f"Changing {axis}{where} {effect}.")
     return sentences
 
 
-def _sides(one: Series) -> list[tuple[Accuracy, Accuracy]]:
-    """The errors before and after each rounding threshold, where they are taken over a like number of values."""
-    at = {a.size: a for a in one.accuracy if math.isfinite(a.max_rel)}
-    values_a_size = one.output.values / one.measured[-1][1] if one.output and one.measured else 0
+def _sides(series: Series) -> list[tuple[Accuracy, Accuracy]]:
+    """Pair the errors before and after each rounding threshold, where both are over a like number of values."""
+    at = {a.size: a for a in series.accuracy if math.isfinite(a.max_rel)}
+    values_a_size = series.output.values / series.measured[-1][1] if series.output and series.measured else 0
     return [
         (at[t.previous], at[t.size])
-        for t in one.thresholds
+        for t in series.thresholds
         if t.previous in at
         and t.size in at
         and t.size <= 2 * t.previous
@@ -137,30 +139,30 @@ def _sides(one: Series) -> list[tuple[Accuracy, Accuracy]]:
     ]
 
 
-def _across_thresholds(found: list[Problem]) -> list[str]:
-    """Only the threshold across which the error changes most."""
+def _across_thresholds(ranked: list[Problem]) -> list[str]:
+    """Describe the one threshold across which the error changes most."""
     candidates = [
-        (_factor(one, before.max_rel, after.max_rel), problem, one, (before, after))
-        for problem in found
-        for one in problem.series
-        for before, after in _sides(one)
+        (_factor(series, before.max_rel, after.max_rel), problem, series, (before, after))
+        for problem in ranked
+        for series in problem.series
+        for before, after in _sides(series)
     ]
     if not candidates:
         return []
-    factor, problem, one, pair = max(candidates, key=lambda candidate: candidate[0])
+    factor, problem, series, pair = max(candidates, key=lambda candidate: candidate[0])
     if factor < CLOSER:
         return ["Neither side of a measured threshold is clearly closer to its reference."]
     closer, further = sorted(pair, key=lambda accuracy: accuracy.max_rel)
     alike = [other for _, p, other, sides in candidates if p is problem and sides == pair]
     who = problem.title + ("" if len(alike) == len(problem.series) else f" ({problem.name(alike)})")
     return [
-        f"{who} is closer to {_REFERENCES[closer.reference]} at {one.label} {closer.size:,} than at "
+        f"{who} is closer to {_REFERENCES[closer.reference]} at {series.label} {closer.size:,} than at "
         f"{further.size:,}: a relative error of {closer.max_rel:.2g} against {further.max_rel:.2g}."
     ]
 
 
 def _failed_references(results: Results) -> list[str]:
-    failed = grouped((one for one in measured(results) if one.reference_error), lambda one: one.task)
+    failed = grouped((series for series in measured(results) if series.reference_error), lambda series: series.task)
     return [
         f"The reference of {task} could not be used in {phrases.counted(len(group), 'series')}: "
         f"{group[0].reference_error}"

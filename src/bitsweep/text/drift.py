@@ -22,20 +22,21 @@ _TRAITS = {
 def lines(problems: list[Problem]) -> list[str]:
     partings = [text for problem in problems if problem.iterates and (text := _partings(problem))]
     # A library's own routines need not round as the fingerprint's expressions do, but kernels and steps will.
-    told = [
+    telling = [
         problem
         for problem in problems
         if any(
             c.status == "differs" and (problem.iterates or c.axis in _KERNEL_AXES) for c in problem.crossings
         )
     ]
-    return [*partings[:MOST_PROBLEMS], *(_arithmetic(told[0]) if told else [])]
+    return [*partings[:MOST_PROBLEMS], *(_arithmetic(telling[0]) if telling else [])]
 
 
 def _partings(problem: Problem) -> str | None:
-    stable = [one for one in problem.series if one.nondeterministic_from is None]
-    paths = sorted(grouped(stable, lambda one: tuple(one.digests.items())).values(), key=len, reverse=True)
-    path_of = {one.id: index for index, path in enumerate(paths) for one in path}
+    """Group the series that agree at every step into paths, and say where each path parts from another."""
+    stable = [series for series in problem.series if series.nondeterministic_from is None]
+    paths = sorted(grouped(stable, lambda series: tuple(series.digests.items())).values(), key=len, reverse=True)
+    path_of = {series.id: index for index, path in enumerate(paths) for series in path}
     between = grouped(
         (c for c in problem.crossings if c.status == "differs"),
         lambda crossing: tuple(sorted(path_of[name] for name in crossing.series)),
@@ -73,10 +74,10 @@ def _gap(crossing: Crossing) -> str:
 
 
 def _arithmetic(problem: Problem) -> list[str]:
-    """The traits that some of the series have and others lack."""
+    """Name the traits that some of the series have and others lack."""
     parts = []
     for trait, words in _TRAITS.items():
-        having = [one for one in problem.series if getattr(one.fingerprint, trait, None)]
+        having = [series for series in problem.series if getattr(series.fingerprint, trait, None)]
         if 0 < len(having) < len(problem.series):
             parts.append(f"only {problem.name(having)} {words}")
     return [f"Measured arithmetic: {'; '.join(parts)}."] if parts else []

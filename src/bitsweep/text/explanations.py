@@ -25,7 +25,7 @@ _TRAITS = {
 
 
 def _operator(step: Step) -> str:
-    """Such as "addmm in pooler.dense (Linear)"."""
+    """Name a step, as in "addmm in pooler.dense (Linear)"."""
     module = f"{step.module} ({step.module_class})" if step.module else step.module_class
     return step.operator + (f" in {module}" if module else "")
 
@@ -41,7 +41,7 @@ def _shapes(sides: Sequence[Side]) -> str:
 
 
 def _operators(steps: Sequence[Step]) -> str:
-    """Their names, and where the last one is."""
+    """Name several steps, and say where the last one is."""
     earlier = dict.fromkeys(s.operator for s in steps if s.operator != steps[-1].operator)
     return phrases.listed([*earlier, _operator(steps[-1]) + _line(steps[-1])])
 
@@ -77,7 +77,7 @@ def _where(place: Place, sides: Sequence[Side], names: Names) -> str | None:
 
 
 def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
-    """What both sides run is said once, so that a name given for one side is one that the other lacks."""
+    """Name the kernels. What both sides run is said once, so a name under one side is one that the other lacks."""
     a, b = kernels
     library = a.library or b.library
     same_library = None in (a.library, b.library) or a.library == b.library
@@ -112,7 +112,7 @@ def _pair(texts: Sequence[str], names: Names) -> str:
 
 
 def _orders(sides: Sequence[Side]) -> tuple[Order, Order] | None:
-    """Those of an output value that the sides add differently, if there is one."""
+    """Pick both sides' orders for one output value: if possible, one that they add differently."""
     pairs = list(zip(*(side.orders for side in sides), strict=False))
     known = [pair for pair in pairs if all(order.grouping for order in pair)]
     return next(iter([pair for pair in known if pair[0].digest != pair[1].digest] or known or pairs), None)

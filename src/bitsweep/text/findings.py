@@ -36,7 +36,7 @@ class Row:
         return _severity(self.series[0])
 
 
-class _Changes(NamedTuple):
+class Changes(NamedTuple):
     """What a line tells of how a series' bits change."""
 
     outline: outlines.ThresholdOutline
@@ -44,9 +44,9 @@ class _Changes(NamedTuple):
     nondeterministic_from: int | None
 
 
-def _changes(series: Series, most: int = 8) -> _Changes:
+def changes(series: Series, most: int = 8) -> Changes:
     fields = phrases.abridged(phrases.field_names(series.thresholds), phrases.MOST_FIELDS)
-    return _Changes(outlines.of_thresholds(series, most), fields, series.nondeterministic_from)
+    return Changes(outlines.of_thresholds(series, most), fields, series.nondeterministic_from)
 
 
 def _severity(series: Series) -> int:
@@ -86,7 +86,7 @@ def rows(ran: Iterable[Series], most: int = 8) -> list[Row]:
     """Group series into rows. Those that have only crossings get none. `most` caps the sizes that a row lists."""
     groups = grouped(
         (series for series in ran if series.verdict != "not_compared"),
-        lambda s: (s.task, s.verdict, tuple(t.size for t in s.thresholds), _changes(s, most)),
+        lambda s: (s.task, s.verdict, tuple(t.size for t in s.thresholds), changes(s, most)),
     )
     return [
         Row(
@@ -140,7 +140,7 @@ def _size_sentence(ran: list[Series]) -> list[str]:
         which = "" if len(ran) == 1 else f" in {phrases.counted(len(compared), 'series')}"
         return [f"No bits change with the {label}{which}, at the sizes and inputs measured."]
     which = "" if len(ran) == 1 else f" in {len(changing):,} of {len(ran):,} series"
-    if len({(series.label, _changes(series)) for series in changing}) == 1:
+    if len({(series.label, changes(series)) for series in changing}) == 1:
         finding = phrases.finding(changing[0])
         return [f"{finding[0].upper()}{finding[1:]}{which}."]
     firsts = sorted({series.thresholds[0].size for series in changing})

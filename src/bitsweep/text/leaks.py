@@ -20,47 +20,47 @@ def lines(results: Results) -> list[str]:
         return "" if len(group) == len(ran) else f" under {namer.name(group)}"
 
     sentences = []
-    narrowed = [one for one in ran if _narrower_output(one)]
+    narrowed = [series for series in ran if _narrower_output(series)]
     if narrowed:
         kinds = grouped(narrowed, _narrower_output).items()
         sentences.append(f"The output comes out {phrases.listed((f'{d}{under(g)}' for d, g in kinds), 3)}.")
     # An infinite error is a value that is not finite where the reference's is.
-    broken = [one for one in ran if _nonfinite(one)[0] and any(math.isinf(a.max_rel) for a in one.accuracy)]
+    broken = [series for series in ran if _nonfinite(series)[0] and any(math.isinf(a.max_rel) for a in series.accuracy)]
     if broken:
         count, values = max(map(_nonfinite, broken))
         sentences.append(
             f"The output has NaNs or infinities that the reference lacks{under(broken)}: "
             f"{count:,} of {phrases.counted(values, 'value')} at worst."
         )
-    if shortened := [one for one in ran if _kept_bits(one) < _MANTISSA_BITS["float32"]]:
+    if shortened := [series for series in ran if _kept_bits(series) < _MANTISSA_BITS["float32"]]:
         kept = [f"{bits}{under(group)}" for bits, group in grouped(shortened, _kept_bits).items()]
         sentences.append(f"Of float32's 23 mantissa bits, a matrix product keeps {phrases.listed(kept, 3)}.")
-    if any("tf32" in one.settings for one in results.series) and _without_tf32(narrowed, broken):
+    if any("tf32" in series.settings for series in results.series) and _without_tf32(narrowed, broken):
         sentences.append("TF32 is not the cause: this happens without it.")
     return [" ".join(sentences)] if sentences else []
 
 
-def mantissa_bits(one: Series) -> int:
-    """Of the series' dtype. One from a later release counts as coarse, so that little is claimed of it."""
-    return _MANTISSA_BITS.get(one.settings["dtype"], 0)
+def mantissa_bits(series: Series) -> int:
+    """Count the mantissa bits of the series' dtype. One from a later release counts as coarse, so little is claimed of it."""
+    return _MANTISSA_BITS.get(series.settings["dtype"], 0)
 
 
-def _narrower_output(one: Series) -> str | None:
-    own = mantissa_bits(one)
-    dtypes = one.output.dtypes.values() if one.output else ()
+def _narrower_output(series: Series) -> str | None:
+    own = mantissa_bits(series)
+    dtypes = series.output.dtypes.values() if series.output else ()
     return next((dtype for dtype in dtypes if _MANTISSA_BITS.get(dtype, own) < own), None)
 
 
-def _nonfinite(one: Series) -> tuple[int, int]:
-    return (one.output.nonfinite, one.output.values) if one.output else (0, 0)
+def _nonfinite(series: Series) -> tuple[int, int]:
+    return (series.output.nonfinite, series.output.values) if series.output else (0, 0)
 
 
-def _kept_bits(one: Series) -> float:
-    bits = one.fingerprint.matmul_mantissa_bits if one.fingerprint else None
-    return bits if bits is not None and one.settings["dtype"] == "float32" else math.inf
+def _kept_bits(series: Series) -> float:
+    bits = series.fingerprint.matmul_mantissa_bits if series.fingerprint else None
+    return bits if bits is not None and series.settings["dtype"] == "float32" else math.inf
 
 
 def _without_tf32(*symptoms: list[Series]) -> bool:
-    """Whether there is a symptom, and each shows in some series that does not use TF32."""
+    """Tell whether there is a symptom, and each shows in some series that does not use TF32."""
     seen = [group for group in symptoms if group]
-    return bool(seen) and all(any(not one.effective.get("tf32") for one in group) for group in seen)
+    return bool(seen) and all(any(not series.effective.get("tf32") for series in group) for group in seen)

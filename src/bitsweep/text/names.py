@@ -36,11 +36,11 @@ class Namer:
         }
 
     def axes(self) -> list[str]:
-        """Those that take several values for some task."""
+        """List the axes that take several values for some task."""
         return sorted(set().union(*self._varying.values()))
 
     def __call__(self, series: Series, with_hardware: bool = False) -> str:
-        """Such as "linear torch float64 threads=2"."""
+        """Name a series, as in "linear torch float64 threads=2"."""
         shown = {axis: v for axis, v in series.settings.items() if axis in self._varying.get(series.task, ())}
         bare = [as_typed(shown.pop(axis)) for axis in _BARE if axis in shown]
         hardware = f"on {series.hardware}" if with_hardware and series.hardware else ""

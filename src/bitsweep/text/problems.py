@@ -23,7 +23,7 @@ class Problem:
         return self.series[0].iterates
 
     def name(self, group: Sequence[Series]) -> str:
-        """Such as "numpy and opencl fma=false". A setting means little without its framework."""
+        """Name a group, as in "numpy and opencl fma=false". A setting means little without its framework."""
         everyone = grouped(self.series, _framework)
         parts = []
         for framework, own in grouped(group, _framework).items():
@@ -35,26 +35,27 @@ class Problem:
         return phrases.listed(parts)
 
 
-def _framework(one: Series) -> str:
-    return str(one.settings["framework"])
+def _framework(series: Series) -> str:
+    return str(series.settings["framework"])
 
 
-def _defining(one: Series) -> set[str]:
+def _defining(series: Series) -> set[str]:
+    """List the settings that change the problem itself, and not only how it is computed."""
     return {
         as_typed(value) if name == "dtype" else phrases.settings({name: value})
-        for name, value in one.settings.items()
+        for name, value in series.settings.items()
         if name == "dtype" or name.startswith(PARAM)
     }
 
 
 def problems(results: Results) -> list[Problem]:
     crossings = grouped(results.crossings, lambda crossing: crossing.series[0])
-    found = []
-    for task, own in grouped(measured(results), lambda one: one.task).items():
+    separate = []
+    for task, own in grouped(measured(results), lambda series: series.task).items():
         common = set.intersection(*map(_defining, own))
-        alike = grouped(own, lambda one: (one.inputs_digest, frozenset(_defining(one))))
-        for (_, defining), series in alike.items():
-            ids = {one.id for one in series}
-            inside = [c for one in series for c in crossings[one.id] if c.series[1] in ids]
-            found.append(Problem(" ".join([task, *sorted(defining - common)]), series, inside))
-    return found
+        alike = grouped(own, lambda series: (series.inputs_digest, frozenset(_defining(series))))
+        for (_, defining), members in alike.items():
+            ids = {series.id for series in members}
+            inside = [c for series in members for c in crossings[series.id] if c.series[1] in ids]
+            separate.append(Problem(" ".join([task, *sorted(defining - common)]), members, inside))
+    return separate

@@ -48,7 +48,7 @@ else:
 def for_crossing(
     series: Series, crossing: Crossing, parts: tuple[ScriptParts, ScriptParts], size: int, seed: int
 ) -> str:
-    """It runs each side in a process of its own. Across machines, it prints a digest to compare."""
+    """Write a script that runs each side in a process of its own or, across machines, prints a digest."""
     first, second = (phrases.settings({crossing.axis: value}) for value in crossing.values)
     title = _title(
         series, f"at {series.label} {size}, the same values get other bits with {first} and {second}"

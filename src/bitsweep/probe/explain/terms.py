@@ -135,8 +135,8 @@ class Terms:
         """Check that the value is a sum, and put the operands back afterwards."""
         try:
             self.fill(0)
-            one = self.sum_with({0: 1}, 0)
-            self.divisor = self.count if math.isclose(one * self.count, 1, rel_tol=1e-6) else 1
+            single_term = self.sum_with({0: 1}, 0)
+            self.divisor = self.count if math.isclose(single_term * self.count, 1, rel_tol=1e-6) else 1
             if not math.isclose(self.sum_with({0: -5, self.leaves - 1: 2}, 0), -3, rel_tol=1e-6):
                 raise NoFinding(because("not_a_sum"))
             fine = 1 + 2.0 ** (4 - np.finfo(self.dtype).nmant)

@@ -46,7 +46,7 @@ def examine(cells: Cells, judge: Judge, previous: int, size: int) -> Judged | No
     if (outputs := again(worst)) is None:
         return None
     evidence = judge.judge(worst, (previous, size), verdicts.Pair(*outputs), changes[worst])
-    total = bits.combine(changes.values())
+    total = bits.combine(list(changes.values()))
     verdict = verdicts.verdict_of(evidence)
     threshold = Threshold(
         size=size, previous=previous, rows=total.rows, verdict=verdict, **vars(total.difference)

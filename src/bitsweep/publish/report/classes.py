@@ -20,15 +20,15 @@ class Span(NamedTuple):
 
 
 def spans(series: Series) -> list[Span]:
-    """In order of size."""
-    left = series.measured
-    found = []
+    """Cut the measured sizes into spans of one class each, in order of size."""
+    unclassed = series.measured
+    classed = []
     if series.bit_classes or series.thresholds:
         limit = series.nondeterministic_from
-        stable = left if limit is None else common(left, ranges.span(0, limit - 1))
-        left = without(left, stable)
+        stable = unclassed if limit is None else common(unclassed, ranges.span(0, limit - 1))
+        unclassed = without(unclassed, stable)
         for number, members in enumerate(series.bit_classes[: FURTHER - 1], 1):
-            found += [Span(first, last, number) for first, last in common(stable, members)]
+            classed += [Span(first, last, number) for first, last in common(stable, members)]
             stable = without(stable, members)
-        found += [Span(first, last, FURTHER) for first, last in stable]
-    return sorted([*found, *(Span(first, last, None) for first, last in left)])
+        classed += [Span(first, last, FURTHER) for first, last in stable]
+    return sorted([*classed, *(Span(first, last, None) for first, last in unclassed)])

@@ -28,9 +28,10 @@ def sizes_run(results: Results) -> ranges.Ranges:
 
 
 class Rows:
-    """A row is [name, settings, drawing, verdict, finding, facts], each but the name by its place in `pool`.
+    """Builds the rows. Each is [name, settings, drawing, verdict, finding, facts].
 
-    Large sweeps repeat themselves, so pooling keeps the file small.
+    Large sweeps repeat themselves. So every distinct value is stored once, in the list `pool`, and all that a
+    row holds beside its name are indices into that list. This keeps the file small.
     """
 
     def __init__(self, results: Results, scale: Scale) -> None:
@@ -40,7 +41,7 @@ class Rows:
         self._namer = Namer((series.task, series.settings) for series in results.series)
         self._series = {series.id: series for series in results.series}
         self._axes = dict.fromkeys(
-            axis for one in results.series if one.status == "ok" for axis in one.settings
+            axis for series in results.series if series.status == "ok" for axis in series.settings
         )
         self._drawings: dict[Hashable, int] = {}
         self._settings = {series.id: self._pooled_settings(series) for series in results.series}
@@ -143,12 +144,12 @@ def _threshold_facts(series: Series) -> Iterator[Fact]:
     for place, threshold in enumerate(series.thresholds):
         alike = (threshold.verdict, threshold.cause and threshold.cause.summary)
         groups[place if place < ONE_BY_ONE else alike].append(threshold)
-    told = list(groups.values())
-    for group in told[: ONE_BY_ONE + MOST_GROUPS]:
+    listed = list(groups.values())
+    for group in listed[: ONE_BY_ONE + MOST_GROUPS]:
         sizes = outlines.of_thresholds(replace(series, thresholds=tuple(group), pattern=None)).words()
         yield f"At {sizes}", _thresholds(group)
         yield "Cause", group[0].cause.summary if group[0].cause else None
-    if rest := sum(map(len, told[ONE_BY_ONE + MOST_GROUPS :])):
+    if rest := sum(map(len, listed[ONE_BY_ONE + MOST_GROUPS :])):
         yield "More", f"{phrases.counted(rest, 'threshold')} in results.json"
 
 

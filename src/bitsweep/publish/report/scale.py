@@ -15,9 +15,12 @@ _DIGIT = 7
 
 
 class Scale:
-    """Every size that some series measured has a slot, and so has each stretch between that none did.
+    """Places sizes along the map.
 
-    A true scale would hide a few sizes around 32,768 beside one of 10⁶.
+    A true scale would hide a few sizes around 32,768 beside one of 10⁶. So each size that some series measured
+    gets a slot of equal width, and each stretch that none did gets a short gap, however long it is. For
+    1..64 and 1000..1063, each half takes nearly half of the map. A long axis that starts at small sizes is
+    then stretched by a square root.
     """
 
     def __init__(self, sizes: Ranges) -> None:
@@ -39,7 +42,7 @@ class Scale:
         return self._x(self._slot(size) + 1)
 
     def bars(self, spans: Iterable[tuple[int, int]]) -> str:
-        """At least a pixel wide each, and joined where they would share one, so that the path stays short."""
+        """Draw spans at least a pixel wide. Those that would share a pixel are joined, to keep the path short."""
         pixels = ranges.merge(
             (start := min(round(self.left(first)), WIDTH - 1), max(start, round(self.right(last)) - 1))
             for first, last in spans
@@ -50,7 +53,7 @@ class Scale:
         return "".join(f"M{x} 1v9" for x in dict.fromkeys(round(self.left(size)) for size in sizes))
 
     def ticks(self, wanted: Iterable[int]) -> list[tuple[int, int]]:
-        """(x, size) of the labels that have room: the ends, then `wanted`, then round sizes."""
+        """Place labels, as (x, size), where they have room: the ends, then `wanted`, then round sizes."""
         if not self._sizes:
             return []
         low, high = self._sizes[0][0], self._sizes[-1][1]
