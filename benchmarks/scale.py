@@ -24,8 +24,8 @@ def _search(name: str, arguments: list[str]) -> list[object]:
     [crossing] = results["crossings"]
     edge = crossing["differs"][0][0] if crossing["differs"] else None
     exact = edge is not None and ranges.contains(crossing["compared"], edge - 1)
-    found = "no difference" if edge is None else f"{edge:,}" if exact else f"at most {edge:,}"
-    return [name, found, ranges.count(crossing["compared"]), f"{seconds:.0f} s"]
+    change_at = "no difference" if edge is None else f"{edge:,}" if exact else f"at most {edge:,}"
+    return [name, change_at, ranges.count(crossing["compared"]), f"{seconds:.0f} s"]
 
 
 def _memory(last: int) -> list[object]:

@@ -20,7 +20,7 @@ Run = Callable[[int], Any]
 
 
 @dataclass
-class Found:
+class Reported:
     """What one method reports for one case."""
 
     cells: int
@@ -46,15 +46,15 @@ def _trial(name: str, dtype: str, number: int, last: int = LAST) -> Run:
 
 
 def _brute_force(trials: list[Run]) -> set[int]:
-    found = set()
+    reported = set()
     for run in trials:
         previous = run(1)
         for size in range(2, LAST + 1):
             output = run(size)
             if not output.startswith(previous):
-                found.add(size)
+                reported.add(size)
             previous = output
-    return found
+    return reported
 
 
 def _confirmed(name: str, dtype: str, size: int) -> bool:
@@ -62,49 +62,49 @@ def _confirmed(name: str, dtype: str, size: int) -> bool:
     return any(not run(size).startswith(run(size - 1)) for run in trials)
 
 
-def _ours(series: Series) -> Found:
-    found = Found(ranges.count(series.measured))
+def _ours(series: Series) -> Reported:
+    reported = Reported(ranges.count(series.measured))
     for threshold in series.thresholds:
         if threshold.previous == threshold.size - 1:
-            found.exact.add(threshold.size)
+            reported.exact.add(threshold.size)
         else:
-            found.loose.append((threshold.previous, threshold.size))
+            reported.loose.append((threshold.previous, threshold.size))
     if series.pattern:
-        inside = (size for low, high in found.loose for size in range(low + 1, high + 1))
-        found.predicted = {size for size in inside if patterns.following(series.pattern, size - 1) == size}
-    return found
+        inside = (size for low, high in reported.loose for size in range(low + 1, high + 1))
+        reported.predicted = {size for size in inside if patterns.following(series.pattern, size - 1) == size}
+    return reported
 
 
-def _bisection(run: Run) -> Found:
+def _bisection(run: Run) -> Reported:
     """One input; halve any span whose ends differ in row 0."""
     width, rows = len(run(1)), {}
-    found, spans = Found(0), [(1, LAST)]
+    reported, spans = Reported(0), [(1, LAST)]
     while spans:
         low, high = spans.pop()
         for size in {low, high} - rows.keys():
             rows[size] = run(size)[:width]
         if rows[low] != rows[high]:
             if high == low + 1:
-                found.exact.add(high)
+                reported.exact.add(high)
             else:
                 spans += [(low, (low + high) // 2), ((low + high) // 2, high)]
-    found.cells = len(rows)
-    return found
+    reported.cells = len(rows)
+    return reported
 
 
-def _ends(run: Run) -> Found:
-    return Found(2, loose=[] if run(LAST).startswith(run(1)) else [(1, LAST)])
+def _ends(run: Run) -> Reported:
+    return Reported(2, loose=[] if run(LAST).startswith(run(1)) else [(1, LAST)])
 
 
-def _score(method: str, scored: list[tuple[set[int], Found]]) -> list[object]:
+def _score(method: str, scored: list[tuple[set[int], Reported]]) -> list[object]:
     total = sum(len(truth) for truth, _ in scored)
-    exact = sum(len(truth & found.exact) for truth, found in scored)
-    with_periods = sum(len(truth & (found.exact | found.predicted)) for truth, found in scored)
-    noticed = sum(bool(found.exact or found.loose) for truth, found in scored if truth)
+    exact = sum(len(truth & reported.exact) for truth, reported in scored)
+    with_periods = sum(len(truth & (reported.exact | reported.predicted)) for truth, reported in scored)
+    noticed = sum(bool(reported.exact or reported.loose) for truth, reported in scored if truth)
     alarms = sum(
-        len(found.exact - truth)
-        + sum(truth.isdisjoint(range(low + 1, high + 1)) for low, high in found.loose)
-        for truth, found in scored
+        len(reported.exact - truth)
+        + sum(truth.isdisjoint(range(low + 1, high + 1)) for low, high in reported.loose)
+        for truth, reported in scored
     )
     return [
         method,
@@ -112,12 +112,12 @@ def _score(method: str, scored: list[tuple[set[int], Found]]) -> list[object]:
         f"{exact:,} of {total:,} ({exact / total:.1%})",
         f"{with_periods / total:.1%}",
         alarms,
-        f"{sum(found.cells for _, found in scored) / len(scored):.0f}",
+        f"{sum(reported.cells for _, reported in scored) / len(scored):.0f}",
     ]
 
 
 def _section(title: str, names: dict[str, list[str]]) -> str:
-    scored: dict[str, list[tuple[set[int], Found]]] = {}
+    scored: dict[str, list[tuple[set[int], Reported]]] = {}
     misses = []
     for dtype, own in names.items():
         listed = ",".join(f"'{name}'" for name in own)
@@ -139,10 +139,10 @@ def _section(title: str, names: dict[str, list[str]]) -> str:
                 "bisection": _bisection(trials[0]),
                 "batch 1 against the full batch": _ends(trials[0]),
             }
-            unseen = set().union(*(found.exact for found in methods.values())) - truth
+            unseen = set().union(*(reported.exact for reported in methods.values())) - truth
             truth |= {size for size in unseen if _confirmed(name, dtype, size)}
-            for method, found in methods.items():
-                scored.setdefault(method, []).append((truth, found))
+            for method, reported in methods.items():
+                scored.setdefault(method, []).append((truth, reported))
             if wrong := truth ^ methods["exhaustive"].exact:
                 misses.append(
                     f"Exhaustive search and the loop disagree on {name} in {dtype} at {sorted(wrong)[:8]}."

@@ -43,10 +43,10 @@ def true_matmul(a, b):
     return np.array([[true_dot(row, column) for column in b.T] for row in a])
 
 
-def assert_same_bits(found, expected):
-    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-    np.testing.assert_array_equal(found, expected)
-    assert ((np.signbit(found) == np.signbit(expected)) | np.isnan(expected)).all()
+def assert_same_bits(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_array_equal(actual, expected)
+    assert ((np.signbit(actual) == np.signbit(expected)) | np.isnan(expected)).all()
 
 
 @st.composite

@@ -7,7 +7,7 @@ import torch
 
 torch.set_num_threads(1)
 torch.set_grad_enabled(False)
-found = {}
+thresholds = {}
 for width in map(int, sys.argv[1].split(",")):
     changes = set()
     for _ in range(8):
@@ -18,5 +18,5 @@ for width in map(int, sys.argv[1].split(",")):
             if not torch.equal(output[:-1], previous):
                 changes.add(size)
             previous = output
-    found[width] = sorted(changes)
-print(json.dumps(found))
+    thresholds[width] = sorted(changes)
+print(json.dumps(thresholds))

@@ -168,12 +168,12 @@ def test_two_sweeps_at_once_in_one_new_folder_do_not_harm_each_other(tmp_path):
     long = tmp_path / ("long" * 12)
     long.mkdir()
     with (
-        Running("run", *gates.arguments(2), "cluster.cpus=1", "--json", cwd=tmp_path) as one,
+        Running("run", *gates.arguments(2), "cluster.cpus=1", "--json", cwd=tmp_path) as first,
         Running(
             "run", *gates.arguments(3), "cluster.cpus=1", "--json", cwd=tmp_path, env={"TMPDIR": str(long)}
         ) as other,
     ):
-        for count, run in ((2, one.end()), (3, other.end())):
+        for count, run in ((2, first.end()), (3, other.end())):
             assert run.returncode == 0, run.stderr
             assert faulty.thresholds(json.loads(run.stdout)) == faulty.planted(range(count))
     assert sorted(faulty.mlflow_runs(tmp_path / "bitsweep-runs/mlflow.db")) == [2, 3]
@@ -186,7 +186,9 @@ def test_two_sweeps_at_once_in_one_new_folder_do_not_harm_each_other(tmp_path):
 @pytest.mark.slow
 def test_a_ray_that_fails_to_start_is_started_again(tmp_path):
     with Running("run", *Gates(tmp_path).arguments(1), "cluster.cpus=1", "--json", cwd=tmp_path) as sweep:
-        [raylet] = sweep.until(lambda: [one for one in sweep.family() if faulty.named(one, "raylet")])
+        [raylet] = sweep.until(
+            lambda: [process for process in sweep.family() if faulty.named(process, "raylet")]
+        )
         raylet.kill()
         run = sweep.end()
         assert run.returncode == 0, run.stderr

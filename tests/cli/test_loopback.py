@@ -21,17 +21,17 @@ def traced(host, trace, cwd):
 
 def addresses(trace):
     """(call, address) for every internet address that a process named."""
-    found = re.findall(
+    calls = re.findall(
         r'(\w+)\(.*sa_family=AF_INET6?,.*?(?:inet_addr\(|inet_pton\(AF_INET6, )"(.+?)"', trace.read_text()
     )
-    parsed = {(call, ipaddress.ip_address(text)) for call, text in found}
+    parsed = {(call, ipaddress.ip_address(text)) for call, text in calls}
     return {(call, getattr(address, "ipv4_mapped", None) or address) for call, address in parsed}
 
 
 def assert_loopback_only(trace):
-    found = addresses(trace)
-    assert "bind" in {call for call, _ in found}
-    assert [(call, address) for call, address in found if not address.is_loopback] == []
+    named = addresses(trace)
+    assert "bind" in {call for call, _ in named}
+    assert [(call, address) for call, address in named if not address.is_loopback] == []
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def test_a_sweep_keeps_to_loopback_is_quiet_and_leaves_no_process(swept):
 def test_the_ui_keeps_to_loopback_and_leaves_no_process(swept):
     host, folder, _ = swept
     with Running("ui", cwd=folder, command=traced(host, folder / "ui.trace", folder)) as ui:
-        link = next(found[0] for line in ui.process.stdout if (found := re.search(r"http://[\d.:]+/", line)))
+        link = next(match[0] for line in ui.process.stdout if (match := re.search(r"http://[\d.:]+/", line)))
         assert host.run(sweeps.COMMAND[0], "-c", FETCH, link).stdout == "200\n"
         [tracer] = [process for process in ui.family() if faulty.named(process, "strace")]
         [command] = tracer.children()

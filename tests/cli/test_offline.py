@@ -119,7 +119,7 @@ def without_a_series(text):
         ("before", lambda data: data[:500] + bytes([data[500] ^ 1]) + data[501:], "is damaged"),
         ("before", lambda data: b"print('the plan file')", "is not the .jsonl.gz"),
         ("before", lambda data: b"", "does not start with a plan"),
-        ("before", repacked(lambda text: text.replace(b'"format":1', b'"format":99')), "newer bitsweep"),
+        ("before", repacked(lambda text: text.replace(b'"format":', b'"format":99', 1)), "newer bitsweep"),
         (
             "before",
             repacked(lambda text: text.replace(b'"id":"2', b'"id":"1', 1)),

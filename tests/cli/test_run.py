@@ -27,10 +27,10 @@ def default(tmp_path_factory):
 def test_the_default_sweep_finds_what_a_brute_force_loop_finds(default):
     finished, results, _ = default
     plain = {"framework": "torch", "device": "cpu", "dtype": "float32", "threads": 1}
-    [series] = [one for one in results.series if (one.task, one.settings) == ("linear", plain)]
+    [series] = [member for member in results.series if (member.task, member.settings) == ("linear", plain)]
     assert [threshold.size for threshold in series.thresholds] == brute.thresholds("linear")
     assert results.complete
-    assert {one.libraries.get("openblas") for one in results.series if one.status == "ok"} > {None}
+    assert {member.libraries.get("openblas") for member in results.series if member.status == "ok"} > {None}
     assert finished.stdout.splitlines()[1].startswith("Bits change with the batch size")
 
 

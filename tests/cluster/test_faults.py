@@ -39,18 +39,18 @@ def story(cluster, tmp_path_factory):
 
         def waiting():
             """The series that is held up on each living node."""
-            found = [one for one in gates.visits() if (gates.folder / f"hold-{one['n']}").exists()]
-            return {one["env"]["TEST_NODE"]: one for one in found if one["pid"] not in ended}
+            held = [visit for visit in gates.visits() if (gates.folder / f"hold-{visit['n']}").exists()]
+            return {visit["env"]["TEST_NODE"]: visit for visit in held if visit["pid"] not in ended}
 
-        def end_worker(one):
-            probe = psutil.Process(one["pid"])
-            ended.add(one["pid"])
-            os.kill(one["worker"], signal.SIGKILL)
+        def end_worker(visit):
+            probe = psutil.Process(visit["pid"])
+            ended.add(visit["pid"])
+            os.kill(visit["worker"], signal.SIGKILL)
             faulty.eventually(lambda: not faulty.alive(probe), within=10)
 
         ended = set()
         sweep.until(lambda: len(waiting()) == 2)
-        once, always = (one["n"] for one in waiting().values())
+        once, always = (visit["n"] for visit in waiting().values())
         end_worker(visit(once, 0))
         visit(once, 1)
         for number in range(3):
@@ -59,7 +59,7 @@ def story(cluster, tmp_path_factory):
         gates.release(always)
         sweep.until(lambda: len(waiting()) == 2 and len(faulty.journalled(folder / "out")) == 3)
         moved, staying = waiting()["a"], waiting()["b"]
-        probes = [psutil.Process(one["pid"]) for one in (moved, staying)]
+        probes = [psutil.Process(visit["pid"]) for visit in (moved, staying)]
         cluster.kill("a")
         [last] = set(range(1, 6)) - {once, always, moved["n"], staying["n"]}
         gates.release(staying["n"])
@@ -77,8 +77,10 @@ def story(cluster, tmp_path_factory):
 
 
 def series(run, n):
-    [found] = [one for one in json.loads(run.stdout)["series"] if one["settings"]["params.n"] == n]
-    return found
+    [matching] = [
+        series for series in json.loads(run.stdout)["series"] if series["settings"]["params.n"] == n
+    ]
+    return matching
 
 
 def test_a_series_whose_worker_was_killed_runs_again(story):
@@ -97,7 +99,7 @@ def test_losing_the_last_node_of_a_class_ends_the_sweep_as_incomplete(story):
 
 
 def test_a_series_whose_node_was_lost_moves_to_another(story):
-    nodes = [one["env"]["TEST_NODE"] for one in story["gates"].visits(story["moved"])]
+    nodes = [visit["env"]["TEST_NODE"] for visit in story["gates"].visits(story["moved"])]
     assert nodes == ["a", "b", "c"]
     assert series(story["resumed"], story["moved"])["status"] == "ok"
 

@@ -58,11 +58,11 @@ def test_every_kuberay_pod_has_the_token_and_only_options_that_ray_knows():
 
 def test_the_cluster_groups_give_their_addresses(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "head:6379")
-    found = [
+    addresses = [
         probing.plan_of("task=dot", f"cluster={name}").cluster["address"]
         for name in ("local", "localhost", "shared")
     ]
-    assert found == ["local", "127.0.0.1:6379", "head:6379"]
+    assert addresses == ["local", "127.0.0.1:6379", "head:6379"]
 
 
 @pytest.mark.slow
@@ -85,10 +85,10 @@ def test_the_local_cluster_comes_up_shows_its_classes_and_goes_down(tmp_path):
     assert "is down" in local("down")
 
     assert run.returncode == 0, run.stderr
-    old, plain = sorted(json.loads(run.stdout)["classes"], key=lambda found: len(found["nodes"]))
+    old, plain = sorted(json.loads(run.stdout)["classes"], key=lambda survey: len(survey["nodes"]))
     assert (len(old["nodes"]), len(plain["nodes"])) == (1, 2)
     assert old["hardware"]["environment"]["ATEN_CPU_CAPABILITY"] == "default"
-    for found in (old, plain):
-        assert {"torch on cpu", "numpy on cpu"} <= set(found["can_run"])
-        if not found["hardware"]["gpu"]:
-            assert found["cannot_run"]["torch on cuda"] == "needs a GPU"
+    for survey in (old, plain):
+        assert {"torch on cpu", "numpy on cpu"} <= set(survey["can_run"])
+        if not survey["hardware"]["gpu"]:
+            assert survey["cannot_run"]["torch on cuda"] == "needs a GPU"

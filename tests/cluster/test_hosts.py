@@ -63,13 +63,15 @@ def test_a_driver_that_is_no_node_sweeps_hosts_that_share_no_disk(tmp_path):
         )
 
     document = json.loads(run.stdout)
-    mine = [one for one in document["series"] if one["task"] != "dot"]
-    found = {
-        "MKL_CBWR" in document["hardware"][one["hardware"]]["environment"]: [
-            t["size"] for t in one["thresholds"]
+    mine = [entry for entry in document["series"] if entry["task"] != "dot"]
+    thresholds = {
+        "MKL_CBWR" in document["hardware"][entry["hardware"]]["environment"]: [
+            t["size"] for t in entry["thresholds"]
         ]
-        for one in mine
+        for entry in mine
     }
-    assert found == {False: [3], True: [4]}
-    crossings = sorted((one["status"], one["differs"], one["repeated"]) for one in document["crossings"])
+    assert thresholds == {False: [3], True: [4]}
+    crossings = sorted(
+        (entry["status"], entry["differs"], entry["repeated"]) for entry in document["crossings"]
+    )
     assert crossings == [("differs", [[3, 3]], True), ("same", [], False)]

@@ -48,10 +48,10 @@ def leaky(case, how="fine"):
 
 
 def gpu_class():
-    found = machine.describe(
+    described = machine.describe(
         sweeps.environment(**VARIABLES["gpu"]), catalog.recorded_variables(), catalog.distributions()
     )
-    return classes.classify(found | {"gpu": found["gpu"] or "unnamed GPU"}).id
+    return classes.classify(described | {"gpu": described["gpu"] or "unnamed GPU"}).id
 
 
 @pytest.fixture(scope="module")

@@ -10,5 +10,5 @@ def here(tmp_path_factory):
     folder = tmp_path_factory.mktemp("here")
     stored.copy("offline/home", folder)
     stored.succeed("run", "task=planted.py:thirds", "framework=numpy", "size=1", "--out", "new", cwd=folder)
-    [found] = stored.plain(bitsweep.load(folder / "new").hardware).items()
-    return found
+    [hardware_class] = stored.plain(bitsweep.load(folder / "new").hardware).items()
+    return hardware_class

@@ -26,10 +26,12 @@ def test_each_trial_has_the_same_seed_and_draws_and_each_series_the_same_digests
     trials = {}
     for name, trial_seed, seen in map(json.loads, log.read_text().splitlines()):
         trials.setdefault(name, {}).setdefault(trial_seed, {"seed": trial_seed, **seen})
-    found = {"{framework} {dtype}".format(**one["settings"]): one for one in json.loads(printed)["series"]}
+    drawn = {
+        "{framework} {dtype}".format(**series["settings"]): series for series in json.loads(printed)["series"]
+    }
     for name, by_seed in trials.items():
-        found[name]["trials"] = list(by_seed.values())
-    assert stored.losses(expected, found) == []
+        drawn[name]["trials"] = list(by_seed.values())
+    assert stored.losses(expected, drawn) == []
 
 
 @pytest.mark.parametrize("dtype", DRAWS["check"])
@@ -43,7 +45,10 @@ def test_series_are_found_under_the_ids_that_the_release_gave_them(tmp_path):
     records = [
         {"plan": plan},
         *({"class": {"id": name, "hardware": hardware}} for name, hardware in DRAWS["classes"].items()),
-        *({"series": {"series": one | {"status": "failed", "reason": "planted"}}} for one in DRAWS["series"]),
+        *(
+            {"series": {"series": series | {"status": "failed", "reason": "planted"}}}
+            for series in DRAWS["series"]
+        ),
     ]
     (tmp_path / "journal.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
 
@@ -56,8 +61,8 @@ def test_series_are_found_under_the_ids_that_the_release_gave_them(tmp_path):
 def test_the_tests_own_formulas_give_the_ids_that_the_release_gave():
     for name, hardware in DRAWS["classes"].items():
         assert name.endswith(stored.class_hash(hardware))
-    for one in DRAWS["series"]:
-        assert one["id"] == stored.series_id(one["task"], one["settings"], one["hardware"])
+    for series in DRAWS["series"]:
+        assert series["id"] == stored.series_id(series["task"], series["settings"], series["hardware"])
 
 
 @pytest.mark.slow

@@ -33,7 +33,7 @@ def test_fix_measures_anew_from_the_stored_causes(here, tmp_path):
     stored.succeed("fix", folder, cwd=tmp_path)
 
     regrouped, leaky = after = bitsweep.load(folder).series
-    assert [one.thresholds for one in after] == [one.thresholds for one in before.series]
+    assert [series.thresholds for series in after] == [series.thresholds for series in before.series]
     assert regrouped.remedies != before.series[0].remedies
     assert any("minimum=4" in (remedy.code or "") for remedy in regrouped.remedies)
     assert leaky.remedies == ()
@@ -48,6 +48,6 @@ def test_explain_examines_series_that_the_release_measured(here, tmp_path):
     stored.succeed("explain", folder, cwd=tmp_path)
 
     results = bitsweep.load(folder)
-    findings = [*results.crossings, *(t for one in results.series for t in one.thresholds)]
+    findings = [*results.crossings, *(t for series in results.series for t in series.thresholds)]
     assert all(finding.cause for finding in findings)
     assert len(list(folder.glob("scripts/*.py"))) == len(findings) == 8

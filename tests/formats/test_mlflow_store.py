@@ -16,8 +16,8 @@ def runs(store):
     from mlflow import MlflowClient
 
     client = MlflowClient(f"sqlite:///{store}")
-    found = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
-    return sorted((run.data.tags.get("bitsweep.series", ""), run.info.run_id) for run in found)
+    stored_runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    return sorted((run.data.tags.get("bitsweep.series", ""), run.info.run_id) for run in stored_runs)
 
 
 @pytest.mark.slow

@@ -40,13 +40,13 @@ def test_stored_observations_are_taken_in_whole_and_once(tmp_path):
     results = bitsweep.load(folder)
     assert (results.complete, len(results.series), across_hardware(results)) == (True, 4, ["same"] * 2)
     now, then = stored.plain(results), stored.read("offline/added.json")
-    theirs = {one["id"] for one in then["series"] if one["hardware"] == ITS_CLASS}
+    theirs = {entry["id"] for entry in then["series"] if entry["hardware"] == ITS_CLASS}
 
     def measured_there(document):
         return {
             "hardware": document["hardware"][ITS_CLASS],
-            "series": [one for one in document["series"] if one["id"] in theirs],
-            "crossings": [one for one in document["crossings"] if theirs.issuperset(one["series"])],
+            "series": [entry for entry in document["series"] if entry["id"] in theirs],
+            "crossings": [entry for entry in document["crossings"] if theirs.issuperset(entry["series"])],
         }
 
     assert len(theirs) == 2

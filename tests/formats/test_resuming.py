@@ -25,7 +25,7 @@ def test_resume_ends_as_the_release_did_and_measures_no_series_twice(name, finis
 
     results = bitsweep.load(folder)
     assert (results.complete, list(results.hardware)) == (True, [here[0]])
-    assert sum(one.evidence.startswith("Kept. ") for one in results.series) == finished
+    assert sum(series.evidence.startswith("Kept. ") for series in results.series) == finished
     expected = json.loads(renamed((stored.STORED / "interrupted/finished.json").read_text()))
     del expected["id"]
     assert stored.losses(expected, stored.plain(results), but=stored.WORDING + LOCAL) == []

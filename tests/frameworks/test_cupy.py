@@ -24,8 +24,8 @@ def instructions(source, **settings):
     nvrtc = cupy.cuda.nvrtc
     program = nvrtc.createProgram(source, "kernel.cu", (), ())
     nvrtc.compileProgram(program, nvrtc_options(settings))
-    found = re.findall(r"\b(fma|add|sub|mul)(\.rn)?(?:\.ftz)?\.f32", nvrtc.getPTX(program).decode())
-    return {"".join(parts) for parts in found}
+    instructions = re.findall(r"\b(fma|add|sub|mul)(\.rn)?(?:\.ftz)?\.f32", nvrtc.getPTX(program).decode())
+    return {"".join(parts) for parts in instructions}
 
 
 @pytest.mark.parametrize(

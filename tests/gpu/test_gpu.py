@@ -20,10 +20,10 @@ def require_cuda(framework, capability=(0, 0)):
         pytest.skip("no NVIDIA GPU")
     frameworks.require(framework)
     if framework == "torch":
-        found = pytest.importorskip("torch").cuda.get_device_capability()
+        version = pytest.importorskip("torch").cuda.get_device_capability()
     else:
-        found = divmod(int(pytest.importorskip("cupy").cuda.Device().compute_capability), 10)
-    if found < capability:
+        version = divmod(int(pytest.importorskip("cupy").cuda.Device().compute_capability), 10)
+    if version < capability:
         pytest.skip(f"needs compute capability {capability}")
 
 
@@ -58,7 +58,7 @@ def test_fast_math_holds_both_ways(framework):
     own = {"framework": framework, "device": require_gpu(framework)}
     series = measure(*(("descent", own | {"fast_math": on}) for on in (False, True)))
     ran(*series)
-    assert [one.effective["fast_math"] for one in series] == [False, True]
+    assert [member.effective["fast_math"] for member in series] == [False, True]
 
 
 @pytest.mark.parametrize("own", [TORCH, CUPY], ids=["torch", "cupy"])
@@ -76,9 +76,9 @@ def test_bundled_tasks_run_on_numpys_inputs(own):
     names = ["attention", "bmm", "conv2d", "dot", "layer_norm", "linear", "softmax", "sum"]
     series = measure(*((name, settings) for name in names for settings in (own | {"tf32": False}, {})))
     ran(*series)
-    for one, yardstick in zip(series[::2], series[1::2], strict=True):
-        assert one.inputs_digest == yardstick.inputs_digest
-        assert one.accuracy[-1].max_rel < 1e-4
+    for member, yardstick in zip(series[::2], series[1::2], strict=True):
+        assert member.inputs_digest == yardstick.inputs_digest
+        assert member.accuracy[-1].max_rel < 1e-4
 
 
 @pytest.mark.parametrize(

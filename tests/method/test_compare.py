@@ -8,12 +8,12 @@ from support.planted import having, noisy, results, series
 
 def between(first, second):
     first, second = (results(side) if isinstance(side, Series) else side for side in (first, second))
-    found = compare(first, second)
-    return found, comparison.text(found, first, second)
+    compared = compare(first, second)
+    return compared, comparison.text(compared, first, second)
 
 
-def with_threads(one, threads):
-    return having(one, {"threads": threads})
+def with_threads(original, threads):
+    return having(original, {"threads": threads})
 
 
 def not_run(status):
@@ -21,8 +21,8 @@ def not_run(status):
 
 
 def test_a_sweep_measured_twice_is_the_same():
-    found, text = between(series(2, 4), series(2, 4))
-    assert (found.status, found.changes, found.environment, found.cells) == ("same", (), (), 16)
+    compared, text = between(series(2, 4), series(2, 4))
+    assert (compared.status, compared.changes, compared.environment, compared.cells) == ("same", (), (), 16)
     assert text.startswith("No difference in 1 shared series, over 16 cells.")
 
 
@@ -36,16 +36,16 @@ def test_a_sweep_measured_twice_is_the_same():
     ],
 )
 def test_thresholds_appear_vanish_and_move(before, after, expected, words):
-    found, text = between(series(*before), series(*after))
-    [change] = found.changes
-    assert (found.status, (change.appeared, change.vanished, change.moved)) == ("differs", expected)
+    compared, text = between(series(*before), series(*after))
+    [change] = compared.changes
+    assert (compared.status, (change.appeared, change.vanished, change.moved)) == ("differs", expected)
     assert words in text
     assert "though the thresholds did not" not in text
 
 
 def test_bits_that_change_under_steady_thresholds_are_a_difference():
-    found, text = between(series(4), series(4, scale=2))
-    assert (found.status, found.changes[0].bits) == ("differs", ((1, 16),))
+    compared, text = between(series(4), series(4, scale=2))
+    assert (compared.status, compared.changes[0].bits) == ("differs", ((1, 16),))
     assert "bits changed at batch size 1..16, though the thresholds did not" in text
 
 
@@ -53,28 +53,37 @@ def test_bits_that_change_under_steady_thresholds_are_a_difference():
     ("other", "unknown"), [({"seed": 1}, "inputs"), ({"scale": 2, "trials": 3}, "trials")]
 )
 def test_other_inputs_are_never_called_other_bits_or_the_same(other, unknown):
-    found, text = between(series(4), series(4, **other))
-    assert (found.status, found.changes[0].unknown, found.changes[0].bits) == ("cannot_tell", unknown, ())
+    compared, text = between(series(4), series(4, **other))
+    assert (compared.status, compared.changes[0].unknown, compared.changes[0].bits) == (
+        "cannot_tell",
+        unknown,
+        (),
+    )
     assert "bits changed" not in text
 
 
 def test_a_changed_verdict_is_reported():
-    found, text = between(series(), noisy())
-    assert found.changes[0].verdict == ("no_change", "nondeterministic")
+    compared, text = between(series(), noisy())
+    assert compared.changes[0].verdict == ("no_change", "nondeterministic")
     assert "verdict no change -> nondeterministic" in text
 
 
 def test_a_series_that_stays_nondeterministic_does_not_block_the_rest():
     sweep = results(series(4), with_threads(noisy(), 2))
-    found, text = between(sweep, sweep)
-    assert found.status == "same"
+    compared, text = between(sweep, sweep)
+    assert compared.status == "same"
     assert "nondeterministic in both" in text
     assert between(noisy(), noisy())[0].status == "cannot_tell"
 
 
 def test_a_threshold_past_the_other_sweeps_sizes_did_not_appear():
-    found, text = between(series(12, sizes="1..8"), series(12))
-    assert (found.status, found.changes, found.cells, found.cells_on_one_side) == ("same", (), 8, 8)
+    compared, text = between(series(12, sizes="1..8"), series(12))
+    assert (compared.status, compared.changes, compared.cells, compared.cells_on_one_side) == (
+        "same",
+        (),
+        8,
+        8,
+    )
     assert "8 cells that only one sweep measured" in text
 
 
@@ -92,21 +101,21 @@ def test_a_threshold_at_sizes_that_the_other_passed_over_is_only_unchecked():
 
 
 def test_a_size_that_starts_to_raise_is_a_difference():
-    found, text = between(series(), series(raises=(5,)))
-    assert (found.status, found.changes[0].errors) == ("differs", ((5, 5),))
+    compared, text = between(series(), series(raises=(5,)))
+    assert (compared.status, compared.changes[0].errors) == ("differs", ((5, 5),))
     assert "batch size 5 raises on one side only" in text
 
 
 def test_series_on_one_side_only_are_a_difference():
-    found, text = between(results(series(), with_threads(series(), 2)), series())
-    assert (found.status, found.only_in_first, found.only_in_second) == ("differs", ("s1",), ())
+    compared, text = between(results(series(), with_threads(series(), 2)), series())
+    assert (compared.status, compared.only_in_first, compared.only_in_second) == ("differs", ("s1",), ())
     assert "Only in A\n  steps threads=2" in text
 
 
 def test_a_series_that_can_no_longer_run_is_a_difference():
     steady = with_threads(series(), 2)
-    found, text = between(results(series(), steady), results(not_run("unsupported"), steady))
-    assert found.status == "differs"
+    compared, text = between(results(series(), steady), results(not_run("unsupported"), steady))
+    assert compared.status == "differs"
     assert "status ok -> unsupported (no such library)" in text
 
 
@@ -121,10 +130,10 @@ def test_a_series_that_can_no_longer_run_is_a_difference():
     ],
 )
 def test_it_cannot_tell_without_shared_and_complete_measurements(other, reason):
-    found, text = between(series(), other())
-    assert found.status == "cannot_tell"
+    compared, text = between(series(), other())
+    assert compared.status == "cannot_tell"
     assert reason in text.splitlines()[0]
-    document = comparison.document(found)
+    document = comparison.document(compared)
     assert (list(document)[:3], "doubt" in document) == (["status", "reason", "sweeps"], False)
     assert reason in document["reason"]
 
@@ -138,8 +147,8 @@ def test_series_match_across_machines_and_versions_whose_differences_are_listed(
         series(4, hardware="two", libraries={"numpy": "9.0"}),
         hardware={"two": Hardware(cpu="Other", gpu="A GPU", driver="600")},
     )
-    found, text = between(series(4, libraries={"numpy": "2.0"}), after)
-    assert found.status == "same"
+    compared, text = between(series(4, libraries={"numpy": "2.0"}), after)
+    assert compared.status == "same"
     for line in ("cpu: CPU one -> Other", "driver: none -> 600", "numpy: 2.0 -> 9.0"):
         assert line in text
 
@@ -148,8 +157,8 @@ def test_hardware_classes_pair_with_their_own_kind():
     before = results(series(4, hardware="a"), series(8, hardware="b"))
     upgraded = {"b2": Hardware(cpu="CPU b", python="9"), "a2": Hardware(cpu="CPU a", python="9")}
     after = results(series(8, hardware="b2"), series(4, hardware="a2"), hardware=upgraded)
-    found, _ = between(before, after)
-    assert (found.status, found.compared) == ("same", 2)
+    compared, _ = between(before, after)
+    assert (compared.status, compared.compared) == ("same", 2)
 
 
 def test_a_crossing_that_moved_is_reported():

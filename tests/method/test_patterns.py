@@ -43,8 +43,8 @@ def test_stretches_neither_invent_nor_lose_a_size(noise, period, start):
     ],
 )
 def test_periods_are_worded_as_far_as_they_were_seen(sizes, text):
-    found = tuple(Threshold(size=size, previous=size - 1, verdict="rounding") for size in sizes)
-    series = Series(id="a", task="t", settings={}, status="ok", measured=((1, 64),), thresholds=found)
+    thresholds = tuple(Threshold(size=size, previous=size - 1, verdict="rounding") for size in sizes)
+    series = Series(id="a", task="t", settings={}, status="ok", measured=((1, 64),), thresholds=thresholds)
     assert outlines.of_thresholds(series).words() == text
 
 

@@ -56,8 +56,8 @@ def test_every_ready_axis_set_multiplies_the_sweep(name):
     ],
 )
 def test_spellings_on_the_command_line(override, name, expected):
-    found = values(plan_of("task=linear", override), name)
-    assert (found, [*map(type, found)]) == (expected, [*map(type, expected)])
+    parsed = values(plan_of("task=linear", override), name)
+    assert (parsed, [*map(type, parsed)]) == (expected, [*map(type, expected)])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ W = np.random.default_rng(1).standard_normal((4, 32)).astype(np.float32)
 
 
 def errors(series):
-    return [(found.size, found.reference, found.max_abs) for found in series.accuracy]
+    return [(accuracy.size, accuracy.reference, accuracy.max_abs) for accuracy in series.accuracy]
 
 
 def test_it_is_measured_on_both_sides_of_a_threshold_and_at_the_largest_size():
@@ -33,8 +33,8 @@ def test_only_an_exact_function_itself_is_labelled_exact():
 
 def test_without_a_reference_it_is_a_float64_run():
     x = torch.from_numpy(X)
-    [found] = bitsweep.check(lambda x: x / 3, x).accuracy
-    assert (found.reference, found.max_abs) == ("float64", (x / 3 - x.double() / 3).abs().max())
+    [accuracy] = bitsweep.check(lambda x: x / 3, x).accuracy
+    assert (accuracy.reference, accuracy.max_abs) == ("float64", (x / 3 - x.double() / 3).abs().max())
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_reference_that_cannot_be_used_is_reported_and_replaced(reference, pro
     series = bitsweep.check(lambda x: x / 3, X, reference=reference)
     assert series.verdict == "no_change"
     assert problem in series.reference_error
-    assert [found.reference for found in series.accuracy] == ["float64"]
+    assert [accuracy.reference for accuracy in series.accuracy] == ["float64"]
 
 
 def test_a_reference_may_write_to_its_arguments():

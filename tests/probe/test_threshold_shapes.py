@@ -59,7 +59,7 @@ def test_half_types_show_changes_that_normal_inputs_hide(write, dtype):
         """,
     )
     results = sweep("task=half.py:order,half.py:tail", "size=78..81", f"dtype={dtype}")
-    assert [(sizes(one), one.verdict) for one in results.series] == [
+    assert [(sizes(series), series.verdict) for series in results.series] == [
         ([80], "rounding"),
         ([80], "not_rounding"),
     ]

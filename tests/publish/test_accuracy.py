@@ -18,8 +18,8 @@ def series(name, error=None, task="t", settings=None, reference="exact", **field
     return Series(id=task + name, task=task, settings=chosen, status="ok", **defaults | fields)
 
 
-def text(*found, crossings=()):
-    results = Results(id="r", complete=True, hardware={}, series=found, crossings=tuple(crossings))
+def text(*members, crossings=()):
+    results = Results(id="r", complete=True, hardware={}, series=members, crossings=tuple(crossings))
     return "\n".join(accuracy.lines(results))
 
 

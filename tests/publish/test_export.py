@@ -21,15 +21,15 @@ def failed(reason):
 
 def test_csv_has_a_row_for_each_threshold_and_each_series_without_one():
     sweep = results(series(2, 4), series(), failed("it broke,\nbadly"))
-    found = rows(sweep)
-    assert [(row["series"], row["previous"], row["size"], row["verdict"]) for row in found] == [
+    exported = rows(sweep)
+    assert [(row["series"], row["previous"], row["size"], row["verdict"]) for row in exported] == [
         ("s0", "1", "2", "rounding"),
         ("s0", "3", "4", "rounding"),
         ("s1", "", "", "no_change"),
         ("s2", "", "", ""),
     ]
-    assert float(found[1]["max_abs"]) == sweep.series[0].thresholds[1].max_abs
-    assert (found[0]["dtype"], found[0]["measured"], found[3]["reason"]) == (
+    assert float(exported[1]["max_abs"]) == sweep.series[0].thresholds[1].max_abs
+    assert (exported[0]["dtype"], exported[0]["measured"], exported[3]["reason"]) == (
         "float32",
         "1..16",
         "it broke,\nbadly",
@@ -74,9 +74,9 @@ def test_users_text_stays_text_in_markdown():
 
 
 def test_markdown_of_a_large_sweep_fits_a_comment_and_keeps_the_worst():
-    one = series(4)
-    many = [replace(one, task=f"task{number}") for number in range(500)]
-    text = export.markdown(results(*many, replace(one, task="worst", verdict="not_rounding")))
+    example = series(4)
+    many = [replace(example, task=f"task{number}") for number in range(500)]
+    text = export.markdown(results(*many, replace(example, task="worst", verdict="not_rounding")))
     assert len(text) < 65_536
     assert "| worst |" in text
     assert "and 461 more series" in text

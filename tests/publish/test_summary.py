@@ -82,9 +82,10 @@ def test_a_groups_name_fits_its_series_and_no_other(chosen):
     boxes = [dict(word.split("=") for word in part.split()) for part in name.split(", or ")]
     fitting = {
         index
-        for index, one in enumerate(GRID)
+        for index, member in enumerate(GRID)
         if any(
-            all(str(one.settings[key]) in values.split(",") for key, values in box.items()) for box in boxes
+            all(str(member.settings[key]) in values.split(",") for key, values in box.items())
+            for box in boxes
         )
     }
     assert fitting == chosen

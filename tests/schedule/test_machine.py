@@ -22,8 +22,8 @@ def test_a_node_has_the_gpus_that_it_may_see(tmp_path, monkeypatch, visible, nam
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{LISTING}'\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    found = machine.describe({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}, (), ())
-    assert (found["gpu"], found["driver"]) == (name, name and "550.54")
+    described = machine.describe({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}, (), ())
+    assert (described["gpu"], described["driver"]) == (name, name and "550.54")
 
 
 def test_only_numeric_variables_are_recorded_or_change_the_class():

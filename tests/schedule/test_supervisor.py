@@ -64,8 +64,8 @@ def task(case, fault="none"):
 def sweep(folder, faults):
     (folder / "task.py").write_text(TASK)
     arguments = ["framework=numpy", "size=1..3", "trials=1", "timeout=3", f"params.fault={faults}"]
-    found = probing.sweep(f"task={folder}/task.py:task", *arguments)
-    return {one.settings["params.fault"]: one for one in found.series}
+    results = probing.sweep(f"task={folder}/task.py:task", *arguments)
+    return {series.settings["params.fault"]: series for series in results.series}
 
 
 @pytest.fixture(scope="module")
@@ -141,10 +141,10 @@ def small_cgroup(monkeypatch):
 
 
 def test_a_probe_that_the_kernel_kills_for_memory_fails_its_series_alone(small_cgroup, tmp_path):
-    found = sweep(tmp_path, "cgroup,last")
-    assert found["cgroup"].reason == "killed at size 3, most likely for running out of memory"
+    results = sweep(tmp_path, "cgroup,last")
+    assert results["cgroup"].reason == "killed at size 3, most likely for running out of memory"
     assert len(list(tmp_path.glob("cgroup-*"))) == 2
-    assert found["last"].status == "ok"
+    assert results["last"].status == "ok"
 
 
 # Stands in for a probe that has begun a size and then only logs.

@@ -24,7 +24,7 @@ def test_a_sudden_death_ends_descendants_alone_shows_the_last_words_and_removes_
         parent = psutil.Popen([sys.executable, "-c", PARENT, tmp_path], text=True, **pipes)
         assert parent.stdout.readline() == "started\n"
         family = parent.children(recursive=True)
-        [dog] = [one for one in family if "-I" in one.cmdline()]
+        [dog] = [process for process in family if "-I" in process.cmdline()]
         # Once the watchdog has seen both.
         faulty.eventually(
             lambda: sum("pidfd" in str(fd.resolve()) for fd in Path(f"/proc/{dog.pid}/fd").iterdir()) == 2

@@ -39,8 +39,8 @@ def test_a_killed_sweep_loads_from_its_journal(swept, folder):
     (folder / "results.json").unlink()
     lines = (folder / "journal.jsonl").read_bytes().splitlines(keepends=True)
     (folder / "journal.jsonl").write_bytes(b"".join(lines[:3]) + lines[3][:50])
-    found = bitsweep.load(folder)
-    assert (found.complete, found.pending, found.series) == (False, 1, swept[1].series[:1])
+    loaded = bitsweep.load(folder)
+    assert (loaded.complete, loaded.pending, loaded.series) == (False, 1, swept[1].series[:1])
 
 
 @pytest.mark.parametrize(("pending", "age"), [(0, 60), (2, -60)])

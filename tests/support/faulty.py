@@ -66,8 +66,10 @@ class Gates:
 
 def thresholds(document):
     """Of each series of the gated task that ran, by its `n`."""
-    ran = [one for one in document["series"] if one["status"] == "ok"]
-    return sorted((one["settings"]["params.n"], [t["size"] for t in one["thresholds"]]) for one in ran)
+    ran = [series for series in document["series"] if series["status"] == "ok"]
+    return sorted(
+        (series["settings"]["params.n"], [t["size"] for t in series["thresholds"]]) for series in ran
+    )
 
 
 def planted(numbers):
@@ -76,10 +78,10 @@ def planted(numbers):
 
 def eventually(condition, within=300):
     deadline = time.monotonic() + within
-    while not (found := condition()):
+    while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
-    return found
+    return value
 
 
 def free_port():
@@ -134,9 +136,9 @@ class Running:
             assert self.process.poll() is None, self.process.communicate()
             return condition()
 
-        found = eventually(met)
+        value = eventually(met)
         self.family()
-        return found
+        return value
 
     def end(self):
         out, err = self.process.communicate(timeout=400)

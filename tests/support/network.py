@@ -62,17 +62,17 @@ class Host:
     def processes(self):
         """The names of its living processes, less those that hold it open."""
         space = os.readlink(f"/proc/{self.pid}/ns/pid_for_children")
-        found = []
+        running = []
         for process in psutil.process_iter():
             with contextlib.suppress(OSError, psutil.Error):
                 if (
                     os.readlink(f"/proc/{process.pid}/ns/pid") == space
                     and process.status() != psutil.STATUS_ZOMBIE
                 ):
-                    found.append(process.name())
+                    running.append(process.name())
         for holder in ("sh", "cat"):
-            found.remove(holder)
-        return found
+            running.remove(holder)
+        return running
 
     def close(self):
         self._holder.communicate()

@@ -45,18 +45,22 @@ def noisy(**fields):
     return _placed(bitsweep.check(steps, np.ones((16, 8), np.float32)), **fields)
 
 
-def _placed(one, settings=(), hardware="one", **fields):
-    return having(replace(one, hardware=hardware, **fields), {"threads": 1, **dict(settings)})
+def _placed(original, settings=(), hardware="one", **fields):
+    return having(replace(original, hardware=hardware, **fields), {"threads": 1, **dict(settings)})
 
 
-def having(one, settings):
-    return replace(one, settings=one.settings | settings)
+def having(original, settings):
+    return replace(original, settings=original.settings | settings)
 
 
 def results(*members, **fields):
     """Each series is given its place as its id."""
-    named = tuple(replace(one, id=f"s{place}") for place, one in enumerate(members))
-    hardware = {one.hardware: Hardware(cpu=f"CPU {one.hardware}") for one in members if one.hardware}
+    named = tuple(replace(original, id=f"s{place}") for place, original in enumerate(members))
+    hardware = {
+        original.hardware: Hardware(cpu=f"CPU {original.hardware}")
+        for original in members
+        if original.hardware
+    }
     usual = {"id": "planted", "complete": True, "sizes": ((1, 16),), "hardware": hardware, "crossings": ()}
     return Results(series=named, **usual | fields)
 
@@ -72,9 +76,9 @@ def sweep(folder, *overrides):
     (folder / "planted.py").write_text(TASK)
     arguments = [f"task={folder / 'planted.py'}:steps", "framework=numpy", "size=1..16", *overrides]
     with probing.running(probing.plan_of(*arguments), folder) as ran:
-        found = ran.state.results()
+        swept = ran.state.results()
         (folder / "config.yaml").write_text(ran.state.plan.config)
-    save(found, folder / "results.json")
-    (folder / "report.html").write_text(report.render(found))
-    (folder / "summary.txt").write_text(summary.text(found))
-    return found
+    save(swept, folder / "results.json")
+    (folder / "report.html").write_text(report.render(swept))
+    (folder / "summary.txt").write_text(summary.text(swept))
+    return swept

@@ -25,9 +25,9 @@ def runs(store, condition="", deleted=False):
     """(parents, children) of every experiment."""
     reader = client(store)
     experiments = [experiment.experiment_id for experiment in reader.search_experiments()]
-    found = reader.search_runs(experiments, condition, run_view_type=3 if deleted else 1)
-    children = [run for run in found if "mlflow.parentRunId" in run.data.tags]
-    return [run for run in found if run not in children], children
+    stored = reader.search_runs(experiments, condition, run_view_type=3 if deleted else 1)
+    children = [run for run in stored if "mlflow.parentRunId" in run.data.tags]
+    return [run for run in stored if run not in children], children
 
 
 def history(store, run, metric):
@@ -50,10 +50,10 @@ def working_in(folder, uri=None):
 
 def until(condition):
     deadline = time.monotonic() + 180
-    while not (found := condition()):
+    while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.2)
-    return found
+    return value
 
 
 @contextlib.contextmanager

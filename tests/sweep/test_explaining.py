@@ -26,7 +26,7 @@ def planted(tmp_path_factory):
     results = explained(
         tmp_path_factory.mktemp("planted") / "sweep", f"task={tasks}", "size=2..4", "trials=2"
     )
-    return {name: one.thresholds[0].cause for name, one in zip(names, results.series, strict=True)}
+    return {name: series.thresholds[0].cause for name, series in zip(names, results.series, strict=True)}
 
 
 def test_the_blame_goes_to_the_first_operator_that_reaches_the_output(planted):
@@ -78,10 +78,10 @@ def bundled(tmp_path_factory):
 
 
 def test_each_threshold_of_linear_has_verified_orders_that_differ(bundled):
-    found = [t for one in bundled[1].series if one.task == "linear" for t in one.thresholds]
-    if not found:
+    thresholds = [t for series in bundled[1].series if series.task == "linear" for t in series.thresholds]
+    if not thresholds:
         skips.not_on_this_machine("this CPU's BLAS gives Linear the same bits at these sizes")
-    for threshold in found:
+    for threshold in thresholds:
         a, b = threshold.cause.details["sides"]
         assert a["order"]["terms"] == b["order"]["terms"] == 128
         assert a["order"]["verified"] and b["order"]["verified"]
@@ -105,10 +105,10 @@ def test_a_convolution_names_its_backends(bundled):
 
 def test_the_scripts_show_the_difference_without_bitsweep(bundled):
     folder, results = bundled
-    found = [t.cause for one in results.series for t in one.thresholds[:1]]
-    found += [c.cause for c in results.crossings if c.status == "differs"][:1]
-    assert found
-    for cause in found:
+    causes = [t.cause for series in results.series for t in series.thresholds[:1]]
+    causes += [c.cause for c in results.crossings if c.status == "differs"][:1]
+    assert causes
+    for cause in causes:
         assert "The bits differ" in scripts.run(folder, cause)
 
 
@@ -133,14 +133,14 @@ def test_accumulators_and_not_fusing_explain_a_long_dot_product(tmp_path):
     arguments = "task=dot_kernel", "framework=opencl", "size=400000", "trials=1", "variant.accumulators=1,32"
     results = explained(folder, *arguments)
     cause = results.crossings[0].cause
-    one, many = (side["order"] for side in cause.details["sides"])
-    assert (one["words"], one["verified"]) == ("in sequence", True)
+    single, many = (side["order"] for side in cause.details["sides"])
+    assert (single["words"], single["verified"]) == ("in sequence", True)
     assert (many["words"], many["verified"]) == (
         "in 32 blocks of up to 12,500, each in sequence, then added",
         True,
     )
-    assert one["error"] == pytest.approx(results.series[0].accuracy[0].max_rel, rel=0.01)
-    assert one["error"] > 10 * max(many["error"], one["fusing_moves"])
+    assert single["error"] == pytest.approx(results.series[0].accuracy[0].max_rel, rel=0.01)
+    assert single["error"] > 10 * max(many["error"], single["fusing_moves"])
     assert "The bits differ" in scripts.run(folder, cause)
 
 

@@ -28,7 +28,7 @@ def test_bmm_rows_finds_where_the_two_products_differ():
     product, summing = sorted(results.crossings, key=lambda crossing: crossing.axis)
     assert {n for first, last in product.differs for n in range(first, last + 1)} == differing
     assert summing.status == "differs"
-    assert {found.reference for one in results.series for found in one.accuracy} == {"exact"}
+    assert {accuracy.reference for series in results.series for accuracy in series.accuracy} == {"exact"}
     assert "bmm: " in answer(results)
 
 

@@ -25,7 +25,7 @@ ARRAY_TASKS = [
 
 
 def build(name, keywords, backend, max_size=12):
-    backend = backend({"device": "cpu", "dtype": "float32"})
+    backend = backend({"framework": backend.name, "device": "cpu", "dtype": "float32"})
     case = TrialCase(backend, 0, max_size, SharedByTrials())
     task = runpy.run_path(str(bundled.folder("tasks") / f"{name}.py"))[name]
     made = task(case, **keywords)

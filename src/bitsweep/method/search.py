@@ -131,7 +131,9 @@ class _Narrowing:
         self.period = period = stretches[-1]
         self.period_seen_at = 0
         anchors = self.thresholds[-2 * len(period.offsets) :]
-        phases = [_Phase(stride, anchor) for stride in (period.period, 2 * period.period) for anchor in anchors]
+        phases = [
+            _Phase(stride, anchor) for stride in (period.period, 2 * period.period) for anchor in anchors
+        ]
         self.quiet_phase = None
         for phase in phases:
             before = phase.anchor - phase.stride

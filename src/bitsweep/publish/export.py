@@ -64,7 +64,9 @@ def _cell(value: Any) -> str:
 
 
 def markdown(results: Results) -> str:
-    libraries = {f"{name} {version}" for series in results.series for name, version in series.libraries.items()}
+    libraries = {
+        f"{name} {version}" for series in results.series for name, version in series.libraries.items()
+    }
     machines = map(names.machine, results.hardware.values())
     footer = f"bitsweep {results.version}, sweep {results.id}, sizes {phrases.coverage(results.sizes)}. "
     footer += "; ".join([*machines, *sorted(libraries)])

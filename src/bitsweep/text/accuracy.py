@@ -17,7 +17,11 @@ CLOSER, FAR_CLOSER = 2, 16
 # The largest error among fewer values than this is chance.
 ENOUGH_VALUES = 64
 
-_REFERENCES: dict[Reference, str] = {"exact": "the exact result", "task": "the task's reference", "float64": "a float64 run"}
+_REFERENCES: dict[Reference, str] = {
+    "exact": "the exact result",
+    "task": "the task's reference",
+    "float64": "a float64 run",
+}
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,9 @@ def _harmless_axes(ranking: _Ranking) -> list[str]:
     for axis, crossings in grouped(tried, lambda crossing: crossing.axis).items():
         moved = max(abs(errors[c.series[0]] - errors[c.series[1]]) for c in crossings)
         if moved < max(errors.values()) / 100:
-            sides = [series for series in ranking.problem.series if any(series.id in c.series for c in crossings)]
+            sides = [
+                series for series in ranking.problem.series if any(series.id in c.series for c in crossings)
+            ]
             where = "" if len(sides) == len(errors) else f" under {ranking.problem.name(sides)}"
             effect = f"moves the error by at most {moved:.2g}" if moved else "leaves the error as it is"
             sentences.append(f"Changing {axis}{where} {effect}.")
@@ -162,7 +168,9 @@ def _across_thresholds(ranked: list[Problem]) -> list[str]:
 
 
 def _failed_references(results: Results) -> list[str]:
-    failed = grouped((series for series in measured(results) if series.reference_error), lambda series: series.task)
+    failed = grouped(
+        (series for series in measured(results) if series.reference_error), lambda series: series.task
+    )
     return [
         f"The reference of {task} could not be used in {phrases.counted(len(group), 'series')}: "
         f"{group[0].reference_error}"

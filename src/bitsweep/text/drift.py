@@ -35,7 +35,9 @@ def lines(problems: list[Problem]) -> list[str]:
 def _partings(problem: Problem) -> str | None:
     """Group the series that agree at every step into paths, and say where each path parts from another."""
     stable = [series for series in problem.series if series.nondeterministic_from is None]
-    paths = sorted(grouped(stable, lambda series: tuple(series.digests.items())).values(), key=len, reverse=True)
+    paths = sorted(
+        grouped(stable, lambda series: tuple(series.digests.items())).values(), key=len, reverse=True
+    )
     path_of = {series.id: index for index, path in enumerate(paths) for series in path}
     between = grouped(
         (c for c in problem.crossings if c.status == "differs"),

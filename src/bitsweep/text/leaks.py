@@ -25,7 +25,11 @@ def lines(results: Results) -> list[str]:
         kinds = grouped(narrowed, _narrower_output).items()
         sentences.append(f"The output comes out {phrases.listed((f'{d}{under(g)}' for d, g in kinds), 3)}.")
     # An infinite error is a value that is not finite where the reference's is.
-    broken = [series for series in ran if _nonfinite(series)[0] and any(math.isinf(a.max_rel) for a in series.accuracy)]
+    broken = [
+        series
+        for series in ran
+        if _nonfinite(series)[0] and any(math.isinf(a.max_rel) for a in series.accuracy)
+    ]
     if broken:
         count, values = max(map(_nonfinite, broken))
         sentences.append(
@@ -41,7 +45,7 @@ def lines(results: Results) -> list[str]:
 
 
 def mantissa_bits(series: Series) -> int:
-    """Count the mantissa bits of the series' dtype. One from a later release counts as coarse, so little is claimed of it."""
+    """Count the mantissa bits of the series' dtype. An unknown dtype counts as coarse, so little is claimed of it."""
     return _MANTISSA_BITS.get(series.settings["dtype"], 0)
 
 

@@ -86,10 +86,10 @@ def test_bit_classes_differ_in_more_than_hue(show):
 
 
 def test_a_row_opens_on_all_that_is_known_of_its_finding(show):
-    one = planted.series(4, remedies=(Remedy(summary="Pad to 4 rows.", code="pad(fn, 4)"),))
-    explained = replace(one.thresholds[0], cause=Cause(summary="Another kernel runs."))
+    series = planted.series(4, remedies=(Remedy(summary="Pad to 4 rows.", code="pad(fn, 4)"),))
+    explained = replace(series.thresholds[0], cause=Cause(summary="Another kernel runs."))
     accuracy = (Accuracy(size=4, reference="exact", max_rel=2.5e-7),)
-    page = show(planted.results(replace(one, thresholds=(explained,), accuracy=accuracy)))
+    page = show(planted.results(replace(series, thresholds=(explained,), accuracy=accuracy)))
     page.click("#series .row summary")
     facts = page.inner_text("#series .row dl")
     for words in ("At 4", "rounding", "eps", "Another kernel runs.", "2.5e-07 at 4", "pad(fn, 4)", "CPU one"):
@@ -98,9 +98,9 @@ def test_a_row_opens_on_all_that_is_known_of_its_finding(show):
 
 def test_users_text_stays_text(show):
     text = planted.HOSTILE.partition(" \x1b")[0]
-    one = planted.series(4, task=text, label=text, evidence=text, hardware=text, settings={text: text})
+    series = planted.series(4, task=text, label=text, evidence=text, hardware=text, settings={text: text})
     broken = Series(id="x", task=text, settings={}, status="failed", reason=text, traceback=text)
-    page = show(planted.results(one, planted.having(one, {text: 1}), broken, question=text, name=text))
+    page = show(planted.results(series, planted.having(series, {text: 1}), broken, question=text, name=text))
     page.click("#series .row summary")
     for place in ("h1", "#series .name", "#series .row dl", "#filters", "#not-run"):
         assert text in page.inner_text(place)
@@ -112,8 +112,8 @@ def test_a_sweep_in_which_nothing_ran_says_so(show):
 
 
 def test_ten_thousand_series_are_drawn_a_page_at_a_time(show, tmp_path):
-    one = planted.series(2, 4)
-    many = [planted.having(one, {"params.a": n // 100, "params.b": n % 100}) for n in range(10_000)]
+    series = planted.series(2, 4)
+    many = [planted.having(series, {"params.a": n // 100, "params.b": n % 100}) for n in range(10_000)]
     page = show(planted.results(*many))
     assert (tmp_path / "report.html").stat().st_size < 3_000_000
     assert page.locator("#series .row").count() == 100

@@ -19,8 +19,8 @@ def test_a_series_without_thresholds_has_the_same_charts_and_no_first_threshold(
 
 def test_a_long_series_logs_few_points_that_draw_the_same_lines():
     sizes, edges = range(1, 5001), (2, 3, 700, 5000)
-    found = tuple(Threshold(size=n, previous=n - 1, verdict="rounding", max_eps=2.0) for n in edges)
-    logged = metrics(replace(planted.series(), digests=dict.fromkeys(sizes, ""), thresholds=found))
+    thresholds = tuple(Threshold(size=n, previous=n - 1, verdict="rounding", max_eps=2.0) for n in edges)
+    logged = metrics(replace(planted.series(), digests=dict.fromkeys(sizes, ""), thresholds=thresholds))
     expected = {
         "bits_changed": [size in edges for size in sizes],
         "change_eps": [2 * (size in edges) for size in sizes],

@@ -24,8 +24,8 @@ def logged(tmp_path_factory):
     home = tmp_path_factory.mktemp("tracking") / "50% of my runs"
     first = planted.sweep(home / "first", "params.at=4,12", "variant.nudge=0,1", "device=cpu")
     planted.sweep(home / "second", "framework=numpy,cupy", "device=cpu,cuda")
-    with working_in(home), tracker(Path("first")) as one, tracker(Path("second")) as other:
-        messages = [one.finish(), other.finish()]
+    with working_in(home), tracker(Path("first")) as first_tracker, tracker(Path("second")) as other:
+        messages = [first_tracker.finish(), other.finish()]
     # The tests read a copy whose path fits a URI.
     return home, shutil.copy(home / STORE, home.parent / "read.db"), first, messages
 
@@ -38,12 +38,12 @@ def moved(logged, tmp_path):
 
 
 def child_process():
-    [found] = [
+    [run] = [
         p
         for p in psutil.Process().children()
         if p.status() != "zombie" and "tracking.child" in " ".join(p.cmdline())
     ]
-    return found
+    return run
 
 
 def append(folder, *records):

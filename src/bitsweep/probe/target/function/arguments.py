@@ -10,6 +10,7 @@ source, and so still alias.
 from __future__ import annotations
 
 import copy
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ from bitsweep.probe.backend.arrays import ALIGNMENT, Arrays, HostArrays
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.target import modules
 from bitsweep.workload import SIZE
+
+logger = logging.getLogger(__name__)
 
 # Builds one argument from the size and from the views of this call's copies.
 Builder = Callable[[int, list[Any]], Any]
@@ -179,6 +182,7 @@ class Arguments:
             try:
                 copy.deepcopy(node)
             except Exception:  # A handle, such as a queue or a file, has no copy and is passed as it is.
+                logger.debug("a %s cannot be copied", type(node).__name__, exc_info=True)
                 return lambda size, views: node
             return lambda size, views: copy.deepcopy(node)
         return lambda size, views: node
