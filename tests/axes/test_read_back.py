@@ -181,6 +181,7 @@ def other_python(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_another_interpreter_is_an_axis_with_the_same_inputs_and_digests(other_python, write):
     write(
         "doubles.py",

@@ -30,6 +30,7 @@ def test_a_damaged_file_is_one_message_and_never_a_difference(tmp_path):
     assert "a.json is damaged" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_manuals_ci_recipe_catches_an_upgrade_that_moves_a_threshold(tmp_path):
     (tmp_path / "model.py").write_text(planted.TASK)
     (tmp_path / "bits.yaml").write_text("task: model.py:steps\nframework: numpy\nsize: 1..16\n")

@@ -19,6 +19,8 @@ from support import faulty, network, probing, sweeps
 from support.faulty import Gates, Running
 from support.sweeps import bitsweep
 
+pytestmark = pytest.mark.slow
+
 SERIES = 5
 # Fails with Ray running, as a bug in bitsweep would.
 BUGGY = """
@@ -162,7 +164,6 @@ def test_resume_of_a_finished_sweep_writes_its_files_again_without_ray(story):
     assert faulty.mlflow_runs(story["folder"] / "bitsweep-runs/mlflow.db") == [SERIES]
 
 
-@pytest.mark.slow
 def test_two_sweeps_at_once_in_one_new_folder_do_not_harm_each_other(tmp_path):
     gates = Gates(tmp_path)
     long = tmp_path / ("long" * 12)
@@ -183,7 +184,6 @@ def test_two_sweeps_at_once_in_one_new_folder_do_not_harm_each_other(tmp_path):
         assert not [name for name in visit["env"] if name.startswith("RAY_")]
 
 
-@pytest.mark.slow
 def test_a_ray_that_fails_to_start_is_started_again(tmp_path):
     with Running("run", *Gates(tmp_path).arguments(1), "cluster.cpus=1", "--json", cwd=tmp_path) as sweep:
         [raylet] = sweep.until(
@@ -232,7 +232,6 @@ def test_a_cluster_that_cannot_be_joined_is_one_message_and_leaves_nothing(tmp_p
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.slow
 def test_a_full_disk_is_a_message_and_exit_3_and_resume_finishes(tmp_path):
     network.require()
     gates, disk = Gates(tmp_path), tmp_path / "disk"
@@ -287,7 +286,6 @@ def mlflow_server(folder, port):
             psutil.wait_procs(family, timeout=10)
 
 
-@pytest.mark.slow
 def test_a_sweep_outlives_its_mlflow_server_and_resume_logs_the_rest_once(tmp_path):
     gates, store, port = Gates(tmp_path), tmp_path / "server", faulty.free_port()
     env = {"MLFLOW_TRACKING_URI": f"http://me:pass-word@127.0.0.1:{port}"}

@@ -10,6 +10,8 @@ import pytest
 from support import faulty
 from support.faulty import Gates, Running
 
+pytestmark = pytest.mark.slow
+
 # More than Ray is given in one task.
 SERIES = 40
 # The command line, noting every variable that bitsweep sets. MLflow starts once Ray is starting.

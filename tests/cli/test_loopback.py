@@ -9,6 +9,8 @@ import pytest
 from support import faulty, network, sweeps
 from support.faulty import Running
 
+pytestmark = pytest.mark.slow
+
 FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).status)"
 
 

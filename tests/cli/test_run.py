@@ -97,6 +97,7 @@ def test_list_names_sweeps_tasks_and_axes(tmp_path):
     assert names["axes"] >= {"threads", "cudnn.benchmark", "env.NAME"}
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_runs_a_users_task_and_a_failure_exits_3(tmp_path):
     site = tmp_path / "site"
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, ROOT]

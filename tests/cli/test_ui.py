@@ -16,6 +16,8 @@ from support import browser, network, planted
 from support.sweeps import bitsweep
 from support.tracking import client, runs, tracker, ui, until, working_in
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "hunter2-s3cret"
 
 
@@ -115,7 +117,6 @@ def test_two_sweeps_on_a_server_get_a_link_to_their_matching_series(home, served
     expect(page.get_by_role("row", name="threshold_sizes")).to_contain_text(",6,10,,6,10,")
 
 
-@pytest.mark.slow
 def test_a_server_that_goes_away_costs_nothing_and_no_password_is_kept(home, tmp_path):
     folder = tmp_path / "sweep"
     results = planted.sweep(folder, "params.at=4,5,6", "mlflow.experiment=remote")

@@ -66,6 +66,7 @@ def test_the_stored_plan_run_here_agrees_with_a_sweep_on_the_same_machine(tmp_pa
     assert (results.complete, across_hardware(results)) == (True, ["same"] * 2)
 
 
+@pytest.mark.slow
 def test_a_machine_with_a_gpu_keeps_the_class_id_that_the_release_gives_it(tmp_path):
     stored.copy("offline/home", tmp_path)
     smi = tmp_path / "nvidia-smi"

@@ -6,6 +6,8 @@ import pytest
 from support import frameworks
 from support.frameworks import measure, ran
 
+pytestmark = pytest.mark.slow
+
 OPENCL = {"framework": "opencl"}
 # a*a + c is 2**-24 in one rounding, and 0 in two.
 PRODUCT = {"params.body": "x[0] = x[0] * x[0] + x[1];", "params.operands": [1 + 2**-12, -(1 + 2**-11)]}

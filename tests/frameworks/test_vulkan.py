@@ -8,6 +8,8 @@ from bitsweep.frameworks.vulkan import spirv
 from support import frameworks
 from support.frameworks import measure, ran
 
+pytestmark = pytest.mark.slow
+
 VULKAN = {"framework": "vulkan"}
 # (u + v) - v is 0 as written. Lavapipe makes it u, unless each instruction has NoContraction.
 ABSORBED = {"params.body": "x[0] = absorb(float2(x[0]), float2(x[1])).y;", "params.operands": [0.5, 2**24]}

@@ -78,6 +78,7 @@ def test_a_change_in_few_values_is_found(write):
     assert sizes(series) == brute.thresholds("sigmoid", 160)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blas", ["openblas", "blis", "reference"])
 def test_each_blas_gives_its_own_thresholds(blas):
     expected = brute.thresholds("linear", 20, blas=blas)
@@ -86,6 +87,7 @@ def test_each_blas_gives_its_own_thresholds(blas):
     assert sizes(series) == expected
 
 
+@pytest.mark.slow
 def test_islands_between_thread_counts_are_found():
     [crossing] = sweep(
         "task=linear", "params.inputs=384", "params.outputs=384", "threads=1,2", "size=1..24"
@@ -96,6 +98,7 @@ def test_islands_between_thread_counts_are_found():
     assert crossing.compared == ((1, 24),)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "arguments", "first", "last"),
     [
@@ -113,6 +116,7 @@ def test_a_scalar_crossing_has_its_exact_edge_and_no_gaps(name, arguments, first
     assert {series.verdict for series in results.series} == {"not_compared"}
 
 
+@pytest.mark.slow
 def test_an_adaptive_search_finds_the_edge_of_a_sum_among_a_million_sizes():
     edge = brute.differing("sum", 32750, 32800)[0]
     results = sweep("task=sum", "threads=1,2", "size=1..1e6")

@@ -119,5 +119,6 @@ def test_iterations_part_at_a_step_and_their_gap_stays_bounded_or_grows(run):
 
 
 def test_a_steady_drift_is_not_called_bounded():
-    assert crossings.growth([(step, step * 1e-8, step / 50) for step in (1, 10, 100, 500, 4000)]) == "grows"
-    assert crossings.growth([(5, 1e-7, 1), (8, 1e-7, 1)]) is None
+    drift = [crossings.Gap(step, step * 1e-8, step / 50) for step in (1, 10, 100, 500, 4000)]
+    assert crossings.growth(drift) == "grows"
+    assert crossings.growth([crossings.Gap(5, 1e-7, 1), crossings.Gap(8, 1e-7, 1)]) is None

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from bitsweep.sweep import explaining
-from bitsweep.text import causes
+from bitsweep.text import causes, layout
 from support import frameworks, probing, scripts, skips
 
 CULPRITS = Path(__file__).parents[1] / "support" / "culprits.py"
@@ -103,6 +103,7 @@ def test_a_convolution_names_its_backends(bundled):
         assert side["kernel"]["backend"].startswith(backend.name)
 
 
+@pytest.mark.slow
 def test_the_scripts_show_the_difference_without_bitsweep(bundled):
     folder, results = bundled
     causes = [t.cause for series in results.series for t in series.thresholds[:1]]
@@ -115,9 +116,10 @@ def test_the_scripts_show_the_difference_without_bitsweep(bundled):
 def test_the_lines_fit_a_terminal(bundled):
     lines = causes.lines(bundled[1])
     assert any(line.startswith("Causes for conv2d torch") for line in lines)
-    assert max(map(len, lines)) <= causes.WIDTH
+    assert max(map(len, lines)) <= layout.WIDTH
 
 
+@pytest.mark.slow
 def test_a_crossing_is_traced_to_its_operator_and_has_a_script(tmp_path):
     results = explained(tmp_path / "sweep", "task=sum", "size=400000", "threads=1,2")
     [crossing] = results.crossings

@@ -11,6 +11,8 @@ from bitsweep.sweep import fixing
 from bitsweep.text import causes
 from support import brute, culprits, frameworks, probing, skips
 
+pytestmark = pytest.mark.slow
+
 CULPRITS = Path(culprits.__file__)
 
 
@@ -94,7 +96,6 @@ def test_a_dependence_on_position_that_is_meant_does_not_count_against_padding(p
     assert "more than rounding" in by_name(series.failed_remedies)["row by row"].summary
 
 
-@pytest.mark.slow
 def test_a_crossing_is_mended_only_by_what_makes_both_sides_agree():
     results = fixed(
         "task=sum", "size=100000..100001", "threads=1,2", settings=({"threads": 1}, {"mkldnn": False})
@@ -124,7 +125,6 @@ print(all(torch.equal(layer(x[:size]), layer(x)[:size]) for size in range(1, 8))
 """
 
 
-@pytest.mark.slow
 def test_another_blas_is_listed_with_a_line_that_works_in_a_shell():
     brute.library("reference")
     [series] = fixed("task=linear", "size=1..8", "trials=2", settings=({"blas": "reference"},)).series
@@ -134,7 +134,6 @@ def test_another_blas_is_listed_with_a_line_that_works_in_a_shell():
     assert subprocess.check_output(["sh", "-c", shell], env=environment, text=True).strip() == "True"
 
 
-@pytest.mark.slow
 def test_minilm_is_traced_to_its_pooler_and_its_attention_and_both_are_mended():
     transformers = pytest.importorskip("transformers", reason="needs the models extra")
     name, text = "sentence-transformers/all-MiniLM-L6-v2", "The quick brown fox jumps over the lazy dog"

@@ -8,6 +8,8 @@ import pytest
 from bitsweep.sweep import explaining
 from support import frameworks, probing, scripts
 
+pytestmark = pytest.mark.slow
+
 DIVIDES = """
 import numpy as np
 

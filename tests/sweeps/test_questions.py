@@ -1,12 +1,15 @@
 """The bundled questions, the two large ones at a smaller size, against loops that use no probe."""
 
 import numpy as np
+import pytest
 import torch
 
 from bitsweep.method import draws
 from bitsweep.text import accuracy
 from support import frameworks, skips
 from support.probing import only, plan_of, sweep
+
+pytestmark = pytest.mark.slow
 
 
 def drawn(kind, shape, call, trial=0):

@@ -7,6 +7,8 @@ from bitsweep.publish.report.scale import Scale
 from bitsweep.results import Accuracy, Cause, Remedy, Series
 from support import browser, planted
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def page():

@@ -55,6 +55,7 @@ def of_sweep(results):
     return f"tags.`bitsweep.sweep` = '{results.id}'"
 
 
+@pytest.mark.slow
 def test_two_sweeps_at_once_share_a_new_store_quietly(logged):
     home, store, _, messages = logged
     assert messages == [
@@ -114,6 +115,7 @@ def test_a_series_that_cannot_run_is_a_run_without_metrics(logged):
     assert {(run.info.status, len(run.data.metrics)) for run in children} == {("KILLED", 0)}
 
 
+@pytest.mark.slow
 def test_later_records_change_only_their_own_runs_even_after_a_move(logged, moved):
     results, folder = logged[2], moved / "first"
     explained, unsteady, *_ = results.series
@@ -139,6 +141,7 @@ def test_later_records_change_only_their_own_runs_even_after_a_move(logged, move
     assert parent.info.artifact_uri.startswith(moved.as_uri())
 
 
+@pytest.mark.slow
 def test_series_are_logged_as_they_finish_and_once_after_a_resume(logged, moved):
     folder = moved / "live"
     results = planted.sweep(folder, "params.at=4,5,6")
@@ -181,6 +184,7 @@ def test_a_deleted_experiment_does_not_end_logging(logged, moved):
     )
 
 
+@pytest.mark.slow
 def test_a_damaged_store_is_reported_and_left_alone(moved):
     (moved / STORE).write_bytes(b"not a database" * 100)
     with tracker(Path("first")) as running:
