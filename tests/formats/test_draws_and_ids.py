@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import bitsweep
+from bitsweep.probe.explain.long_sums import Layout
 from support import stored
 
 DRAWS = stored.read("draws.json")
@@ -69,3 +70,8 @@ def test_the_tests_own_formulas_give_the_ids_that_the_release_gave():
 def test_the_id_of_this_machines_class_hashes_what_the_release_hashed(here):
     name, hardware = here
     assert name.endswith(f"-{stored.class_hash(hardware)}")
+
+
+def test_a_long_sums_order_keeps_the_digest_that_the_release_gives_it():
+    layout = Layout(lanes=4, starts=(0, 64), lane_joins=((1, 4),), block_joins=((1, 2),))
+    assert layout.digest(fused=True) == "15f1bb0769fa"

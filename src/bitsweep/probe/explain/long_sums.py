@@ -37,6 +37,11 @@ class Layout:
     lane_joins: Joins
     block_joins: Joins
 
+    def digest(self, fused: bool | None) -> str:
+        """Name the order. Stored sweeps hold such names, so these keys stay as they are."""
+        joins = {"lane_folds": self.lane_joins, "block_folds": self.block_joins}
+        return records.identify([{"lanes": self.lanes, "starts": self.starts} | joins, fused])
+
 
 def _joins_first(terms: Terms, witness: int, i: int, j: int) -> bool:
     """Tell whether a term is in the partial sum in which terms i and j meet."""
@@ -149,7 +154,7 @@ def recover(terms: Terms, tick: Callable[[], None]) -> Order:
             ),
             terms=terms.count,
             fused=fused if terms.products else None,
-            digest=records.identify([layout, fused]),
+            digest=layout.digest(fused),
         )
         can_fuse = terms.products and blocks[0] // layout.lanes <= _MOST_FUSED_STEPS
         if fused and not can_fuse:
