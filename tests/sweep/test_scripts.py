@@ -43,6 +43,22 @@ def task(case):
     from bitsweep import Workload
     return Workload(divide, case.randn(case.max_size, 64))
 """,
+    "odd_keys": """
+from bitsweep import Workload
+
+def task(case):
+    return Workload(lambda x: {"outputs": {"0.weight": {"1": [divide(x)]}}}, case.randn(case.max_size, 64))
+""",
+    "own_class": """
+from bitsweep import Workload
+
+class Result:
+    def __init__(self, x):
+        self.layers = [divide(x)]
+
+def task(case):
+    return Workload(lambda x: Result(x), case.randn(case.max_size, 64))
+""",
     "uses_a_remedy": """
 from bitsweep import Workload, remedies
 
@@ -75,7 +91,9 @@ def causes(tmp_path_factory):
     return folder / "sweep", {series.task: series.thresholds[0].cause for series in results.series}
 
 
-@pytest.mark.parametrize("name", ["own_keyword", "renamed", "package", "imported_inside"])
+@pytest.mark.parametrize(
+    "name", ["own_keyword", "renamed", "package", "imported_inside", "odd_keys", "own_class"]
+)
 def test_the_script_runs_without_bitsweep(causes, name):
     assert "The bits differ" in scripts.run(causes[0], causes[1][name])
 

@@ -30,7 +30,7 @@ class Reader:
 
     def read(self, output: Any, size: int) -> dict[str, Field]:
         """Name and check an output's arrays. They may share the framework's memory, and so last only until the next call."""
-        arrays = dict(self._leaves(output, "", inside_object=False))
+        arrays = {name: host for name, _, host in self._leaves(output)}
         if not self._keys_checked:
             self._check_keys(arrays)
         fields = {}
@@ -64,14 +64,23 @@ class Reader:
             )
         return fields
 
-    def _leaves(self, node: Any, path: str, inside_object: bool) -> Iterator[tuple[str, Host]]:
-        """Yield the arrays in an output. Of an object that is no known container, such as a cache, only the arrays count."""
+    def expression(self, output: Any, field: str) -> str:
+        """Write the Python that takes a field from a variable named `output`. A name does not tell: keys may hold dots."""
+        return {name: expression for name, expression, _ in self._leaves(output)}[field]
+
+    def _leaves(
+        self, node: Any, path: str = "", expression: str = "output", inside_object: bool = False
+    ) -> Iterator[tuple[str, str, Host]]:
+        """Yield the name, the expression and the values of each array in an output.
+
+        Of an object that is no known container, such as a cache, only the arrays count.
+        """
         host = self._backend.host(node)
         if host is None and not inside_object:
             host = _plain_values(node)
         if host is not None:
             if host[0].ndim or not inside_object:
-                yield path or _ROOT, host
+                yield path or _ROOT, expression, host
             return
         if node is None or path.count(".") > _DEEPEST or self._backend.is_module(node):
             return
@@ -80,7 +89,9 @@ class Reader:
             entries, inside_object = trees.attributes(node), True
         for key, entry in entries.items():
             prefix = path or (_ROOT if isinstance(key, int) else "")
-            yield from self._leaves(entry, f"{prefix}.{key}" if prefix else str(key), inside_object)
+            name = f"{prefix}.{key}" if prefix else str(key)
+            step = f"[{key!r}]" if isinstance(key, int) or isinstance(node, Mapping) else f".{key}"
+            yield from self._leaves(entry, name, expression + step, inside_object)
 
     def rule(self, name: str) -> tuple[int, str]:
         """Look up a field's `out_dims` and `compare`."""

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from bitsweep.axes import catalog, snippets
-from bitsweep.core import trees
 from bitsweep.probe.backend.operation import Operation
 from bitsweep.probe.backend.tracing import Subject
 from bitsweep.probe.target.function import source
@@ -76,7 +75,8 @@ class FunctionReplaying:
             lines.append(f"output = fn({', '.join(sliced)})")
         dim, compare = call.reader.rule(field)
         cut = f".take(range({rows}), {dim})" if rows and compare == "rows" else ""
-        lines.append(f"return stand_in.to_numpy({_field(call.prepared(size)(), field)}){cut}.astype(float)")
+        values = call.reader.expression(call.prepared(size)(), field)
+        lines.append(f"return stand_in.to_numpy({values}){cut}.astype(float)")
         return "\n    ".join(["def compute(seed, size):", *lines])
 
     def _argument(self, name: str, value: Any, dim: Any) -> str:
@@ -93,15 +93,3 @@ class FunctionReplaying:
             )
             return f"{{{', '.join(entries)}}}"
         return f"{name}[:size]" if dim is not None and isinstance(value, list) else name
-
-
-def _field(output: Any, field: str) -> str:
-    """Write the expression for one field of `output`."""
-    expression = "output"
-    for part in field.removeprefix("output").strip(".").split(".") if trees.children(output) else ():
-        key: Any = int(part) if part.isdigit() else part
-        if isinstance(output, Mapping) or isinstance(key, int):
-            output, expression = output[key], f"{expression}[{key!r}]"
-        else:
-            output, expression = getattr(output, key), f"{expression}.{key}"
-    return expression
