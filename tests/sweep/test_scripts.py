@@ -59,6 +59,25 @@ class Result:
 def task(case):
     return Workload(lambda x: Result(x), case.randn(case.max_size, 64))
 """,
+    "optional_import": """
+from bitsweep import Workload
+
+try:
+    import scipy
+except ImportError:
+    scipy = None
+
+def task(case):
+    return Workload(divide, case.randn(case.max_size, 64))
+""",
+    "has_neighbours": """
+import helper_a
+from bitsweep import Workload
+from helper_b import SCALE
+
+def task(case):
+    return Workload(lambda x: divide(x) * helper_a.SCALE * SCALE, case.randn(case.max_size, 64))
+""",
     "uses_a_remedy": """
 from bitsweep import Workload, remedies
 
@@ -86,13 +105,25 @@ def causes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scripts")
     for name, text in FILES.items():
         (folder / f"{name}.py").write_text(DIVIDES + text.replace("def task", f"def {name}"))
+    for helper in ("helper_a", "helper_b"):
+        (folder / f"{helper}.py").write_text("SCALE = 2\n")
     tasks = ",".join(f"{folder / name}.py:{name}" for name in FILES)
     results = explain(folder / "sweep", f"task={tasks}", "framework=numpy", "size=2..3")
     return folder / "sweep", {series.task: series.thresholds[0].cause for series in results.series}
 
 
 @pytest.mark.parametrize(
-    "name", ["own_keyword", "renamed", "package", "imported_inside", "odd_keys", "own_class"]
+    "name",
+    [
+        "own_keyword",
+        "renamed",
+        "package",
+        "imported_inside",
+        "odd_keys",
+        "own_class",
+        "optional_import",
+        "has_neighbours",
+    ],
 )
 def test_the_script_runs_without_bitsweep(causes, name):
     assert "The bits differ" in scripts.run(causes[0], causes[1][name])

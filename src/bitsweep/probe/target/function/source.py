@@ -11,7 +11,7 @@ import ast
 import copy
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -118,9 +118,7 @@ class TaskSource:
         }
         tree = _WithoutBitsweep(self.used).visit(tree)
         tree.body = [node for node in tree.body if not _is_unused(node, self.used)]
-        self.imported = {
-            getattr(node, "module", None) or getattr(node, "name", "") for node in ast.walk(tree)
-        }
+        self.imported = set(_imported_modules(tree))
         self.text = ast.unparse(ast.fix_missing_locations(tree))
         self._body = tree.body
 
@@ -130,6 +128,14 @@ class TaskSource:
         loading = (used_names(node) for node in self._body if not isinstance(node, ast.FunctionDef))
         reached = _reached({function}.union(*loading), functions)
         return next((name for own, name in self._lacking.items() if own in reached), None)
+
+
+def _imported_modules(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module
 
 
 def _bound(node: ast.ImportFrom) -> dict[str, str]:
