@@ -38,12 +38,15 @@ def moved(logged, tmp_path):
 
 
 def child_process():
-    [run] = [
-        p
-        for p in psutil.Process().children()
-        if p.status() != "zombie" and "tracking.child" in " ".join(p.cmdline())
-    ]
-    return run
+    # A new process's command line is empty for a moment after Popen returns.
+    [child] = until(
+        lambda: [
+            process
+            for process in psutil.Process().children()
+            if process.status() != "zombie" and "tracking.child" in " ".join(process.cmdline())
+        ]
+    )
+    return child
 
 
 def append(folder, *records):
