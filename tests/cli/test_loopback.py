@@ -15,10 +15,7 @@ FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).s
 
 
 def traced(host, trace, cwd):
-    calls = "trace=bind,connect,sendto,sendmsg,sendmmsg"
-    return host.command(
-        "strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-o", trace, *sweeps.COMMAND, cwd=cwd
-    )
+    return host.command(*network.tracer(trace), *sweeps.COMMAND, cwd=cwd)
 
 
 def addresses(trace):

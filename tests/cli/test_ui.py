@@ -175,7 +175,7 @@ with ui(cwd=sys.argv[1]) as (process, links):
 
 def test_with_no_route_out_it_tries_no_address_but_loopback_and_leaves_nothing(home, tmp_path):
     network.require("strace")
-    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=bind,connect,sendto", "-o", tmp_path / "trace"]
+    trace = network.tracer(tmp_path / "trace")
     with contextlib.closing(network.Host()) as host:
         # strace ends only when every process that it follows has.
         done = host.run(*trace, sys.executable, "-c", VISIT, home, cwd=Path(__file__).parents[1], check=False)

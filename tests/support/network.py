@@ -20,6 +20,15 @@ def require(*programs):
         skips.not_on_this_machine("needs the right to make network and mount namespaces")
 
 
+def tracer(trace):
+    """The start of a command that writes to `trace` every address that its processes name."""
+    calls = "trace=bind,connect,sendto,sendmsg,sendmmsg,pidfd_send_signal"
+    # The watchdog stops processes and then kills them. strace quits or hangs if the kill
+    # arrives while it still handles the stop, so each of the watchdog's signals waits a little.
+    pause = "inject=pidfd_send_signal:delay_enter=50ms"
+    return ["strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-e", pause, "-o", trace]
+
+
 class Host:
     """Its own network, mounts and processes. Closing it ends every process in it."""
 
