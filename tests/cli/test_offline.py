@@ -21,6 +21,8 @@ from support import faulty, probing
 from support.faulty import Gates, Running
 from support.sweeps import bitsweep
 
+pytestmark = pytest.mark.slow
+
 # The far machine's bits change one size later.
 THERE = {"MKL_CBWR": "COMPATIBLE", "PYTHONPATH": ""}
 

@@ -77,6 +77,7 @@ def bundled(tmp_path_factory):
     return folder, explained(folder, "task=linear,conv2d", "size=1..5", "framework=torch,numpy", "trials=2")
 
 
+@pytest.mark.slow
 def test_each_threshold_of_linear_has_verified_orders_that_differ(bundled):
     thresholds = [t for series in bundled[1].series if series.task == "linear" for t in series.thresholds]
     if not thresholds:
@@ -90,6 +91,7 @@ def test_each_threshold_of_linear_has_verified_orders_that_differ(bundled):
             assert re.search("gem[mv]|dot", kernel["names"][0]) if kernel["names"] else kernel["reason"]
 
 
+@pytest.mark.slow
 def test_a_convolution_names_its_backends(bundled):
     import torch
 
@@ -113,6 +115,7 @@ def test_the_scripts_show_the_difference_without_bitsweep(bundled):
         assert "The bits differ" in scripts.run(folder, cause)
 
 
+@pytest.mark.slow
 def test_the_lines_fit_a_terminal(bundled):
     lines = causes.lines(bundled[1])
     assert any(line.startswith("Causes for conv2d torch") for line in lines)
@@ -129,6 +132,7 @@ def test_a_crossing_is_traced_to_its_operator_and_has_a_script(tmp_path):
     assert "The bits differ" in scripts.run(tmp_path / "sweep", crossing.cause)
 
 
+@pytest.mark.slow
 def test_accumulators_and_not_fusing_explain_a_long_dot_product(tmp_path):
     frameworks.require_on_cpu("opencl")
     folder = tmp_path / "sweep"
