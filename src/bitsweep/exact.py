@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 
 __all__ = ["dot", "linear", "matmul", "sum"]
 

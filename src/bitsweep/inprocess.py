@@ -84,10 +84,10 @@ def check(
 def assert_invariant(
     fn: Callable[..., Any], *args: Any, sizes: Iterable[int] | str | int | None = None, **options: Any
 ) -> Series:
-    """Run `check`, and raise `AssertionError` with the series' summary unless its verdict is `no_change`."""
+    """Run `check`, and raise `AssertionError` with the series' summary unless every size ran, with no change."""
     __tracebackhide__ = True  # pytest then shows the caller's line.
     series = check(fn, *args, sizes=sizes, **options)
-    if series.verdict != "no_change":
+    if series.verdict != "no_change" or series.errors:
         raise AssertionError(series.summary)
     return series
 

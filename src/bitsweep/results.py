@@ -66,15 +66,31 @@ class Remedy:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Flip:
+    """The first entry of an integer, boolean or text field that differs."""
+
+    field: str
+    # Where the field has rows, the row comes first.
+    index: tuple[int, ...]
+    values: tuple[Any, Any]
+    # Each side's gap between its top two scores. None unless the output holds the scores.
+    margins: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Difference:
-    """How two outputs differ. `dtypes` and `nonfinite` hold both sides, and are None where they agree."""
+    """How two outputs differ. `dtypes`, `nonfinite` and `shapes` hold both sides, and are None where they agree."""
 
     # The output fields that changed.
     fields: tuple[str, ...] = ()
-    # The largest finite difference.
+    # The largest finite difference between floats. Those computed after a flip are not compared.
     max_abs: float | None = None
-    # max_abs over (the output's largest magnitude times the coarser dtype's epsilon).
+    # The largest, over the fields, of a field's difference over (its largest magnitude times its type's epsilon).
     max_eps: float | None = None
+    # That figure by field, where several float fields changed.
+    eps_by_field: dict[str, float] | None = field(default=None, hash=False)
+    # A float type, narrower than the output's, that was seen to compute it. The eps are then this type's.
+    computed_in: str | None = None
     # The largest difference in units in the last place.
     max_ulp: int | None = None
     argmax_flips: bool | None = None
@@ -82,6 +98,11 @@ class Difference:
     dtypes: tuple[str, str] | None = None
     # Both sides' counts of non-finite values, where they differ.
     nonfinite: tuple[int, int] | None = None
+    # Both sides' shapes of the first field whose shape changed. A side that lacks the field has None.
+    shapes: tuple[tuple[int, ...] | None, tuple[int, ...] | None] | None = None
+    flip: Flip | None = None
+    # Rounding has grown to the size of the output, through an ill-conditioned step or a near tie.
+    amplified: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +119,20 @@ class Threshold(Difference):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Variation(Difference):
+    """How the same call differs from run to run. The figures are the largest seen at `size`."""
+
+    size: int
+    # Each process repeats its own bits, and another process gives others.
+    between_processes: bool = False
+    # Seeding Python's, NumPy's and the framework's generators before each call stops it. None is untried.
+    seed_missing: bool | None = None
+    # The first operator that varies on equal inputs, if one was found.
+    operator: str | None = None
+    cause: Cause | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pattern:
     """Thresholds that repeat: at `first + offset + k * period` for each offset, as seen up to `last`."""
 
@@ -110,10 +145,11 @@ class Pattern:
 
 @dataclass(frozen=True, kw_only=True)
 class Accuracy:
-    """The first trial's error at one size. `reference` is "exact", "task" or "float64"."""
+    """The first trial's error at one size. `reference` is "exact", "task" or "float64", its own code widened."""
 
     size: int
     reference: Reference
+    # The largest error over the reference's largest magnitude.
     max_rel: float
     # The largest absolute error.
     max_abs: float | None = None
@@ -146,6 +182,8 @@ class Output:
     values: int
     # How many values are infinite or NaN.
     nonfinite: int
+    # The parts that are no array, number or text, and so were not compared. None where release 0.1.0 measured it.
+    passed_over: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -162,8 +200,12 @@ class Series:
     settings: dict[str, Any]
     # What was read back, defaults included.
     effective: dict[str, Any] = field(default_factory=dict)
-    # Settings that could not be read back.
+    # Settings that could not be read back, or that may not have reached the code that did the work.
     unverified: tuple[str, ...] = ()
+    # What the call used to reach another process, such as "a socket".
+    other_process: str | None = None
+    # What bitsweep cast to the series' dtype, such as "float32 weights".
+    casts: tuple[str, ...] = ()
     status: Status
     # Why the series is unsupported or failed.
     reason: str | None = None
@@ -194,6 +236,7 @@ class Series:
     bit_classes: tuple[Ranges, ...] = ()
     # The first size at which a repeated call gave other bits.
     nondeterministic_from: int | None = None
+    variation: Variation | None = None
     # Whether a row's bits depend on its position. None is unmeasured.
     position_dependent: bool | None = None
     # Whether a row's bits depend on the other rows' values. None is unmeasured.
@@ -240,6 +283,11 @@ class Crossing(Difference):
     gaps: tuple[tuple[int, float], ...] = ()
     # For an iteration: bounded or grows.
     growth: Growth | None = None
+    # For one that differs: the worst verdict among the sizes in `judged`. None until the controls have run.
+    verdict: Verdict | None = None
+    evidence: str | None = None
+    # Where the controls ran: where it starts, and where it is largest. The size that gave the verdict is last.
+    judged: tuple[int, ...] = ()
     cause: Cause | None = None
 
 

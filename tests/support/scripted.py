@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bitsweep.core import ranges
-from bitsweep.method import bits
+from bitsweep.method import fields
 from bitsweep.protocol.journal import HardwareClass
 from bitsweep.protocol.measuring import Footprint, MeasureRequest, Observation, Sample
 from bitsweep.protocol.outcomes import Ok
@@ -67,7 +67,7 @@ def _observation(job, value, values, fields):
 
 def _sample(job, plan, value):
     def packed(size):
-        return bits.pack([{"output": bits.Field(np.float32([value(job, size)]), "float32", "settings")}])
+        return fields.pack([{"output": fields.Field(np.float32([value(job, size)]), "float32", "settings")}])
 
     return Sample(
         inputs_digest="inputs",

@@ -11,7 +11,7 @@ def sums(case):
 
 def table(case):
     """A trial that can only be run, as a command could."""
-    from bitsweep.method.bits import Field
+    from bitsweep.method.fields import Field
     from bitsweep.probe.target import inputs
     from bitsweep.probe.target.trial import Trial
 

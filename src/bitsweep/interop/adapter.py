@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 
 # An array on the host, and the name of its true dtype.
 Host = tuple[Array, str]

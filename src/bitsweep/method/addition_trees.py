@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.protocol.explaining import Grouping
 from bitsweep.protocol.reasons import NoFinding, because
 

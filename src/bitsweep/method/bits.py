@@ -2,35 +2,28 @@
 
 from __future__ import annotations
 
-import base64
-import io
-import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from bitsweep.method import flips
+from bitsweep.method.fields import Array, Field, Fields, is_float, squeezed
 from bitsweep.results import Difference
 
-Array = np.ndarray[Any, Any]
-
-_EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
-
-
-class Field(NamedTuple):
-    """One array of an output, in C order. Under `compare="rows"` its rows are its first dimension.
-
-    NumPy has no bfloat16, so `data` holds those values as float32 and `dtype` keeps the true name.
-    """
-
-    data: Array
-    dtype: str
-    compare: str = "whole"
-
-
-Fields = Mapping[str, Field]
+_EPSILON = {
+    "bfloat16": 2.0**-7,
+    "float16": 2.0**-10,
+    "float32": 2.0**-23,
+    "float64": 2.0**-52,
+    "complex32": 2.0**-10,
+}
+# Beyond this part of an array's largest value, a difference is of the size of the output.
+GROSS = 2.0**-4
+# A difference of this many epsilons is rounding at its ordinary size.
+ORDINARY_EPS = 64
 
 
 @dataclass(frozen=True)
@@ -39,26 +32,27 @@ class Change:
 
     difference: Difference
     # The first and last row that changed; None if no field that has rows did.
-    rows: tuple[int, int] | None
-    # An integer or boolean field changed.
-    discrete: bool
+    rows: tuple[int, int] | None = None
+    # How many integers, booleans or texts changed.
+    flipped: int = 0
+    # For each float field that changed: its largest difference over its largest magnitude, and its epsilon.
+    floats: tuple[tuple[str, float, float], ...] = ()
 
+    @property
+    def relative(self) -> float:
+        return max((part for _, part, _ in self.floats), default=0.0)
 
-def shared(fields: Fields, size: int) -> dict[str, Field]:
-    """Cut out the part of an output that should equal the output at the smaller `size`."""
-    return {
-        name: field._replace(data=field.data[:size]) if field.compare == "rows" else field
-        for name, field in fields.items()
-        if field.compare != "settings"
-    }
+    @property
+    def is_gross(self) -> bool:
+        return bool(self.difference.shapes or self.difference.nonfinite) or self.relative > GROSS
 
-
-def copied(fields: Fields) -> dict[str, Field]:
-    return {name: field._replace(data=field.data.copy()) for name, field in fields.items()}
-
-
-def is_float(data: Array) -> bool:
-    return data.dtype.kind in "fc"
+    def in_eps_of(self, dtype: str | None) -> Difference:
+        """Give the figures, in eps of the type that computed the output if that is narrower than its own."""
+        coarser = epsilon(dtype) if dtype else 0
+        if all(own >= coarser for _, _, own in self.floats):
+            return self.difference
+        floats = tuple((name, part, max(own, coarser)) for name, part, own in self.floats)
+        return replace(self.difference, computed_in=dtype, **_in_eps(floats))
 
 
 def count_nonfinite(fields: Fields) -> int:
@@ -76,31 +70,59 @@ def unequal(a: Array, b: Array) -> Array:
 def change(before: Fields, after: Fields) -> Change | None:
     """Measure how two outputs differ; None if every bit agrees."""
     changes = []
+    after_flips = flips.computed_after([before, after]) if len(before) > 1 else {}
     for name in dict.fromkeys([*before, *after]):
         a, b = before.get(name), after.get(name)
-        if a is None or b is None or a.data.size != b.data.size:
-            changes.append(Change(Difference(fields=(name,)), None, discrete=True))
-        elif in_field := _field_change(name, a, b._replace(data=b.data.reshape(a.data.shape))):
-            changes.append(in_field)
+        if a is None or b is None or squeezed(a.data.shape) != squeezed(b.data.shape):
+            first, second = (f and (f.data.shape if f.shape is None else f.shape) for f in (a, b))
+            changes.append(Change(Difference(fields=(name,), shapes=(first, second))))
+            continue
+        b = b._replace(data=b.data.reshape(a.data.shape))
+        if name in after_flips:
+            b = b._replace(data=np.where(after_flips[name], a.data, b.data).astype(b.data.dtype))
+        if in_field := _field_change(name, a, b):
+            flip = flips.first(before, after, name) if in_field.flipped else None
+            changes.append(
+                replace(in_field, difference=replace(in_field.difference, flip=flip)) if flip else in_field
+            )
     return combine(changes) if changes else None
 
 
 def combine(changes: Sequence[Change]) -> Change:
-    """Merge the changes of several fields, trials or sizes, keeping the largest of each figure."""
+    """Merge the changes of several fields, trials or sizes: the largest of each figure, and the first flip."""
+    if len(changes) == 1:
+        return changes[0]
     parts = [c.difference for c in changes]
 
-    def largest(name: str) -> Any:
-        return max((getattr(part, name) for part in parts if getattr(part, name) is not None), default=None)
+    def given(name: str) -> list[Any]:
+        return [getattr(part, name) for part in parts if getattr(part, name) is not None]
 
     rows = [row for c in changes for row in c.rows or ()]
+    by_size = sorted((entry for c in changes for entry in c.floats), key=lambda entry: entry[1])
+    floats = tuple(sorted({entry[0]: entry for entry in by_size}.values()))
+    largest: dict[str, Any] = {
+        name: max(given(name), default=None)
+        for name in ("max_abs", "max_ulp", "argmax_flips", "dtypes", "nonfinite")
+    }
     difference = Difference(
         fields=tuple(dict.fromkeys(name for part in parts for name in part.fields)),
-        **{
-            name: largest(name)
-            for name in ("max_abs", "max_eps", "max_ulp", "argmax_flips", "dtypes", "nonfinite")
-        },
+        **largest,
+        **_in_eps(floats),
+        shapes=next(iter(given("shapes")), None),
+        # A token with its margins says more than the text that it is in.
+        flip=min(given("flip"), key=lambda flip: flip.margins is None, default=None),
     )
-    return Change(difference, (min(rows), max(rows)) if rows else None, any(c.discrete for c in changes))
+    return Change(
+        difference, (min(rows), max(rows)) if rows else None, max(c.flipped for c in changes), floats
+    )
+
+
+def _in_eps(floats: tuple[tuple[str, float, float], ...]) -> dict[str, Any]:
+    by_field = {name: part / own for name, part, own in floats}
+    return {
+        "max_eps": max(by_field.values(), default=None),
+        "eps_by_field": by_field if len(by_field) > 1 else None,
+    }
 
 
 def widen(data: Array) -> Array:
@@ -138,24 +160,25 @@ def _field_change(name: str, a: Field, b: Field) -> Change | None:
     elif a.dtype == b.dtype and not mask.any():
         return None
     difference = Difference(fields=(name,), dtypes=(a.dtype, b.dtype) if a.dtype != b.dtype else None)
+    if not (is_float(a.data) and is_float(b.data)):
+        return Change(difference, rows, flipped=int((a.data != b.data).sum()))
     x, y = a.data[mask], b.data[mask]
     finite = np.isfinite(x) & np.isfinite(y)
     with np.errstate(over="ignore"):
         gap = float(np.abs(widen(x[finite]) - widen(y[finite])).max(initial=0))
-    if not (is_float(a.data) and is_float(b.data)):
-        return Change(replace(difference, max_abs=gap), rows, discrete=True)
     scale = max(largest_finite(whole[0].data), largest_finite(y))
     before, after = (0 if finite.all() else count_nonfinite({name: side}) for side in whole)
-    in_steps = a.dtype == b.dtype and a.dtype in _EPSILON
+    in_steps = a.dtype == b.dtype and a.dtype in _EPSILON and a.data.dtype.kind == "f"
+    floats = ((name, gap / scale if scale else 0.0, max(epsilon(a.dtype), epsilon(b.dtype))),)
     difference = replace(
         difference,
         max_abs=gap,
-        max_eps=gap / scale / max(epsilon(a.dtype), epsilon(b.dtype)) if scale else 0.0,
+        **_in_eps(floats),
         max_ulp=_ulps(x[finite], y[finite], a.dtype) if in_steps else None,
         argmax_flips=_argmax_flips(a, b, mask),
         nonfinite=(before, after) if before != after else None,
     )
-    return Change(difference, rows, discrete=False)
+    return Change(difference, rows, floats=floats)
 
 
 def _ulps(x: Array, y: Array, dtype: str) -> int:
@@ -178,23 +201,3 @@ def _argmax_flips(a: Field, b: Field, mask: Array) -> bool | None:
         return None
     touched = mask.any(axis=-1)
     return bool((a.data[touched].argmax(axis=-1) != b.data[touched].argmax(axis=-1)).any())
-
-
-def pack(outputs: Iterable[Fields]) -> str:
-    """Turn several trials' outputs into text for a JSON line."""
-    trials = list(outputs)
-    index = [[(name, field.dtype, field.compare) for name, field in fields.items()] for fields in trials]
-    stream = io.BytesIO()
-    stream.write(json.dumps(index).encode() + b"\n")
-    for fields in trials:
-        for field in fields.values():
-            np.save(stream, field.data, allow_pickle=False)
-    return base64.b64encode(stream.getvalue()).decode()
-
-
-def unpack(text: str) -> list[dict[str, Field]]:
-    stream = io.BytesIO(base64.b64decode(text))
-    return [
-        {name: Field(np.load(stream, allow_pickle=False), dtype, compare) for name, dtype, compare in fields}
-        for fields in json.loads(stream.readline())
-    ]

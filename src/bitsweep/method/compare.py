@@ -18,6 +18,7 @@ The answer is "cannot_tell" where "same" would promise more than was measured. `
 from __future__ import annotations
 
 import json
+import operator
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ from typing import Any, Literal, NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges, common, without
+from bitsweep.method import hashing
 from bitsweep.protocol.settings import VARIABLE
 from bitsweep.results import Results, Series, Status, Threshold, Verdict
 
@@ -59,10 +61,12 @@ class SeriesChange:
     # Thresholds of one side at sizes that the other passed over.
     unchecked: tuple[int, ...] = ()
     unknown: Unknown | None = None
+    # The bits are equal, and another release of bitsweep read them differently. That is no difference.
+    is_note: bool = False
 
     @property
     def differs(self) -> bool:
-        return any(
+        return not self.is_note and any(
             (self.status, self.verdict, self.appeared, self.vanished, self.moved, self.bits, self.errors)
         )
 
@@ -104,8 +108,12 @@ class Comparison:
 
 def compare(first: Results, second: Results) -> Comparison:
     pairs = [pair for pair in match(first, second) if any(side.status != "unsupported" for side in pair)]
-    compared = [_change(*pair) for pair in pairs]
-    changes = tuple(change for change in compared if change.differs or change.unknown or change.unchecked)
+    compared = [_change(*pair, first.version == second.version) for pair in pairs]
+    changes = tuple(
+        change
+        for change in compared
+        if change.differs or change.unknown or change.unchecked or change.is_note
+    )
     alone = _unmatched(first, {a.id for a, _ in pairs}), _unmatched(second, {b.id for _, b in pairs})
     cells = sum(ranges.count(common(a.measured, b.measured)) for a, b in pairs)
     differs = any(alone) or any(change.differs for change in changes)
@@ -175,7 +183,8 @@ def _doubt(
     return None
 
 
-def _change(a: Series, b: Series) -> SeriesChange:
+def _change(a: Series, b: Series, same_release: bool) -> SeriesChange:
+    agree = operator.eq if same_release else hashing.agree
     unchanged = SeriesChange(task=a.task, settings=a.settings, series=(a.id, b.id))
     if a.status != b.status:
         return replace(unchanged, status=(a.status, b.status))
@@ -186,7 +195,7 @@ def _change(a: Series, b: Series) -> SeriesChange:
     moved = _moved(vanished, appeared, kept)
     sources, targets = {old for old, _ in moved}, {new for _, new in moved}
     digested = a.digests.keys() & b.digests.keys()
-    bits = ranges.of(size for size in digested if a.digests[size] != b.digests[size])
+    bits = ranges.of(size for size in digested if not agree(a.digests[size], b.digests[size]))
     unknown: Unknown | None = None
     if bits and (a.trials != b.trials or a.inputs_digest != b.inputs_digest):
         unknown, bits = "trials" if a.trials != b.trials else "inputs", ranges.EMPTY
@@ -197,7 +206,7 @@ def _change(a: Series, b: Series) -> SeriesChange:
     rejudged = a.verdict != b.verdict and (
         a.measured == b.measured or vanished or appeared or _rejudged(a, b)
     )
-    return replace(
+    change = replace(
         unchanged,
         verdict=(a.verdict, b.verdict) if rejudged else None,
         appeared=tuple(size for size in appeared if size not in targets),
@@ -208,6 +217,11 @@ def _change(a: Series, b: Series) -> SeriesChange:
         unchecked=tuple(sorted({*skipped_by_a, *skipped_by_b})),
         unknown=unknown,
     )
+    # A size that has digests on one side alone has become nondeterministic, or has ceased to be.
+    both = common(a.measured, b.measured)
+    lopsided = any(ranges.contains(both, size) for size in a.digests.keys() ^ b.digests.keys())
+    equal_bits = not (bits or change.errors or lopsided or unknown in ("inputs", "trials"))
+    return replace(change, is_note=True) if change.differs and equal_bits and not same_release else change
 
 
 class _Unshared(NamedTuple):

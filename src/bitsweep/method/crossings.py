@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 from bitsweep.core import ranges
-from bitsweep.method import bits
+from bitsweep.method import bits, fields, hashing
+from bitsweep.method.bits import Change
 from bitsweep.protocol.measuring import Observation, Sample
 from bitsweep.protocol.reasons import Reason, because
 from bitsweep.protocol.settings import VARIANT
@@ -61,7 +63,10 @@ def draw(axis: str, values: tuple[Any, Any], a: Observation, b: Observation) -> 
     if not same_inputs(axis, a, b):
         return Drawn(replace(crossing, status="inputs_differ"))
     shared = first.digests.keys() & second.digests.keys()
-    differs = ranges.of(size for size in shared if first.digests[size] != second.digests[size])
+    # A sweep that release 0.1.0 began may hold a series whose digests cover fewer fields.
+    is_older = any(side.output and side.output.passed_over is None for side in (first, second))
+    agree = hashing.agree if is_older else operator.eq
+    differs = ranges.of(size for size in shared if not agree(first.digests[size], second.digests[size]))
     if differs:
         return Drawn(replace(crossing, status="differs", compared=ranges.of(shared), differs=differs))
     if not shared:
@@ -81,28 +86,44 @@ class Gap(NamedTuple):
     in_eps: float
 
 
-def measured(crossing: Crossing, outputs: Mapping[int, tuple[str, str]], iterates: bool) -> Crossing:
-    """Add the size of the difference to a crossing, from both sides' packed outputs at some sizes."""
-    changes, gaps = [], []
-    for size, sides in outputs.items():
-        trials = zip(*map(bits.unpack, sides), strict=False)
-        at_size = [change for a, b in trials if (change := bits.change(a, b))]
-        changes += at_size
-        if at_size:
-            difference = bits.combine(at_size).difference
+def changes(first: str, second: str) -> dict[int, Change]:
+    """Compare two sides' packed outputs at one size. Give each trial that differs, by its index."""
+    trials = enumerate(zip(fields.unpack(first), fields.unpack(second), strict=False))
+    return {index: change for index, (a, b) in trials if (change := bits.change(a, b))}
+
+
+def measured(crossing: Crossing, by_size: Mapping[int, dict[int, Change]], iterates: bool) -> Crossing:
+    """Add the size of the difference to a crossing, from its changes at some sizes."""
+    gaps = []
+    for size, by_trial in by_size.items():
+        if by_trial:
+            difference = bits.combine(list(by_trial.values())).difference
             eps = float("inf") if difference.nonfinite else difference.max_eps or 0.0
-            gaps.append(Gap(size, difference.max_abs or 0.0, eps))
+            gaps += [] if difference.max_abs is None else [Gap(size, difference.max_abs, eps)]
         elif not ranges.contains(crossing.differs, size):
             gaps.append(Gap(size, 0.0, 0.0))
-    if not changes:
+    every_change = [change for by_trial in by_size.values() for change in by_trial.values()]
+    if not every_change:
         return crossing
     crossing = replace(
         crossing,
-        **vars(bits.combine(changes).difference),
+        **vars(bits.combine(every_change).difference),
         gaps=tuple((gap.size, gap.largest) for gap in gaps),
     )
     # An iteration's state is no set of scores, so its argmax means nothing.
     return replace(crossing, growth=growth(gaps), argmax_flips=None) if iterates else crossing
+
+
+def to_judge(by_size: Mapping[int, dict[int, Change]], iterates: bool) -> dict[int, dict[int, Change]]:
+    """Keep the sizes that differ. Of an iteration's, keep the first, and the last unless another is far larger."""
+    differing = {size: by_trial for size, by_trial in by_size.items() if by_trial}
+    if not (iterates and differing):
+        return differing
+    gaps = {
+        size: max(change.relative for change in by_trial.values()) for size, by_trial in differing.items()
+    }
+    worst = max(size for size, gap in gaps.items() if gap >= max(gaps.values()) / 4)
+    return {size: differing[size] for size in (min(differing), worst)}
 
 
 def growth(gaps: Sequence[Gap]) -> Growth | None:

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 
 _CHUNK = 2**15  # Values hashed at a time, few enough to stay in cache.
 _TABLE_BITS = 12

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 
 
 class Hasher(Protocol):
@@ -114,3 +114,13 @@ def digest(data: Array, dtype: str) -> int:
 def join(digests: list[int]) -> str:
     """Join many digests into one, in the form that is stored."""
     return f"{digest(np.array(digests, '<u8'), 'digests'):016x}"
+
+
+def of_outputs(digests: list[int], added: list[int]) -> str:
+    """Make a cell's stored digest. Fields that release 0.1.0 did not compare come after a plus sign."""
+    return f"{join(digests)}+{join(added)}" if added else join(digests)
+
+
+def agree(a: str, b: str) -> bool:
+    """Compare two cells' digests, either of which may be from release 0.1.0, on the fields that both have."""
+    return all(x == y for x, y in zip(a.split("+"), b.split("+"), strict=False))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import traceback
 
 from bitsweep.core import bundled
 from bitsweep.core.errors import TaskError
 from bitsweep.core.redaction import redact
+from bitsweep.protocol.reasons import NoFinding, Reason, ReasonKind, because
 
 _NOT_THE_TASKS = (str(bundled.PACKAGE), "<frozen", os.path.dirname(os.__file__) + os.sep)
 
@@ -29,3 +31,11 @@ def own_traceback(error: BaseException) -> str | None:
         frame = frame.tb_next
     start = frame if frame or isinstance(error, SyntaxError) else error.__traceback__
     return redact("".join(traceback.format_exception(type(error), error, start))[-8000:])
+
+
+def reason_for(error: Exception, kind: ReasonKind) -> Reason:
+    """Give the reason that an experiment raised, or else one of this kind that quotes the error."""
+    if isinstance(error, NoFinding):
+        return error.reason
+    logging.getLogger(__name__).debug("an experiment raised", exc_info=error)
+    return because(kind, error=describe(error))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bitsweep.core.errors import unhandled
-from bitsweep.probe.explain import crossings, thresholds
+from bitsweep.probe.explain import crossings, thresholds, variation
 from bitsweep.probe.fix import attempts
 from bitsweep.probe.measure import sample, series
 from bitsweep.probe.process import Probe
@@ -12,6 +12,7 @@ from bitsweep.protocol.fixing import SettingsRequest, WrapperRequest
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.measuring import MeasureRequest, SampleRequest
 from bitsweep.protocol.request import Reply, Request
+from bitsweep.protocol.variation import StudyRequest
 
 
 def _as_reply(request: Request[Reply], reply: Reply) -> Reply:
@@ -30,6 +31,8 @@ def reply(job: Job, probe: Probe) -> object:
             return _as_reply(request, crossings.trace(request, job, probe))
         case SideRequest():
             return _as_reply(request, crossings.examine(request, job, probe))
+        case StudyRequest():
+            return _as_reply(request, variation.study(request, job, probe))
         case WrapperRequest():
             return _as_reply(request, attempts.try_wrappers(request, job, probe))
         case SettingsRequest():

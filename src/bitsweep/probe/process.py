@@ -7,13 +7,10 @@ import inspect
 import logging
 import os
 import pkgutil
-import random
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
 
 from bitsweep.axes import catalog
 from bitsweep.core.errors import TaskError
@@ -94,9 +91,7 @@ class Probe:
             self._channel.setting_up()
             kind = draws.randn_kind(backend.dtype, number)
             case = TrialCase(backend, draws.trial_seed(job.seed, number), setup.max_size, shared, kind)
-            random.seed(case.seed)
-            np.random.seed(case.seed)
-            backend.seed(case.seed)
+            session.seed(case.seed)
             made = function(case, **job.settings.keywords)
             session.add(number, kinds.build(made, setup, case.take_given()))
         first = session.trials[0]

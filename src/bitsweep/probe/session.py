@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.target import inputs
@@ -37,6 +40,12 @@ class Session:
         if all(trial.inputs.everything != earlier.inputs.everything for earlier in self.trials):
             self.trials.append(trial)
             self.numbers.append(number)
+
+    def seed(self, seed: int) -> None:
+        """Seed the global generators of Python, NumPy and the framework."""
+        random.seed(seed)
+        np.random.seed(seed)
+        self.backend.seed(seed)
 
     def restore_before_calls(self, on: bool) -> None:
         for trial in self.trials:

@@ -1,47 +1,74 @@
-"""What a verdict rests on. method/verdicts.py has the rules, and text/evidence.py the words."""
+"""What a verdict rests on. method/judge.py has the rules, and text/evidence.py the words.
+
+Within each verdict, a later kind matters more to a reader, and is the one that is reported.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Literal
 
-EvidenceKind = Literal[
-    # In float64 the difference is gone, or as small as rounding leaves it.
+OfRounding = Literal[
+    # The values are equal.
+    "signs_only",
+    "same_values",
+    # It stays put under nudges, and is as small as a rounded constant or weight makes it.
+    "last_place",
+    "own_copies",
+    # A nudge draws it anew; and in float64 it is gone, or as small as rounding leaves it.
+    "redrawn",
     "vanishes",
     "shrinks",
-    "nonfinite_vanishes",
-    # It stays, and moving the inputs does not draw it anew.
-    "keeps_its_size",
-    "partly_stays",
-    "survives_nudging",
-    # The controls could not run, or settle nothing.
-    "no_wider_type",
-    "keeps_own_types",
-    "widening_raised",
-    "cannot_be_nudged",
-    "stays_but_moves",
-    "integer_flips",
-    "choice_flips",
-    "signs_only",
+    # It is large, and an experiment accounts for that.
+    "accumulates",
+    "near_tie",
+    "overflows",
+    "amplified",
+]
+OfNeither = Literal[
+    "close_call",
+    "nothing_moved",
+    "cannot_be_varied",
+    # Of a crossing only.
+    "too_large_to_fetch",
+    "cannot_be_asked",
     # Of a whole series only.
-    "call_does_not_repeat",
-    "process_does_not_repeat",
     "one_size",
     "empty_output",
 ]
+OfLogic = Literal[
+    "nothing_is_rounded",
+    "flip_stays",
+    "survives_nudging",
+    "partly_stays",
+    "keeps_its_size",
+    "only_in_narrow_type",
+    "other_rows",
+    "nonfinite_stays",
+    "shape_changes",
+]
+OfVariation = Literal["call_does_not_repeat", "process_does_not_repeat"]
+EvidenceKind = Literal[OfRounding, OfNeither, OfLogic, OfVariation]
+
 HintKind = Literal[
-    "no_running_statistics", "batch_norm_in_training", "dropout_in_training", "padding", "mixes_rows"
+    "no_running_statistics",
+    "batch_norm_in_training",
+    "dropout_in_training",
+    "padding",
+    "padding_in_attention",
+    "mixes_rows",
 ]
 
 
 @dataclass(frozen=True)
 class Hint:
-    """Something about the workload that is known to lead to a verdict."""
+    """A likely cause. A finding has one only where an experiment of its own bears it out."""
 
     kind: HintKind
     layer_class: str | None = None
     # The layer's path in the model; empty for the model itself.
     layer: str = ""
+    operator: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,8 +77,17 @@ class Evidence:
     # The largest difference in the series' own dtype, and in float64.
     before: float | None = None
     after: float | None = None
-    # The operator whose choice flipped, or the error that widening raised.
+    # The operator whose choice flipped, the type that has the bug, or the way to another process.
     detail: str | None = None
-    # For a series: where this was seen, and its likely cause.
+    # The output field that it is about.
+    field: str | None = None
+    # The relative amount of the nudge that drew it anew. Zero stands for rounding up and down.
+    nudge: float | None = None
+    shapes: tuple[tuple[int, ...] | None, tuple[int, ...] | None] | None = None
+    # The type whose rounding it is; that type if it is narrower than the series'; or one that it only looks like.
+    computed_in: str | None = None
+    narrower: str | None = None
+    resembles: str | None = None
+    # For a series or a crossing: where this was seen, and its likely cause.
     size: int | None = None
     hint: Hint | None = None

@@ -34,6 +34,8 @@ class Place:
     inputs_agree: bool = False
     # Its arguments that only one side passes, such as a mask.
     one_sided: tuple[str, ...] = ()
+    # One of its operands is larger at the larger size.
+    operands_grow: bool = False
     # The operators that only one side runs, just before `step` or the end.
     only: tuple[tuple[Step, ...], tuple[Step, ...]] = ((), ())
     # Its inputs agree only once earlier differences, too small to account for the output's, are undone.
@@ -152,6 +154,8 @@ class ThresholdRequest(Request[dict[int, ThresholdFacts]]):
 
     kind: Literal["thresholds"] = "thresholds"
     thresholds: tuple[ThresholdQuestion, ...]
+    # As in the series' footprint.
+    sensitive: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,14 +40,20 @@ class Symptoms:
     # The series' thresholds, as (previous, size). A remedy that fails usually does so at one of them.
     thresholds: tuple[tuple[int, int], ...] = ()
     period: int | None = None
-    max_eps: float = 0
+    # The largest change, as a part of its field's largest value; and whether rounding flipped an integer or a text.
+    largest: float = 0
+    flips: bool = False
+    # As in the series' footprint.
+    sensitive: tuple[tuple[int, int], ...] = ()
+    # Sizes at which the same call gives other bits. If there are any, that is all that a remedy has to mend.
+    varies_at: tuple[int, ...] = ()
     # The modules that `explain` blamed, by their path in the model.
     layers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """A series measured again, on fresh trials, under one remedy or under none."""
+    """A series measured again, on its own trials and on fresh ones, under one remedy or under none."""
 
     # The lines to paste.
     code: str | None = None
@@ -60,6 +66,8 @@ class Attempt:
     seconds: dict[int, float] = field(default_factory=dict)
     # Axes of the remedy that could not be shown to reach the computation.
     unverified: tuple[str, ...] = ()
+    # For a series that did not repeat its bits: the first threshold that is left.
+    still_changes_at: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

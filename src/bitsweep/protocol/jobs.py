@@ -10,6 +10,7 @@ from bitsweep.protocol.fixing import SettingsRequest, WrapperRequest
 from bitsweep.protocol.measuring import MeasureRequest, SampleRequest
 from bitsweep.protocol.plan import TaskRef
 from bitsweep.protocol.settings import Settings
+from bitsweep.protocol.variation import StudyRequest
 from bitsweep.results import Search
 
 AnyRequest = (
@@ -18,6 +19,7 @@ AnyRequest = (
     | ThresholdRequest
     | TraceRequest
     | SideRequest
+    | StudyRequest
     | WrapperRequest
     | SettingsRequest
 )

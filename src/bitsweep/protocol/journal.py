@@ -10,11 +10,13 @@ from typing import Any, Literal
 
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.explaining import Place, Side
 from bitsweep.protocol.fixing import NewSettings, Wrapper
-from bitsweep.protocol.measuring import Observation
+from bitsweep.protocol.measuring import Answer, Observation
 from bitsweep.protocol.plan import Plan
 from bitsweep.protocol.reasons import Reason
+from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Cause, Crossing, Hardware, Remedy
 
 
@@ -33,8 +35,9 @@ class Repeat:
     series: str
     held: Ranges = ranges.EMPTY
     broke: Ranges = ranges.EMPTY
-    # Packed outputs by size, kept only for a machine that cannot be asked for them later.
+    # Packed outputs by size, and experiments, kept only for a machine that cannot be asked for them later.
     outputs: dict[int, str] = field(default_factory=dict)
+    answers: tuple[Answer, ...] = ()
     # Why some of the sizes that were asked for are in neither set.
     failure: Reason | None = None
 
@@ -44,7 +47,17 @@ class CrossingMeasured:
     """A crossing after the second pass. With a `failure` it holds what was learnt, and is due again."""
 
     crossing: Crossing
+    # What its verdict rests on.
+    evidence: Evidence | None = None
     failure: Reason | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Varied:
+    """What was learnt of a series after its repeat gave other bits."""
+
+    series: str
+    facts: VariationFacts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +121,8 @@ class ThresholdCauses:
 class CrossingCause:
     series: tuple[str, str]
     cause: CauseFacts
+    # The first size that differs, where `cause` is about a later and worse one.
+    start: Examined | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +138,8 @@ class TriedRemedy:
     # Its time over the baseline's, by size.
     slowdowns: dict[int, float] = field(default_factory=dict)
     unverified: tuple[str, ...] = ()
+    # It makes a series repeat its bits, which still change with the size, first at this one.
+    still_changes_at: int | None = None
     # The other sides of its crossings, as (axis, value), by whether their bits agree under the same remedy.
     agrees: tuple[tuple[str, Any], ...] = ()
     differs: tuple[tuple[str, Any], ...] = ()
@@ -148,6 +165,7 @@ Record = (
     | HardwareClass
     | Observation
     | Repeat
+    | Varied
     | CrossingMeasured
     | ThresholdCauses
     | CrossingCause

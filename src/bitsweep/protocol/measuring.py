@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bitsweep.protocol.evidence import Evidence
+from bitsweep.protocol.experiments import Experiment, Seen
 from bitsweep.protocol.request import Request
+from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Series
 
 # At each fetched size, trials come back while they fit in the first figure, and the first trial if it fits
@@ -30,6 +32,8 @@ class Footprint:
     iterates: bool = False
     # The output is empty or all NaN, so that agreeing with another shows nothing.
     vacuous: bool = False
+    # The further trials that found rare changes: each repeats one row, given as (trial's index, row).
+    sensitive: tuple[tuple[int, int], ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +44,7 @@ class Observation:
     footprint: Footprint = Footprint()
     evidence: Evidence | None = None
     threshold_evidence: dict[int, Evidence] = field(default_factory=dict)
+    variation: VariationFacts | None = None
     # The infrastructure failed and the task did not, so `resume` runs it again.
     lost: bool = False
 
@@ -53,6 +58,23 @@ class MeasureRequest(Request[Observation]):
     kind: Literal["measure"] = "measure"
 
 
+@dataclass(frozen=True)
+class Wanted:
+    """An experiment at one size, on one trial, by its number."""
+
+    size: int
+    trial: int
+    experiment: Experiment
+
+
+@dataclass(frozen=True)
+class Answer:
+    wanted: Wanted
+    # Packed. None if the experiment does not apply, or raised.
+    output: str | None = None
+    seen: Seen = field(default_factory=Seen)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SamplePlan:
     """Some sizes and trials of a series. The outputs at `fetch`, a part of `sizes`, come back whole."""
@@ -61,6 +83,9 @@ class SamplePlan:
     trials: tuple[int, ...]
     max_size: int
     fetch: tuple[int, ...] = ()
+    # Sizes at which the first trial's output is sketched.
+    sketch: tuple[int, ...] = ()
+    experiments: tuple[Wanted, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +97,8 @@ class Sample:
     digests: dict[int, str]
     outputs: dict[int, str] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
+    sketches: dict[int, str] = field(default_factory=dict)
+    answers: tuple[Answer, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -32,6 +32,9 @@ ReasonKind = Literal[
     "tracing_raised",
     "no_operator_differs",
     "only_further_trials",
+    "not_lined_up",
+    "did_not_recur",
+    "in_another_process",
     # No kernel is named.
     "not_sampled",
     "no_perf_events",
@@ -44,6 +47,8 @@ ReasonKind = Literal[
     # The order of a sum is not known, or not verified.
     "not_a_sum",
     "other_dtype",
+    "no_float_operand",
+    "mixed_dtypes",
     "not_finite",
     "changes_its_operands",
     "narrower_type",
@@ -67,6 +72,7 @@ ReasonKind = Literal[
     # A remedy did not hold, or none was tried.
     "bits_change",
     "does_not_repeat",
+    "differs_by_process",
     "raised",
     "changes_result",
     "depends_on_position",
@@ -75,7 +81,6 @@ ReasonKind = Literal[
     "still_differs",
     "nothing_to_compare",
     "not_rounding",
-    "nondeterministic",
     "fresh_trials_agree",
     # A message from elsewhere, passed on as it is.
     "told",

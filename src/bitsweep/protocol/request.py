@@ -23,6 +23,8 @@ class Request(Generic[Reply]):
     probe_group: ClassVar[ProbeGroup]
 
     series: str
+    # It takes another probe than the same request without this, to show what differs between processes.
+    apart: bool = False
 
     @classmethod
     def reply_type(cls) -> Any:

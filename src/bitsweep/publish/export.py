@@ -70,7 +70,12 @@ def markdown(results: Results) -> str:
     machines = map(names.machine, results.hardware.values())
     footer = f"bitsweep {results.version}, sweep {results.id}, sizes {phrases.coverage(results.sizes)}. "
     footer += "; ".join([*machines, *sorted(libraries)])
-    notes = [*findings.evidence(results), *findings.caveats(results), *_not_run(results)]
+    notes = [
+        *findings.evidence(results),
+        *effects.evidence(results),
+        *findings.caveats(results),
+        *_not_run(results),
+    ]
     blocks = [
         f"### {_text(results.question or f'bitsweep {results.name}')}",
         _text(" ".join(findings.lead(results))),

@@ -25,7 +25,7 @@ def text(results: Results, folder: Path | None = None) -> str:
         _wrapped(accuracy.lines(results)),
         _tables(results),
         layout.columns(axes, max((len(line.axis) for line in axes), default=0), indent=""),
-        _wrapped([*findings.evidence(results), *findings.caveats(results)]),
+        _wrapped([*findings.evidence(results), *effects.evidence(results), *findings.caveats(results)]),
         causes.lines(results),
         _not_run(results),
         _footer(results, folder) if folder else [],

@@ -44,7 +44,7 @@ class Executor(Protocol):
 
 def probe_key(job: Job) -> str:
     """Name the probe that a job needs. Jobs with the same key may share one."""
-    return job.request.probe_group + process_key(job.task, job.settings)
+    return job.request.probe_group + " apart" * job.request.apart + process_key(job.task, job.settings)
 
 
 def process_key(task: TaskRef, settings: Settings) -> str:

@@ -6,7 +6,8 @@ so a line that a crash or a full disk cut short is passed over, and cut off befo
 The plan carries the journal's format number:
 
 1. Release 0.1.0. Evidence is a sentence inside its series, and "cause" and "remedies" lines are sentences too.
-2. All three are facts, put in words when they are read, and a repeat may hold why it failed.
+2. Release 0.2.0. All three are facts, put in words when they are read. A repeat may hold why it failed, a crossing
+   holds its evidence, and a "varied" line tells how a series differs between processes.
 
 A line's kind says how to read it, so a format-1 journal can be continued with lines of format 2.
 """
@@ -35,6 +36,7 @@ _KINDS: dict[str, Any] = {
     "class": kinds.HardwareClass,
     "series": Observation,
     "repeat": kinds.Repeat,
+    "varied": kinds.Varied,
     "crossing": kinds.CrossingMeasured,
     "threshold_causes": kinds.ThresholdCauses,
     "crossing_cause": kinds.CrossingCause,

@@ -8,22 +8,25 @@ from dataclasses import replace
 from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.core.errors import unhandled
-from bitsweep.method import blame, crossings
-from bitsweep.protocol.evidence import Evidence
+from bitsweep.method import blame, crossings, verdicts
+from bitsweep.protocol.evidence import Evidence, EvidenceKind
 from bitsweep.protocol.journal import (
     CauseFacts,
     CrossingCause,
     CrossingMeasured,
+    Examined,
     HardwareClass,
     Record,
     Repeat,
     ThresholdCauses,
     TriedRemedies,
+    Varied,
     WordedRemedies,
 )
 from bitsweep.protocol.measuring import Observation
 from bitsweep.protocol.plan import Plan
 from bitsweep.protocol.reasons import Reason
+from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Crossing, Results, Series
 from bitsweep.store.slots import Slot, Slots
 from bitsweep.text import evidence, explanations, reasons, remedies
@@ -44,11 +47,15 @@ class SweepState:
         self.classes: dict[str, HardwareClass] = {}
         self.observations: dict[str, Observation] = {}
         self.repeats: dict[str, Repeat] = {}
+        self.variations: dict[str, VariationFacts] = {}
         self.measured_crossings: dict[SeriesPair, CrossingMeasured] = {}
         self.threshold_causes: dict[str, dict[int, CauseFacts]] = {}
         self.crossing_causes: dict[SeriesPair, CauseFacts] = {}
+        self.crossing_starts: dict[SeriesPair, Examined | None] = {}
         self.remedies: dict[str, TriedRemedies | WordedRemedies] = {}
         self._slots: Slots | None = None
+        # The sides of crossings that are not rounding.
+        self._in_doubt: set[str] = set()
 
     def add(self, record: Record) -> None:
         match record:
@@ -67,13 +74,19 @@ class SweepState:
                     held=ranges.merge(earlier.held + record.held),
                     broke=ranges.merge(earlier.broke + record.broke),
                     outputs=earlier.outputs | record.outputs,
+                    answers=tuple(dict.fromkeys(earlier.answers + record.answers)),
                 )
+            case Varied():
+                self.variations[record.series] = record.facts
             case CrossingMeasured():
                 self.measured_crossings[record.crossing.series] = record
+                if record.crossing.verdict == "not_rounding":
+                    self._in_doubt.update(record.crossing.series)
             case ThresholdCauses():
                 self.threshold_causes.setdefault(record.series, {}).update(record.causes)
             case CrossingCause():
                 self.crossing_causes[record.series] = record.cause
+                self.crossing_starts[record.series] = record.start
             case TriedRemedies() | WordedRemedies():
                 self.remedies[record.series] = record
             case _:
@@ -99,7 +112,11 @@ class SweepState:
     def observed(self, name: str) -> Observation:
         """Give a series as it was measured, unless another process has since given other bits for it."""
         observation, repeat = self.observations[name], self.repeats.get(name)
-        return _unrepeatable(observation, repeat.broke[0][0]) if repeat and repeat.broke else observation
+        if not (repeat and repeat.broke):
+            return observation
+        size = repeat.broke[0][0]
+        unstudied = VariationFacts(first=size, size=size, between_processes=True)
+        return _unrepeatable(observation, self.variations.get(name, unstudied))
 
     def finished(self) -> dict[str, Observation]:
         """Give every series that has run, or that no hardware class can run, in the plan's order."""
@@ -160,6 +177,8 @@ class SweepState:
     def series(self, name: str) -> Series:
         """Give a series as results.json has it, with what later records add."""
         series = evidence.worded(self.observed(name))
+        if name in self._in_doubt:
+            series = verdicts.without_own_reference(series)
         if failure := self._failed_own_repeat(series):
             series = replace(series, reason=reasons.not_repeated(failure, series.label))
         if causes := self.threshold_causes.get(name):
@@ -186,8 +205,11 @@ class SweepState:
             (record.failure for record in (measured, *repeats) if record and record.failure), None
         ):
             crossing = replace(crossing, reason=reasons.not_repeated(failure, sides[0].label))
+        if measured and measured.evidence:
+            crossing = replace(crossing, evidence=evidence.of_crossing(measured.evidence, sides[0].label))
         if facts := self.crossing_causes.get(crossing.series):
-            crossing = replace(crossing, cause=explanations.of_crossing(facts, crossing, sides))
+            start = self.crossing_starts[crossing.series]
+            crossing = replace(crossing, cause=explanations.of_crossing(facts, crossing, sides, start))
         return crossing
 
     def results(self) -> Results:
@@ -222,16 +244,19 @@ class SweepState:
         )
 
 
-def _unrepeatable(observation: Observation, size: int) -> Observation:
-    """Withdraw the findings of a series that was steady in its own process, and gave other bits in another."""
+def _unrepeatable(observation: Observation, facts: VariationFacts) -> Observation:
+    """Withdraw a series' findings from the size at which another process gave other bits for it."""
+    series, first = observation.series, facts.first
+    below = ranges.span(1, first - 1) if first > 1 else ranges.EMPTY
     series = replace(
-        observation.series,
+        series,
         verdict="nondeterministic",
-        nondeterministic_from=size,
-        thresholds=(),
-        pattern=None,
-        bit_classes=(),
-        digests={},
+        nondeterministic_from=first,
+        thresholds=tuple(threshold for threshold in series.thresholds if threshold.size < first),
+        pattern=series.pattern if series.pattern and series.pattern.last < first else None,
+        bit_classes=tuple(filter(None, (ranges.common(sizes, below) for sizes in series.bit_classes))),
+        digests={size: digest for size, digest in series.digests.items() if size < first},
         accuracy=(),
     )
-    return replace(observation, series=series, evidence=Evidence("process_does_not_repeat", size=size))
+    kind: EvidenceKind = "process_does_not_repeat" if facts.between_processes else "call_does_not_repeat"
+    return replace(observation, series=series, evidence=Evidence(kind, size=first), variation=facts)

@@ -1,9 +1,10 @@
-"""The second pass: repeat both sides of each crossing in other processes, measure it, and settle its edges.
+"""The second pass: repeat both sides of each crossing in other processes, measure and judge it, and settle its edges.
 
 The first pass leaves digests, which show that two series differ but not by how much, nor that the axis is the
 reason. So each side runs again at a few sizes in a new probe. If its bits come out as before, the difference is
-not one between processes; and the outputs that come back give its size. Then the sizes at which the crossing
-starts and stops are checked with more trials (method/edges.py).
+not one between processes; and the outputs that come back give its size. Sketches of the other sizes show whether
+it is larger elsewhere (method/sketches.py). Then the controls give it a verdict (method/inquiry.py), and the sizes
+at which it starts and stops are checked with more trials (method/edges.py).
 
 A side that fails here leaves its crossing due, with the reason, so the sweep is incomplete and `resume` asks again.
 """
@@ -11,32 +12,32 @@ A side that fails here leaves its crossing due, with the reason, so the sweep is
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from bitsweep.core import ranges
-from bitsweep.method import crossings
+from bitsweep.method import bits, crossings, inquiry, sketches, verdicts
 from bitsweep.method.edges import Edges
-from bitsweep.protocol import reasons
+from bitsweep.method.inquiry import Gathered, Inquiry
 from bitsweep.protocol.journal import CrossingMeasured, Repeat
-from bitsweep.protocol.measuring import LARGEST_OUTPUT, SMALL_OUTPUTS, Sample, SamplePlan, SampleRequest
-from bitsweep.protocol.outcomes import Ok
-from bitsweep.protocol.reasons import Reason, because
+from bitsweep.protocol.measuring import LARGEST_OUTPUT, SMALL_OUTPUTS, Sample, SamplePlan
+from bitsweep.protocol.reasons import Reason
 from bitsweep.protocol.settings import PARAM
-from bitsweep.results import Crossing, Series
+from bitsweep.results import Crossing
 from bitsweep.store.state import SweepState
+from bitsweep.sweep import judging, repeating, variation
 from bitsweep.sweep.engine import Sweep
+from bitsweep.sweep.repeating import Order
 
-CAPTION = "repeating"
 # Outputs are held until their crossing is measured, so crossings are examined in waves of bounded size.
 WAVE_BYTES = 256 * 2**20
 WAVE_CROSSINGS = 4096
 GAPS_OF_AN_ITERATION = 32
+MOST_SKETCHES = 256
 ROUNDS = 12
-
-# Packed outputs, by series and size.
-Outputs = dict[str, dict[int, str]]
+# The experiments that come with a size's outputs take this many times one trial's bytes.
+_AHEAD = 4
 
 
 class _Due(NamedTuple):
@@ -48,9 +49,12 @@ class _Due(NamedTuple):
 def examine(sweep: Sweep) -> None:
     state = sweep.state
     every_series = [observation.series for observation in state.finished().values()]
-    repeat(sweep, {s.id: {s.measured[-1][1]} for s in every_series if state.needs_own_repeat(s)}, fetch=False)
+    repeating.repeat(
+        sweep, {s.id: Order({s.measured[-1][1]}) for s in every_series if state.needs_own_repeat(s)}
+    )
     for wave in _waves(state, state.unsettled_crossings()):
         _examine_wave(sweep, wave)
+    variation.examine(sweep)
 
 
 def _waves(state: SweepState, due: list[Crossing]) -> Iterator[list[_Due]]:
@@ -71,6 +75,7 @@ def _waves(state: SweepState, due: list[Crossing]) -> Iterator[list[_Due]]:
             fetched.add((name, size))
             each = state.observations[name].footprint.output_bytes
             total += min(max(each, min(each * state.plan.trials, SMALL_OUTPUTS)), LARGEST_OUTPUT)
+            total += min(each, LARGEST_OUTPUT) * _AHEAD * (size in (sizes[0], sizes[-1]))
         if total > WAVE_BYTES or len(wave) >= WAVE_CROSSINGS:
             yield wave
             wave, fetched, total = [], set(), 0
@@ -93,94 +98,115 @@ def _sizes_to_fetch(state: SweepState, crossing: Crossing) -> list[int]:
     )
 
 
-def _sample(
-    sweep: Sweep, plans: Mapping[str, list[SamplePlan]]
-) -> Iterator[tuple[str, tuple[Sample, ...] | Reason]]:
-    """Yield each series' samples, or why it gave none. Those of a machine that cannot join are left out."""
-    requests = {}
-    for name, own in plans.items():
-        hardware = sweep.state.slot(name).hardware or ""
-        if sweep.reaches(hardware):
-            requests[name] = SampleRequest(series=name, plans=tuple(own))
-        elif not sweep.state.classes[hardware].offline:
-            yield name, because("unreachable")
-    for name, outcome in sweep.ask(CAPTION, requests):
-        yield name, outcome.reply if isinstance(outcome, Ok) else reasons.for_outcome(outcome)
-
-
-def repeat(sweep: Sweep, sizes: Mapping[str, set[int]], fetch: bool) -> Outputs:
-    """Run series again at these sizes in other processes, record whether their bits held, and return the outputs."""
-    state = sweep.state
-    plans = {}
-    for name, wanted in sizes.items():
-        chosen = tuple(sorted(wanted))
-        trials = state.observations[name].footprint.trials
-        plans[name] = [
-            SamplePlan(
-                sizes=chosen, trials=trials, max_size=state.plan.sizes[-1][1], fetch=chosen if fetch else ()
-            )
-        ]
-    outputs = {}
-    for name, reply in _sample(sweep, plans):
-        series = state.observations[name].series
-        if isinstance(reply, Reason):
-            sweep.record(Repeat(series=name, failure=reply))
-        elif reply[0].inputs_digest != series.inputs_digest:
-            sweep.record(Repeat(series=name, failure=because("other_inputs")))
-        else:
-            sweep.record(_compare(series, reply[0]))
-            outputs[name] = reply[0].outputs
-    return outputs
-
-
-def _compare(series: Series, sample: Sample) -> Repeat:
-    """Compare a repeat with the first pass, at sizes that ran then: so none of them should raise now."""
-    digests = {size: digest for size, digest in sample.digests.items() if size in series.digests}
-    held = {size for size, digest in digests.items() if digest == series.digests[size]}
-    raised = [
-        because("raised_at_size", size=size, error=error)
-        for size, error in sample.errors.items()
-        if size in series.digests
+def _sizes_to_sketch(state: SweepState, crossing: Crossing) -> list[int]:
+    """Choose every size that differs or, of very many, a spread and those at which a side's own logic changes."""
+    sides = [state.observations[name] for name in crossing.series]
+    differing = ranges.expand(crossing.differs)
+    if sides[0].footprint.iterates or len(differing) <= 2:
+        return []
+    odd = [
+        t.size
+        for side in sides
+        for t in side.series.thresholds
+        if t.verdict != "rounding" and t.size in differing
     ]
-    broke = ranges.of(digests.keys() - held)
-    return Repeat(series=series.id, held=ranges.of(held), broke=broke, failure=next(iter(raised), None))
+    return [*differing[:: -(-len(differing) // MOST_SKETCHES)], differing[-1], *odd[:MOST_SKETCHES]]
+
+
+def _gather(sweep: Sweep, wave: list[_Due], gathered: dict[str, Gathered], sketch: bool) -> None:
+    state = sweep.state
+    orders: dict[str, Order] = defaultdict(lambda: Order(fetch=True))
+    for crossing, sizes in wave:
+        for name in crossing.series:
+            observation = state.observations[name]
+            orders[name].sizes.update(sizes)
+            orders[name].sketch.update(_sizes_to_sketch(state, crossing) if sketch else ())
+            for size in (sizes[0], sizes[-1]) if observation.footprint.iterates else sizes:
+                orders[name].experiments += inquiry.ahead(
+                    observation.footprint, observation.series.settings["dtype"], size
+                )
+    for name, sample in repeating.repeat(sweep, orders).items():
+        gathered[name].outputs |= sample.outputs
+        gathered[name].sketches |= sample.sketches
+        gathered[name].answers |= {answer.wanted: answer for answer in sample.answers}
+
+
+def _fetch(sweep: Sweep, wave: list[_Due]) -> dict[str, Gathered]:
+    """Fetch each crossing's outputs, and then those of any size that is worse. That size joins its `sizes`."""
+    gathered = {}
+    for name in {name for due in wave for name in due.crossing.series}:
+        sent = sweep.state.repeats.get(name, Repeat(series=name))
+        gathered[name] = Gathered(
+            dict(sent.outputs), answers={answer.wanted: answer for answer in sent.answers}
+        )
+    _gather(sweep, wave, gathered, sketch=True)
+    worse = []
+    for crossing, sizes in wave:
+        first, second = (gathered[name].sketches for name in crossing.series)
+        both = {
+            n: (first[n], second[n])
+            for n in first.keys() & second.keys()
+            if ranges.contains(crossing.differs, n)
+        }
+        if more := sketches.worth_fetching(both, sizes):
+            worse.append(_Due(crossing, more))
+            sizes[:] = sorted(sizes + more)
+    _gather(sweep, worse, gathered, sketch=False)
+    return gathered
 
 
 def _examine_wave(sweep: Sweep, wave: list[_Due]) -> None:
     state = sweep.state
-    wanted: dict[str, set[int]] = defaultdict(set)
-    for crossing, sizes in wave:
-        for name in crossing.series:
-            wanted[name].update(sizes)
-    outputs = repeat(sweep, wanted, fetch=True)
-    repeats = {name: state.repeats.get(name, Repeat(series=name)) for name in wanted}
+    gathered = _fetch(sweep, wave)
+    repeats = {name: state.repeats.get(name, Repeat(series=name)) for name in gathered}
     # A machine that cannot join cannot be asked again, so a failure there leaves nothing due.
     failures = {
         name: again.failure
         for name, again in repeats.items()
         if again.failure and not state.classes[state.slot(name).hardware or ""].offline
     }
-    unsettled = []
+    measured, inquiries, totals = {}, {}, {}
     for crossing, sizes in wave:
         sides = [repeats[name] for name in crossing.series]
         if any(side.broke for side in sides):
             continue  # That side is nondeterministic now, and the crossing no longer differs.
-        first, second = (outputs.get(side.series, side.outputs) for side in sides)
+        first, second = (gathered[name] for name in crossing.series)
         differing = [size for size in sizes if ranges.contains(crossing.differs, size)]
         repeated = any(all(ranges.contains(side.held, size) for side in sides) for size in differing)
         observation = state.observations[crossing.series[0]]
-        fetched = {size: (first[size], second[size]) for size in sizes if size in first and size in second}
-        crossing = crossings.measured(
-            replace(crossing, repeated=repeated), fetched, observation.footprint.iterates
-        )
-        unsettled.append(Edges(crossing, observation, state.plan))
-    outputs.clear()
+        footprint, key = observation.footprint, crossing.series
+        changes = {
+            n: crossings.changes(first.outputs[n], second.outputs[n])
+            for n in sizes
+            if n in first.outputs and n in second.outputs
+        }
+        measured[key] = crossings.measured(replace(crossing, repeated=repeated), changes, footprint.iterates)
+        if failures.keys().isdisjoint(key):
+            to_judge = crossings.to_judge(changes, footprint.iterates)
+            inquiries[key] = Inquiry(
+                (first, second), to_judge, footprint, observation.series.settings["dtype"]
+            )
+            totals[key] = [change for by_trial in changes.values() for change in by_trial.values()]
+    failures |= judging.run_experiments(sweep, inquiries, gathered)
+    evidence = {key: own.evidence for key, own in inquiries.items() if failures.keys().isdisjoint(key)}
+    for key, own in evidence.items():
+        crossing = replace(measured[key], verdict=verdicts.verdict_of(own), judged=inquiries[key].sizes)
+        if totals[key]:
+            figures = verdicts.figures(bits.combine(totals[key]), own)
+            crossing = replace(crossing, **vars(replace(figures, argmax_flips=crossing.argmax_flips)))
+        measured[key] = crossing
+    for side in gathered.values():
+        side.clear()
+    unsettled = [
+        Edges(crossing, state.observations[key[0]], state.plan) for key, crossing in measured.items()
+    ]
     failures |= _settle(
         sweep, [edges for edges in unsettled if failures.keys().isdisjoint(edges.crossing.series)]
     )
     for edges in unsettled:
-        failure = next((failures[name] for name in edges.crossing.series if name in failures), None)
-        sweep.record(CrossingMeasured(crossing=edges.result(), failure=failure))
+        key = edges.crossing.series
+        failure = next((failures[name] for name in key if name in failures), None)
+        sweep.record(CrossingMeasured(crossing=edges.result(), evidence=evidence.get(key), failure=failure))
 
 
 def _settle(sweep: Sweep, unsettled: list[Edges]) -> dict[str, Reason]:
@@ -199,7 +225,7 @@ def _settle(sweep: Sweep, unsettled: list[Edges]) -> dict[str, Reason]:
                 if plan not in plans[name]:
                     plans[name].append(plan)
         samples: dict[tuple[str, SamplePlan], Sample] = {}
-        for name, reply in _sample(sweep, plans):
+        for name, reply in repeating.sample(sweep, plans):
             if isinstance(reply, Reason):
                 failures[name] = reply
             else:

@@ -90,7 +90,11 @@ def explain_thresholds(sweep: Sweep, candidates: Iterable[Series]) -> None:
             continue
         if sweep.reaches(series.hardware):
             due[series.id] = series
-            requests[series.id] = ThresholdRequest(series=series.id, thresholds=_questions(series))
+            requests[series.id] = ThresholdRequest(
+                series=series.id,
+                thresholds=_questions(series),
+                sensitive=sweep.state.observations[series.id].footprint.sensitive,
+            )
         else:
             sweep.record(_not_examined(series, because("unreachable")))
     for name, outcome in sweep.ask(CAPTION, requests):
@@ -105,11 +109,12 @@ def _representatives(series: Series) -> dict[int, Threshold]:
     representatives = {threshold.size: threshold for threshold in series.thresholds}
     exact = [threshold for threshold in series.thresholds if threshold.previous == threshold.size - 1]
     for stretch in patterns.stretches([threshold.size for threshold in exact]):
+        # A change at every size shows no period: each may have a cause of its own.
         firsts: dict[object, Threshold] = {}
         for t in exact:
-            if stretch.period and stretch.first <= t.size <= stretch.last:
-                # Where a pattern starts, odd and even sizes, and all rows or the last are each another event.
-                phase = None if t.size == stretch.first else t.size % max(2, stretch.period)
+            if stretch.period > 1 and stretch.first <= t.size <= stretch.last:
+                # Where a pattern starts, each phase, and all rows or the last are each another event.
+                phase = None if t.size == stretch.first else t.size % stretch.period
                 event = (phase, patterns.last_rows(t, stretch.period), t.verdict, t.fields)
                 representatives[t.size] = firsts.setdefault(event, t)
     return representatives
@@ -169,10 +174,9 @@ def _explain_crossings(sweep: Sweep, due: list[Crossing]) -> None:
     for crossing in due:
         first, second = (sweep.state.observed(name).series for name in crossing.series)
         if sweep.reaches(first.hardware) and sweep.reaches(second.hardware):
-            question = SideQuestion(
-                size=_size(crossing, (first, second)), field=next(iter(crossing.fields), None)
-            )
-            opened.append(_OpenCrossing(crossing, (first, second), question, Place()))
+            for size in dict.fromkeys([crossing.differs[0][0], _worst_size(crossing, (first, second))]):
+                question = SideQuestion(size=size, field=next(iter(crossing.fields), None))
+                opened.append(_OpenCrossing(crossing, (first, second), question, Place()))
         else:
             _give_up(sweep, crossing, because("unreachable"))
     traceable = [entry for entry in opened if _can_compare_traces(entry.sides)]
@@ -184,8 +188,11 @@ def _give_up(sweep: Sweep, crossing: Crossing, reason: Reason) -> None:
     sweep.record(CrossingCause(series=crossing.series, cause=NotExamined(reason=reason)))
 
 
-def _size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
-    """Choose the first size that differs or, for a long sum that has gone far wrong, the size of its worst error."""
+def _worst_size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
+    """Choose the size that gave the verdict or, for a long sum that has gone far wrong, that of its worst error."""
+    # An iteration's rounding is explained by the step at which it starts, however far it grows.
+    is_drift = sides[0].iterates and crossing.verdict == "rounding"
+    judged = crossing.judged[-1] if crossing.judged and not is_drift else crossing.differs[0][0]
     errors = [
         (accuracy.max_rel, accuracy.size)
         for series in sides
@@ -196,7 +203,7 @@ def _size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
     summed = all(
         s.verdict == "not_compared" and s.settings["dtype"] == "float32" and not s.iterates for s in sides
     )
-    return size if summed and error > LARGE_ERROR else crossing.differs[0][0]
+    return size if summed and error > LARGE_ERROR and crossing.verdict != "not_rounding" else judged
 
 
 def _can_compare_traces(sides: tuple[Series, Series]) -> bool:
@@ -245,6 +252,7 @@ def _ask_sides(sweep: Sweep, opened: list[_OpenCrossing]) -> None:
                 questions[name].append(entry.question)
     requests = {name: SideRequest(series=name, questions=tuple(own)) for name, own in questions.items()}
     outcomes = dict(sweep.ask(CAPTION, requests))
+    examined: dict[tuple[str, str], list[Examined]] = defaultdict(list)
     for entry in opened:
         answers = []
         for name in entry.crossing.series:
@@ -254,9 +262,9 @@ def _ask_sides(sweep: Sweep, opened: list[_OpenCrossing]) -> None:
                 break
             answers.append(outcome.reply[questions[name].index(entry.question)])
         else:
-            sweep.record(
-                CrossingCause(series=entry.crossing.series, cause=_crossing_facts(sweep, entry, *answers))
-            )
+            examined[entry.crossing.series].append(_crossing_facts(sweep, entry, *answers))
+    for series, (*start, worst) in examined.items():
+        sweep.record(CrossingCause(series=series, cause=worst, start=next(iter(start), None)))
 
 
 def _crossing_facts(sweep: Sweep, entry: _OpenCrossing, first: SideFacts, second: SideFacts) -> Examined:
@@ -271,4 +279,7 @@ def _crossing_facts(sweep: Sweep, entry: _OpenCrossing, first: SideFacts, second
         return replace(facts, no_script=because("script_shows_nothing"))
     text = scripts.for_crossing(series, crossing, (first.script, second.script), size, seed)
     ids = " ".join(name[:6] for name in crossing.series)
-    return replace(facts, script=_write_script(sweep, f"{series.task} {ids} across {crossing.axis}", text))
+    where = "" if size == crossing.differs[0][0] else f" at {size}"
+    return replace(
+        facts, script=_write_script(sweep, f"{series.task} {ids} across {crossing.axis}{where}", text)
+    )

@@ -1,6 +1,6 @@
 """The fourth pass: trying remedies on each series whose bits change, with the size or across a setting.
 
-Each series is first measured again on fresh trials with no remedy (its baseline), and then under each wrapper
+Each series is first measured again with no remedy (its baseline), and then under each wrapper
 that suits it, all in one probe. Remedies that are settings come from the axes' declarations, and each takes a
 probe of its own. Last, the driver compares the series of each crossing under the same remedy, since a remedy
 for a crossing holds only if it makes both sides agree.
@@ -14,11 +14,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bitsweep.axes import catalog
+from bitsweep.method import bits
 from bitsweep.protocol.fixing import Attempt, NewSettings, SettingsRequest, Symptoms, Wrapper, WrapperRequest
 from bitsweep.protocol.journal import Examined, TriedRemedies, TriedRemedy, WordedCause
-from bitsweep.protocol.outcomes import Ok
+from bitsweep.protocol.outcomes import Ok, Outcome
 from bitsweep.protocol.reasons import Reason, because
-from bitsweep.results import Crossing, Series
+from bitsweep.protocol.variation import VariationFacts
+from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store.state import SweepState
 from bitsweep.sweep import explaining
 from bitsweep.sweep.engine import Sweep
@@ -50,6 +52,9 @@ def fix(sweep: Sweep) -> None:
             crossings[name].append(crossing)
     every_series = [observation.series for observation in sweep.state.finished().values()]
     changing = [s for s in every_series if s.thresholds or s.id in crossings or s.nondeterministic_from]
+    # No numeric remedy makes two computations agree.
+    for listed in crossings.values():
+        listed[:] = [crossing for crossing in listed if crossing.verdict != "not_rounding"]
     explaining.explain_thresholds(sweep, changing)
     tried = _try_wrappers(sweep, changing, crossings)
     _try_settings(sweep, tried)
@@ -78,9 +83,36 @@ def _symptoms(state: SweepState, series: Series) -> Symptoms:
         sizes=series.measured,
         thresholds=tuple((threshold.previous, threshold.size) for threshold in series.thresholds),
         period=series.pattern.period if series.pattern else None,
-        max_eps=max((threshold.max_eps or 0 for threshold in series.thresholds), default=0),
+        largest=max((_relative(threshold, series) for threshold in series.thresholds), default=0),
+        flips=any(threshold.flip for threshold in series.thresholds),
+        sensitive=state.observations[series.id].footprint.sensitive,
+        varies_at=_varying_sizes(series, state.observed(series.id).variation),
         layers=tuple(dict.fromkeys(layers)),
     )
+
+
+def _relative(threshold: Threshold, series: Series) -> float:
+    """Give a threshold's change as a part of its field's largest value."""
+    own = (
+        [dtype for name, dtype in series.output.dtypes.items() if name in threshold.fields]
+        if series.output
+        else []
+    )
+    types = [threshold.computed_in, *(threshold.dtypes or ()), *own]
+    epsilon = max(
+        (bits.epsilon(dtype) for dtype in types if dtype and "float" in dtype),
+        default=bits.epsilon(series.settings["dtype"]),
+    )
+    return (threshold.max_eps or 0) * epsilon
+
+
+def _varying_sizes(series: Series, facts: VariationFacts | None) -> tuple[int, ...]:
+    return tuple(sorted(filter(None, {series.nondeterministic_from, facts.size if facts else None})))
+
+
+def _by_process(state: SweepState, series: Series) -> bool:
+    facts = state.observed(series.id).variation
+    return bool(facts and facts.between_processes)
 
 
 def _try_wrappers(
@@ -88,10 +120,9 @@ def _try_wrappers(
 ) -> dict[str, _Tried]:
     requests = {}
     for series in changing:
-        if series.verdict == "not_rounding":
+        only_crossings = not (series.thresholds or series.nondeterministic_from)
+        if series.verdict == "not_rounding" or (only_crossings and not crossings[series.id]):
             _refuse(sweep, series, because("not_rounding"))
-        elif series.verdict == "nondeterministic":
-            _refuse(sweep, series, because("nondeterministic"))
         elif not sweep.reaches(series.hardware):
             _could_not_try(sweep, series, because("unreachable"))
         else:
@@ -101,7 +132,7 @@ def _try_wrappers(
         series = sweep.state.observed(name).series
         if not isinstance(outcome, Ok):
             _could_not_try(sweep, series, because("told", message=outcome.reason))
-        elif series.thresholds and not outcome.reply.baseline.failure:
+        elif _must_show(sweep.state, series) and not outcome.reply.baseline.failure:
             _refuse(sweep, series, because("fresh_trials_agree"))
         else:
             reply = outcome.reply
@@ -109,6 +140,11 @@ def _try_wrappers(
                 series, crossings[name], reply.baseline, reply.operators, list(reply.attempts)
             )
     return tried
+
+
+def _must_show(state: SweepState, series: Series) -> bool:
+    """Tell whether one probe can see the series' fault, so that a baseline without it can test nothing."""
+    return not _by_process(state, series) if series.nondeterministic_from else bool(series.thresholds)
 
 
 def _try_settings(sweep: Sweep, tried: dict[str, _Tried]) -> None:
@@ -123,13 +159,25 @@ def _try_settings(sweep: Sweep, tried: dict[str, _Tried]) -> None:
         for remedy in _settings_to_try(own)
     ]
     outcomes = dict(sweep.ask(CAPTION, dict(enumerate(requests))))
+    attempts = {position: _attempt(outcome) for position, outcome in outcomes.items()}
+    # What varies between processes is mended only if a second process agrees.
+    twice = {
+        position: replace(request, apart=True)
+        for position, request in enumerate(requests)
+        if not attempts[position].failure and _by_process(sweep.state, tried[request.series].series)
+    }
+    for position, outcome in sweep.ask(CAPTION, twice):
+        again = _attempt(outcome)
+        if again.failure or not _agree(attempts[position], again):
+            attempts[position] = replace(again, failure=again.failure or because("differs_by_process"))
     for position, request in enumerate(requests):
-        outcome = outcomes[position]
-        if isinstance(outcome, Ok):
-            attempt = outcome.reply
-        else:
-            attempt = Attempt(failure=because("told", message=outcome.reason), measured=False)
-        tried[request.series].attempts.append((request.remedy, attempt))
+        tried[request.series].attempts.append((request.remedy, attempts[position]))
+
+
+def _attempt(outcome: Outcome[Attempt]) -> Attempt:
+    if isinstance(outcome, Ok):
+        return outcome.reply
+    return Attempt(failure=because("told", message=outcome.reason), measured=False)
 
 
 def _settings_to_try(own: _Tried) -> Iterator[NewSettings]:
@@ -179,7 +227,7 @@ def _judge(
     for crossing in own.crossings:
         side = 1 - crossing.series.index(own.series.id)
         other = tried.get(crossing.series[side])
-        # Fresh trials that agree with no remedy cannot test one.
+        # Trials that agree with no remedy cannot test one.
         if other and not _agree(own.baseline, other.baseline):
             sides[_agree(attempt, other.under(remedy))].append((crossing.axis, crossing.values[side]))
     judged = TriedRemedy(
@@ -190,10 +238,11 @@ def _judge(
         trials=attempt.trials,
         slowdowns={size: seconds / own.baseline.seconds[size] for size, seconds in attempt.seconds.items()},
         unverified=attempt.unverified,
+        still_changes_at=attempt.still_changes_at,
         agrees=tuple(sides[True]),
         differs=tuple(sides[False]),
     )
-    if judged.failure or own.series.thresholds or judged.agrees:
+    if judged.failure or own.series.thresholds or own.series.nondeterministic_from or judged.agrees:
         return judged
     if judged.differs:
         return replace(judged, failure=because("still_differs", others=judged.differs))

@@ -19,15 +19,19 @@ from pathlib import Path
 
 from bitsweep.core import records
 from bitsweep.core.errors import UserError
+from bitsweep.method import judge
+from bitsweep.method.edges import SMALL_OUTPUT
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import Repeat
+from bitsweep.protocol.measuring import Observation, Wanted
 from bitsweep.protocol.plan import Plan
 from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store import folders
 from bitsweep.store.journal import Journal
-from bitsweep.sweep import crossings
+from bitsweep.sweep import repeating
 from bitsweep.sweep.engine import Sweep
+from bitsweep.sweep.repeating import Order
 from bitsweep.sweep.run import run_passes
 from bitsweep.text import phrases
 
@@ -98,21 +102,34 @@ def _prepare_for_crossing(sweep: Sweep) -> None:
         for name, observation in sweep.state.observations.items()
         if observation.series.digests
     }
-    crossings.repeat(
-        sweep, {name: set(observation.series.digests) for name, observation in measured.items()}, fetch=False
+    repeating.repeat(
+        sweep, {name: Order(set(observation.series.digests)) for name, observation in measured.items()}
     )
     share = MOST_OUTPUTS // max(len(measured), 1)
-    wanted = {}
-    for name, observation in measured.items():
-        sizes = sorted(observation.series.digests)
-        count = min(
-            MOST_SIZES,
-            share // max(observation.footprint.output_bytes * len(observation.footprint.trials), 1),
-        )
-        likeliest = dict.fromkeys(
-            [sizes[-1], sizes[0], *(threshold.size for threshold in observation.series.thresholds), *sizes]
-        )
-        if observation.footprint.output_bytes <= share:
-            wanted[name] = set(list(likeliest)[: max(count, 1)])
-    for name, outputs in crossings.repeat(sweep, wanted, fetch=True).items():
-        sweep.record(Repeat(series=name, outputs=outputs))
+    orders = {
+        name: _likely_wanted(observation, share)
+        for name, observation in measured.items()
+        if observation.footprint.output_bytes <= share
+    }
+    for name, sample in repeating.repeat(sweep, orders).items():
+        sweep.record(Repeat(series=name, outputs=sample.outputs, answers=sample.answers))
+
+
+def _likely_wanted(observation: Observation, share: int) -> Order:
+    """Choose sizes, and then experiments at them, whose outputs fit in about twice `share` bytes."""
+    series, footprint = observation.series, observation.footprint
+    sizes, each, dtype = sorted(series.digests), max(footprint.output_bytes, 1), series.settings["dtype"]
+    likeliest = dict.fromkeys(
+        [sizes[-1], sizes[0], *(threshold.size for threshold in series.thresholds), *sizes]
+    )
+    chosen = list(likeliest)[: max(1, min(MOST_SIZES, share // (each * len(footprint.trials))))]
+    first, further = judge.first_experiments(dtype), judge.further_experiments(dtype, rows=1)
+    # A small output may agree by chance in the first trial.
+    trials = (
+        footprint.trials if series.output and series.output.values <= SMALL_OUTPUT else footprint.trials[:1]
+    )
+    wanted = [
+        *(Wanted(size, trial, experiment) for trial in trials for size in chosen for experiment in first),
+        *(Wanted(size, trials[0], experiment) for size in chosen for experiment in further),
+    ]
+    return Order(set(chosen), fetch=True, experiments=wanted[: share // each])

@@ -17,10 +17,10 @@ CLOSER, FAR_CLOSER = 2, 16
 # The largest error among fewer values than this is chance.
 ENOUGH_VALUES = 64
 
-_REFERENCES: dict[Reference, str] = {
+REFERENCES: dict[Reference, str] = {
     "exact": "the exact result",
     "task": "the task's reference",
-    "float64": "a float64 run",
+    "float64": "its own float64 run",
 }
 
 
@@ -87,7 +87,7 @@ def _levels(ranking: _Ranking) -> list[tuple[str, list[Series]]]:
 
 
 def _closest(ranking: _Ranking) -> str:
-    problem, reference = ranking.problem, _REFERENCES[ranking.reference]
+    problem, reference = ranking.problem, REFERENCES[ranking.reference]
     if ranking.factor >= CLOSER:
         return f"{problem.title}: closest to {reference} is {problem.name(_levels(ranking)[0][1])}."
     if ranking.reference == "exact" and min(ranking.errors.values()):
@@ -103,7 +103,7 @@ def _errors_sentence(ranking: _Ranking) -> str:
     elif len(levels) > MOST_ERRORS:
         parts = [f"from {parts[0]} to {parts[-1]}"]
     place = f"{problem.series[0].label} {ranking.size:,}"
-    return f"Relative error at {place}, first trial: {', '.join(parts)}."
+    return f"Error at {place}, first trial, relative to the reference's largest value: {', '.join(parts)}."
 
 
 def _harmless_axes(ranking: _Ranking) -> list[str]:
@@ -162,8 +162,8 @@ def _across_thresholds(ranked: list[Problem]) -> list[str]:
     alike = [other for _, p, other, sides in candidates if p is problem and sides == pair]
     who = problem.title + ("" if len(alike) == len(problem.series) else f" ({problem.name(alike)})")
     return [
-        f"{who} is closer to {_REFERENCES[closer.reference]} at {series.label} {closer.size:,} than at "
-        f"{further.size:,}: a relative error of {closer.max_rel:.2g} against {further.max_rel:.2g}."
+        f"{who} is closer to {REFERENCES[closer.reference]} at {series.label} {closer.size:,} than at "
+        f"{further.size:,}: an error of {closer.max_rel:.2g} against {further.max_rel:.2g}, relative to its largest value."
     ]
 
 

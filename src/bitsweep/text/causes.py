@@ -86,7 +86,7 @@ def _threshold_causes(series: Series, name: str) -> _Entry:
     examined = [size for size in causes if facts[size].parts is not None]
     for size in examined[:MOST_CAUSES]:
         repeats = sum(other.repeats == size for other in facts.values())
-        again = f" (standing for {repeats:,} more of its period)" if repeats else ""
+        again = f" ({repeats:,} later ones of its period were not examined)" if repeats else ""
         shown += [_Line(f"At {series.label} {size}{again}:"), *_cause_lines(causes[size], indent=4)]
     if examined[MOST_CAUSES:]:
         shown.append(_Line(f"At {phrases.listed(examined[MOST_CAUSES:])}: see report.html or results.json."))
@@ -107,7 +107,9 @@ def _remedies(series: Series, name: str) -> _Entry:
     if named and not series.remedies:
         shown.append(_Line("None of those tried held."))
     shown += [_Line(remedy.summary) for remedy, facts in failures if facts.name is None]
-    for measured, group in grouped(named, lambda facts: bool(facts.measured)).items():
+    for (measured, why), group in grouped(named, lambda facts: (bool(facts.measured), facts.reason)).items():
         names = "; ".join(facts.name or "" for facts in group)
-        shown.append(_Line(f"{'Failed' if measured else 'Could not be tried'}: {names}."))
+        shown.append(
+            _Line(f"{'Failed' if measured else 'Could not be tried'}{f', since {why}' * bool(why)}: {names}.")
+        )
     return _Entry(name, tuple(shown))

@@ -47,9 +47,9 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
     def name(series: Series) -> str:
         return namer(series, with_hardware=several)
 
-    def changes(differs: bool) -> Iterator[tuple[str, str]]:
+    def changes(differs: bool, is_note: bool = False) -> Iterator[tuple[str, str]]:
         for change in comparison.changes:
-            if change.differs == differs:
+            if (change.differs, change.is_note) == (differs, is_note):
                 after = new[change.series[1]]
                 yield "; ".join(_clauses(change, old[change.series[0]], after)), name(after)
 
@@ -64,6 +64,9 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
     sections = {
         "Changed": _grouped(changes(True)),
         "Crossings that changed": _grouped(crossings),
+        "Note: equal bits, which another release of bitsweep reads differently": _grouped(
+            changes(False, True)
+        ),
         "Not compared in full": _grouped(changes(False)),
         "Only in A": _capped([name(old[id]) for id in comparison.only_in_first], MOST_ENTRIES),
         "Only in B": _capped([name(new[id]) for id in comparison.only_in_second], MOST_ENTRIES),

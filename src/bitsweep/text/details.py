@@ -15,9 +15,6 @@ from bitsweep.results import Cause, Remedy, Series
 
 logger = logging.getLogger(__name__)
 
-# This is stored data. It stays as it is when text/evidence.py words the same fact anew.
-_NO_WIDER_TYPE_IN_0_1_0 = "It runs in float64 already, so no wider run can show that it is rounding."
-
 
 @dataclass(frozen=True, kw_only=True)
 class CauseDetails:
@@ -70,8 +67,6 @@ def of_evidence(series: Series) -> EvidenceDetails:
     """Read the facts behind a series' evidence. Release 0.1.0 stored only a sentence, which becomes the detail."""
     if series.evidence_details:
         return _read(EvidenceDetails, series.evidence_details)
-    if series.evidence == _NO_WIDER_TYPE_IN_0_1_0:
-        return EvidenceDetails(kind="no_wider_type")
     return EvidenceDetails(detail=series.evidence)
 
 

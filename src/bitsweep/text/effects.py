@@ -1,14 +1,18 @@
-"""What each crossed axis did to the bits, in a line."""
+"""What each crossed axis did to the bits, in a line for each task, param and dtype under which it changed them."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from bitsweep.method.bits import ORDINARY_EPS
 from bitsweep.method.blame import confounders
 from bitsweep.protocol.settings import HARDWARE, VARIABLE, as_typed
 from bitsweep.results import Crossing, CrossingStatus, Results, Series
-from bitsweep.text import outlines, phrases
+from bitsweep.text import outlines, phrases, problems
 from bitsweep.text.findings import grouped, label_of
+
+MOST_FINDINGS = 6
+MOST_EVIDENCE = 3
 
 _NOT_COMPARABLE: dict[CrossingStatus, str] = {
     "inputs_differ": "the inputs differ",
@@ -24,12 +28,50 @@ class AxisLine(NamedTuple):
 def axis_lines(results: Results) -> list[AxisLine]:
     """Say whether and where each crossed axis changed bits. Axes that nothing could run are left out."""
     by_id = {series.id: series for series in results.series}
-    lines = []
+    titles, lines = problems.titles(results), []
     for axis, crossings in grouped(results.crossings, lambda crossing: crossing.axis).items():
         ran = [c for c in crossings if all(by_id[name].status == "ok" for name in c.series)]
-        if ran:
-            lines.append(AxisLine(axis, _effect(ran, by_id)))
+        lines += [AxisLine(axis, effect) for effect in _findings(ran, by_id, titles)] if ran else []
     return lines
+
+
+def _findings(crossings: list[Crossing], by_id: dict[str, Series], titles: dict[str, str]) -> list[str]:
+    """Word each problem whose bits differ, the worst first, and then the rest together."""
+    by_problem = grouped(crossings, lambda crossing: titles[crossing.series[0]])
+    differing = [title for title, own in by_problem.items() if any(c.status == "differs" for c in own)]
+    if len(by_problem) == 1 or not differing:
+        return [_effect(crossings, by_id)]
+    differing.sort(key=lambda title: max(map(phrases.severity, by_problem[title])), reverse=True)
+    alike = grouped(differing, lambda title: _effect(by_problem[title], by_id))
+    lines = [f"{phrases.listed(own, 3)}: {effect}" for effect, own in list(alike.items())[:MOST_FINDINGS]]
+    if hidden := sum(map(len, list(alike.values())[MOST_FINDINGS:])):
+        lines.append(f"and {hidden:,} more, none with a worse verdict, in the report")
+    if rest := [crossing for title, own in by_problem.items() if title not in differing for crossing in own]:
+        lines.append(f"otherwise {_effect(rest, by_id)}")
+    return lines
+
+
+def evidence(results: Results) -> list[str]:
+    """Give the evidence for the crossings that are worst, unless they are rounding at its ordinary size."""
+    titles = problems.titles(results)
+    notable = [
+        c
+        for c in results.crossings
+        if c.evidence
+        and (
+            c.verdict != "rounding"
+            or c.computed_in
+            or c.nonfinite
+            or c.flip
+            or (c.max_eps or 0) > ORDINARY_EPS
+        )
+    ]
+    notable.sort(key=lambda c: (phrases.severity(c), c.max_eps or 0), reverse=True)
+    worst = grouped(notable, lambda c: (titles[c.series[0]], phrases.severity(c)))
+    return [
+        f"{phrases.verdict(c.verdict).capitalize()} across {c.axis} in {title}: {phrases.lower(c.evidence or '')}"
+        for (title, _), [c, *_] in list(worst.items())[:MOST_EVIDENCE]
+    ]
 
 
 def _effect(crossings: list[Crossing], by_id: dict[str, Series]) -> str:
@@ -39,7 +81,7 @@ def _effect(crossings: list[Crossing], by_id: dict[str, Series]) -> str:
     if differing:
         parts.append(_differences(differing, len(differing) + len(same), by_id))
     elif same:
-        caveat = ", but the setting could not be read back, so it may have been ignored"
+        caveat = ", but the setting is unverified, so it may have been ignored"
         parts.append(
             f"no change in {phrases.counted(len(same), 'crossing')}{caveat * any(c.unverified for c in same)}"
         )
@@ -71,6 +113,9 @@ def _differences(differing: list[Crossing], total: int, by_id: dict[str, Series]
         text += f", {magnitude}"
     if fields := phrases.changed_fields(differing):
         text += f", in {fields}"
+    if (worst := max(differing, key=phrases.severity)).verdict:
+        alike = sum(phrases.severity(crossing) == phrases.severity(worst) for crossing in differing)
+        text += f" [{phrases.judged([worst], worst.verdict)}{f' in {alike:,}' * (alike < len(differing))}]"
     if any(crossing.blamed for crossing in differing):
         return text
     if others := dict.fromkeys(name for crossing in differing for name in confounders(crossing)):

@@ -6,39 +6,65 @@ from dataclasses import replace
 
 from bitsweep.protocol.evidence import Evidence, EvidenceKind, Hint, HintKind
 from bitsweep.protocol.measuring import Observation
-from bitsweep.results import Series
-from bitsweep.text import details, phrases
+from bitsweep.protocol.variation import VariationFacts
+from bitsweep.results import Series, Variation
+from bitsweep.text import details, explanations, phrases
 from bitsweep.text.details import EvidenceDetails
 
 SENTENCES: dict[EvidenceKind, str] = {
+    "signs_only": "Only signs of zero or NaN payloads differ: every value is equal.",
+    "same_values": "The values are equal, and only their type differs.",
+    "last_place": "The difference{of} stays when the inputs move, but only in the last bits, as when a constant is "
+    "rounded in two ways.",
+    "own_copies": "Each side has its own copy of the weights, and the difference{of} is no larger than rounding a "
+    "copy makes it.",
+    "redrawn": "The difference{of} is drawn anew {nudged}, as rounding is.",
     "vanishes": "The difference vanishes in float64.",
     "shrinks": "The difference shrinks from {before:.2g} to {after:.2g} in float64.",
-    "nonfinite_vanishes": "In float64, NaNs and infinities no longer differ.",
-    "keeps_its_size": "The difference keeps its size in float64 ({before:.2g}, then {after:.2g}).",
-    "partly_stays": "Of a difference of {before:.2g}, {after:.2g} stays in float64 and is not noise.",
-    "survives_nudging": "The difference, {after:.2g}, stays the same when the inputs move a little, and "
-    "rounding would not.",
-    "no_wider_type": "It runs in float64 already, so no wider run can show that it is rounding.",
-    "keeps_own_types": "It could not be run in float64: a compiled kernel or another program keeps its own types.",
-    "widening_raised": "It could not be run in float64: {detail}.",
-    "cannot_be_nudged": "A difference of {after:.2g} stays in float64, and the inputs cannot be moved to show "
-    "whether it is noise.",
-    "stays_but_moves": "A difference of {after:.2g} stays in float64, but changes when the inputs barely do, "
-    "as after a tie or a cast that could not be widened.",
-    "integer_flips": "An integer output flips here and not in float64, so a near tie decides it.",
-    "choice_flips": "The choice made by `{detail}` flips here and not in float64, so a near tie decides it.",
-    "signs_only": "Only signs of zero or NaN payloads differ, in float64 too.",
-    "call_does_not_repeat": "The same call gave other bits when it was repeated at {label} {size}.",
-    "process_does_not_repeat": "Another process gave other bits for the same inputs at {label} {size}.",
+    "accumulates": "The difference{of}, {before:.2g}, is the rounding of a long sum whose errors add up: it is drawn "
+    "anew once the terms' signs are mixed, or the CPU rounds in another direction.",
+    "near_tie": "A near tie decides {choice}: it no longer flips {nudged}.",
+    "overflows": "The NaNs or infinities{of} differ through overflow or underflow: they are gone in a wider type, or on "
+    "inputs of another scale.",
+    "amplified": "An ill-conditioned step blows rounding up to the size of the output, so this is not harmless: the "
+    "difference{of} is drawn anew {nudged}.",
+    "close_call": "The difference{of} goes {nudged}, and not before. That fits a near tie in a half type, and also a "
+    "small error of logic. To settle it, return the floats that the choice is made from.",
+    "nothing_moved": "No nudge moved the values{of} that differ{elsewhere}, and no float64 run accounts for them. To "
+    "settle it, pass the floats that they are computed from as arguments.",
+    "cannot_be_varied": "This kind of workload cannot be run in float64 or on other inputs, which would settle it.",
+    "too_large_to_fetch": "The outputs were not at hand to compare: they are too large, or on a machine that cannot "
+    "be asked. To settle it, sweep a smaller size at which they differ.",
+    "cannot_be_asked": "One side is on a machine that cannot be asked for more experiments. To settle it, join that "
+    "machine to the cluster.",
     "one_size": "Only one size ran, so there was nothing to compare it with.",
     "empty_output": "The output is empty or all NaN, so its agreeing shows nothing.",
+    "nothing_is_rounded": "The values{of} differ, though neither side rounded anything.",
+    "flip_stays": "The same entries{of} differ however the inputs are nudged, so no near tie decides them.",
+    "survives_nudging": "The difference{of} stays the same when the inputs move a little, and rounding would not.",
+    "partly_stays": "Of a difference of {before:.2g}, {after:.2g} stays in float64 and is not noise.",
+    "keeps_its_size": "The difference keeps its size in float64 ({before:.2g}, then {after:.2g}), and stays the same "
+    "when the inputs move a little.",
+    "only_in_narrow_type": "The difference{of} stays the same when the inputs move a little, and rounding would not. "
+    "It is gone in float64, so look at code that runs only in {detail}.",
+    "other_rows": "A row{of} moves by far more than rounding when only the other rows change, as when they set a scale.",
+    "nonfinite_stays": "Some NaNs or infinities{of} are on one side only, and stay there when the inputs move.",
+    "shape_changes": "The {shapes}.",
+    "call_does_not_repeat": "The same call gave other bits when it was repeated at {label} {size}.",
+    "process_does_not_repeat": "Another process gave other bits for the same inputs at {label} {size}.",
 }
 HINTS: dict[HintKind, str] = {
     "no_running_statistics": "{layer} keeps no running statistics, so it uses the batch's",
     "batch_norm_in_training": "{layer} is in training mode; call eval()",
     "dropout_in_training": "{layer} is in training mode, where dropout is on; call eval()",
-    "padding": "what the size adds reaches the result; if that is padding, check for a missing attention mask",
+    "padding": "{added} reaches the result{operator}",
+    "padding_in_attention": "{added} reaches the result{operator}; check for a missing attention mask",
     "mixes_rows": "an operation mixes the rows of a batch",
+}
+_SEEDS = {
+    True: " A seed is missing: with the generators seeded before each call, the bits repeat.",
+    False: " Seeding the global generators does not stop it.",
+    None: "",
 }
 
 
@@ -47,19 +73,41 @@ def worded(observation: Observation) -> Series:
     series, evidence = observation.series, observation.evidence
     if evidence is None:
         return series
+    known = observation.threshold_evidence
     thresholds = tuple(
-        replace(threshold, evidence=_sentence(observation.threshold_evidence[threshold.size], series.label))
-        for threshold in series.thresholds
+        replace(t, evidence=_sentence(known[t.size], series.label)) if t.size in known else t
+        for t in series.thresholds
     )
-    text = _sentence(evidence, series.label)
-    # Having no wider type is true at every size, and not repeating names its own.
-    if thresholds and series.nondeterministic_from is None and evidence.kind != "no_wider_type":
+    text, variation = _sentence(evidence, series.label), None
+    if facts := observation.variation:
+        variation = _variation(facts)
+        text += f" {variation.cause.summary}" * bool(variation.operator) if variation.cause else ""
+        text += _SEEDS[facts.seed_missing]
+    elif thresholds:
         text = f"At {series.label} {evidence.size}, {phrases.lower(text)}"
     return replace(
         series,
         thresholds=thresholds,
-        evidence=text + _likely_cause(evidence.hint),
+        variation=variation,
+        evidence=text + _likely_cause(evidence.hint, series.label),
         evidence_details=details.written(_details(evidence)),
+    )
+
+
+def of_crossing(evidence: Evidence, label: str) -> str:
+    text = _sentence(evidence, label)
+    return text if evidence.size is None else f"At {label} {evidence.size}, {phrases.lower(text)}"
+
+
+def _variation(facts: VariationFacts) -> Variation:
+    place = facts.place
+    return Variation(
+        **vars(facts.difference),
+        size=facts.size,
+        between_processes=facts.between_processes,
+        seed_missing=facts.seed_missing,
+        operator=place.step.operator if place.step and place.inputs_agree else None,
+        cause=explanations.of_variation(place),
     )
 
 
@@ -71,11 +119,32 @@ def _details(evidence: Evidence) -> EvidenceDetails:
 
 
 def _sentence(evidence: Evidence, label: str) -> str:
-    return SENTENCES[evidence.kind].format(label=label, **vars(evidence))
+    named = evidence.field if evidence.field != "output" else None
+    words = {
+        "of": f" in `{named}`" if named else "",
+        "nudged": f"when the inputs move by {evidence.nudge:.1g} of themselves"
+        if evidence.nudge
+        else "when the CPU rounds in another direction",
+        "choice": f"the choice made by `{evidence.detail}`" if evidence.detail else f"`{named or 'output'}`",
+        "elsewhere": ", since the work ran in another process" if evidence.detail else "",
+        "shapes": phrases.shapes(evidence.shapes, named) if evidence.shapes else "",
+    }
+    text = SENTENCES[evidence.kind].format(label=label, **vars(evidence) | words)
+    if evidence.narrower:
+        return f"{text} Part of the work is done in {evidence.narrower}."
+    return (
+        f"{text} It is as large as rounding to {evidence.resembles} would make it."
+        if evidence.resembles
+        else text
+    )
 
 
-def _likely_cause(hint: Hint | None) -> str:
+def _likely_cause(hint: Hint | None, label: str) -> str:
     if hint is None:
         return ""
-    layer = f"{hint.layer_class} `{hint.layer}`" if hint.layer else hint.layer_class
-    return f" Likely cause: {HINTS[hint.kind].format(layer=layer)}."
+    cause = HINTS[hint.kind].format(
+        layer=f"{hint.layer_class} `{hint.layer}`" if hint.layer else hint.layer_class,
+        added="padding" if "pad" in label.lower() else f"what a larger {label} adds",
+        operator=f" in `{hint.operator}`" if hint.operator else "",
+    )
+    return f" Likely cause: {cause}."

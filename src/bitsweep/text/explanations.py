@@ -66,7 +66,8 @@ def _where(place: Place, sides: Sequence[Side], names: Names) -> str | None:
     ]
     seen = (
         [
-            f"the difference first shows at {_operator(place.step)}{_line(place.step)}, whose inputs differ already"
+            f"of the float operators that both run, the difference first shows at "
+            f"{_operator(place.step)}{_line(place.step)}, whose inputs differ already"
         ]
         if place.step
         else []
@@ -197,10 +198,36 @@ def of_threshold(facts: CauseFacts, threshold: Threshold, label: str) -> Cause:
     return _examined(facts, (f"at {label} {threshold.previous}", f"at {threshold.size}"))
 
 
-def of_crossing(facts: CauseFacts, crossing: Crossing, sides: Sequence[Series]) -> Cause:
+def of_variation(place: Place) -> Cause | None:
+    if place.step and place.inputs_agree:
+        summary = f"The first operator to vary on equal inputs is {_operator(place.step)}{_line(place.step)}."
+    elif place.step:
+        summary = (
+            f"No operator is named: the inputs of {_operator(place.step)}{_line(place.step)} vary already."
+        )
+    elif place.reason:
+        summary = f"No operator is named, since {reasons.clause(place.reason)}."
+    else:
+        return None
+    return Cause(summary=summary, details={"place": _with_words(place)})
+
+
+def of_crossing(
+    facts: CauseFacts, crossing: Crossing, sides: Sequence[Series], start: Examined | None
+) -> Cause:
     label = sides[0].label
     if not isinstance(facts, Examined):
         return _not_examined(facts, label)
     first, second = (f"with {phrases.settings({crossing.axis: value})}" for value in crossing.values)
     cause = _examined(facts, (first, second), _arithmetic(sides, (first, second)), facts.size)
-    return replace(cause, summary=f"At {label} {facts.size}. {cause.summary}".strip())
+    summary = f"At {label} {facts.size}. {cause.summary}".strip()
+    if start is None:
+        return replace(cause, summary=summary)
+    earlier = _examined(start, (first, second), size=start.size)
+    own, other = (details.of_cause(each).parts or {} for each in (cause, earlier))
+    news = [
+        f"{topic}: {text}" for topic, text in other.items() if topic != "script" and own.get(topic) != text
+    ]
+    words = f"it first differs at {label} {start.size}" + "".join(f". There, {text}" for text in news[:1])
+    more = {"parts": own | {"start": words}, "start": earlier.details}
+    return Cause(summary=f"{summary} Start: {words}.", details=cause.details | more)

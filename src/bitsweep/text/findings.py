@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from bitsweep.core import ranges
 from bitsweep.results import VERDICTS, Results, Series, Verdict
-from bitsweep.text import details, outlines, phrases
+from bitsweep.text import details, outlines, phrases, variation
 from bitsweep.text.groups import GroupNamer
 
 T = TypeVar("T")
@@ -18,6 +18,7 @@ K = TypeVar("K")
 
 # The figures in a layer's path or in a library's message, such as an index or a shape.
 _FIGURES = re.compile(r"\d[\d.e+-]*")
+_LARGE_ROUNDING = ("accumulates", "near_tie", "overflows", "amplified")
 
 
 @dataclass(frozen=True)
@@ -82,18 +83,22 @@ def _result(series: Series, most: int) -> str:
     return text
 
 
+def _judged(group: list[Series]) -> str:
+    return phrases.judged((t for series in group for t in series.thresholds), group[0].verdict)
+
+
 def rows(ran: Iterable[Series], most: int = 8) -> list[Row]:
     """Group series into rows. Those that have only crossings get none. `most` caps the sizes that a row lists."""
     groups = grouped(
         (series for series in ran if series.verdict != "not_compared"),
-        lambda s: (s.task, s.verdict, tuple(t.size for t in s.thresholds), changes(s, most)),
+        lambda s: (s.task, _judged([s]), tuple(t.size for t in s.thresholds), changes(s, most)),
     )
     return [
         Row(
             series=tuple(group),
             result=_result(group[0], most),
-            magnitude=phrases.magnitude(t for series in group for t in series.thresholds),
-            verdict=phrases.verdict(group[0].verdict) if group[0].thresholds else "",
+            magnitude=phrases.magnitude(d for series in group for d in phrases.differences(series)),
+            verdict=_judged(group) if group[0].thresholds else "",
         )
         for group in groups.values()
     ]
@@ -104,15 +109,13 @@ def lead(results: Results) -> list[str]:
     ran = measured(results)
     if not ran:
         return ["No series ran, so there is no finding."]
-    sentences = [*_size_sentence(ran), *_verdict_sentence(ran), *_settings_sentence(results)]
-    if nondeterministic := [series for series in ran if series.nondeterministic_from is not None]:
-        first = min(series.nondeterministic_from or 0 for series in nondeterministic)
-        who = (
-            "The result is"
-            if len(ran) == 1
-            else f"Of {len(ran):,} series, {len(nondeterministic):,} {'is' if len(nondeterministic) == 1 else 'are'}"
-        )
-        sentences.insert(0, f"{who} nondeterministic, from {label_of(nondeterministic)} {first}.")
+    varying = label_of(series for series in ran if series.nondeterministic_from is not None)
+    sentences = [
+        *variation.sentences(results, ran, varying),
+        *_size_sentence(ran),
+        *_verdict_sentence(ran),
+        *_settings_sentence(results),
+    ]
     if not sentences:
         sentences = [
             "Nothing was compared: these outputs depend on the size, so sweep a setting, such as threads=1,2."
@@ -148,16 +151,21 @@ def _size_sentence(ran: list[Series]) -> list[str]:
 
 
 def _verdict_sentence(ran: list[Series]) -> list[str]:
-    counts = Counter(series.verdict for series in ran)
-    judged: tuple[Verdict, ...] = ("not_rounding", "rounding", "undetermined")
-    verdicts = [name for name in judged if counts[name]]
-    undetermined = [series for series in ran if series.verdict == "undetermined"]
-    wide = all(series.thresholds and series.settings["dtype"] == "float64" for series in undetermined)
-    why = " (float64 has no wider type to check it against)" if undetermined and wide else ""
-    if len(verdicts) == 1:
-        return [f"Verdict: {phrases.verdict(verdicts[0])}{why}."]
-    counted = phrases.listed(f"{counts[name]:,} {phrases.verdict(name)}" for name in verdicts)
-    return [f"Verdicts: {counted}{why}."] if verdicts else []
+    order: tuple[Verdict, ...] = ("not_rounding", "rounding", "undetermined")
+    counts = Counter(_judged([series]) for name in order for series in ran if series.verdict == name)
+    if len(counts) > 1:
+        return [f"Verdicts: {phrases.listed(f'{number:,} {name}' for name, number in counts.items())}."]
+    return [f"Verdict: {name}." for name in counts]
+
+
+def _crossing_verdicts(results: Results) -> str:
+    judged = sorted((c for c in results.crossings if c.verdict), key=phrases.severity, reverse=True)
+    counts = Counter(phrases.judged([crossing], crossing.verdict) for crossing in judged)
+    if len(counts) > 1:
+        return ": " + phrases.listed(
+            f"{name} in {phrases.counted(n, 'crossing')}" for name, n in counts.items()
+        )
+    return "".join(f": {name}" for name in counts)
 
 
 def _settings_sentence(results: Results) -> list[str]:
@@ -166,13 +174,18 @@ def _settings_sentence(results: Results) -> list[str]:
     if blamed:
         places = {outlines.of_crossing(crossing) for crossing in results.crossings if crossing.blamed}
         where = f" at {places.pop().words(label_of(measured(results)))}" if len(places) == 1 else ""
-        return [f"Changing {phrases.listed(blamed, 12, 'or')} changes bits{where}."]
+        return [
+            f"Changing {phrases.listed(blamed, 12, 'or')} changes bits{where}{_crossing_verdicts(results)}."
+        ]
     if any(crossing.status == "differs" for crossing in results.crossings):
-        return ["Bits differ between settings, and no single one can be blamed."]
+        return [
+            f"Bits differ between settings, and no single one can be blamed{_crossing_verdicts(results)}."
+        ]
     harmless = [
         axis
         for axis, crossings in by_axis.items()
         if any(c.status == "same" and not c.unverified for c in crossings)
+        and not any(c.status == "nondeterministic" for c in crossings)
     ]
     return [f"No change was seen with {phrases.listed(harmless)}."] if harmless else []
 
@@ -181,11 +194,9 @@ def evidence(results: Results, most: int = 3) -> list[str]:
     """Give a line for each kind of evidence, worst verdict first, from the series with the largest change."""
     ran = measured(results)
     namer = GroupNamer(ran)
-    # The verdict's own sentence says that float64 has no wider type.
-    shown = (s for s in ran if s.evidence and details.of_evidence(s).kind != "no_wider_type")
-    groups = grouped(shown, _evidence_key).values()
+    groups = grouped((series for series in ran if series.evidence), _evidence_key).values()
     lines = []
-    for group in sorted(groups, key=lambda group: -_severity(group[0]))[:most]:
+    for group in sorted(groups, key=lambda group: (-_severity(group[0]), _is_ordinary(group[0])))[:most]:
         example = max(group, key=lambda series: max((t.max_eps or 0 for t in series.thresholds), default=0))
         if any(series.evidence != example.evidence for series in group):
             who = f", as in {namer.name([example])}"
@@ -196,9 +207,13 @@ def evidence(results: Results, most: int = 3) -> list[str]:
     return lines
 
 
+def _is_ordinary(series: Series) -> bool:
+    return series.verdict == "rounding" and details.of_evidence(series).kind not in _LARGE_ROUNDING
+
+
 def _evidence_key(series: Series) -> Hashable:
-    """Return what is equal for series whose evidence differs in its figures alone, or is of rounding."""
-    if series.verdict == "rounding":
+    """Return what is equal for series whose evidence differs in its figures alone, or is of ordinary rounding."""
+    if _is_ordinary(series):
         return series.verdict
     facts = details.of_evidence(series)
     names_a_size = series.thresholds or series.nondeterministic_from is not None
@@ -226,6 +241,8 @@ def caveats(results: Results) -> list[str]:
     if moved := [series for series in ran if series.position_dependent]:
         which = "" if len(moved) == len(ran) else f" in {phrases.counted(len(moved), 'series')}"
         lines.append(f"A row's bits depend on its position among the rows{which}.")
+    limited = grouped(((clause, s) for s in ran for clause in phrases.limits(s)), lambda pair: pair[0])
+    lines += [f"{clause}{about([s for _, s in pairs])}." for clause, pairs in list(limited.items())[:4]]
     for name in dict.fromkeys(name for series in ran for name in series.unverified):
         group = [series for series in ran if name in series.unverified]
         lines.append(f"Unverified: nothing shows that {name} reached the code that ran{about(group)}.")

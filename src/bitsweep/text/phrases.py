@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from bitsweep.core import ranges
+from bitsweep.method import flips
 from bitsweep.protocol.settings import as_typed
-from bitsweep.results import Difference, Results, Series
+from bitsweep.results import VERDICTS, Crossing, Difference, Flip, Results, Series
 from bitsweep.text import outlines
 
 MOST_FIELDS = 3
+# A line quotes this many characters of a text.
+_QUOTED = 24
 
 
 def counted(number: int, noun: str) -> str:
@@ -57,20 +60,48 @@ def magnitude(differences: Iterable[Difference]) -> str:
     eps = [d.max_eps for d in measured if d.max_eps is not None]
     largest = max((d.max_abs for d in measured if d.max_abs is not None), default=None)
     if eps and largest:
+        own = max(measured, key=lambda d: d.max_eps or 0).computed_in
+        unit = f"eps of {own}" if own else "eps"
         parts.append(
-            f"up to {max(eps):.2g} eps" if max(eps) < 100 else f"up to {largest:.2g} ({max(eps):.1e} eps)"
+            f"up to {max(eps):.2g} {unit}"
+            if max(eps) < 100
+            else f"up to {largest:.2g} ({max(eps):.1e} {unit})"
         )
     elif largest:
         parts.append(f"up to {largest:.3g}")
-    elif largest == 0 and not any(d.dtypes or d.nonfinite for d in measured):
+    elif largest == 0 and not any(d.dtypes or d.nonfinite or d.flip or d.shapes for d in measured):
         parts.append("only in signs of zero or non-finite values")
-    if any(d.argmax_flips for d in measured):
+    parts += [shapes(d.shapes) for d in measured if d.shapes][:1]
+    if first := next((d.flip for d in measured if d.flip), None):
+        parts.append(flip(first))
+    elif any(d.argmax_flips for d in measured):
         parts.append("an argmax flips")
     parts += [f"output {a} becomes {b}" for a, b in dict.fromkeys(d.dtypes for d in measured if d.dtypes)][:1]
     parts += [
         f"non-finite values go from {d.nonfinite[0]} to {d.nonfinite[1]}" for d in measured if d.nonfinite
     ][:1]
     return ", ".join(parts)
+
+
+def shapes(sides: tuple[tuple[int, ...] | None, ...], field: str | None = None) -> str:
+    first, second = ("absent" if shape is None else f"({', '.join(map(str, shape))})" for shape in sides)
+    return f"shape{f' of `{field}`' if field else ''} goes from {first} to {second}"
+
+
+def flip(first: Flip) -> str:
+    """Word a flip, as in "tokens[0, 3] flips from 18 to 1270 (margins 0 and 0.062)"."""
+    a, b = first.values
+    if isinstance(a, str) and isinstance(b, str):
+        start = max(
+            0,
+            flips.parting(a, b) - _QUOTED // 2,
+        )
+        a, b = (
+            "…" * bool(start) + text[start : start + _QUOTED] + "…" * (len(text) > start + _QUOTED)
+            for text in (a, b)
+        )
+    margins = " (margins {:.2g} and {:.2g})".format(*first.margins) if first.margins else ""
+    return f"{first.field}{list(first.index) or ''} flips from {a!r} to {b!r}{margins}"
 
 
 def field_names(differences: Iterable[Difference]) -> list[str]:
@@ -81,6 +112,10 @@ def field_names(differences: Iterable[Difference]) -> list[str]:
 
 def changed_fields(differences: Iterable[Difference]) -> str:
     return listed(field_names(differences), MOST_FIELDS)
+
+
+def differences(series: Series) -> list[Difference]:
+    return [*series.thresholds, *filter(None, [series.variation])]
 
 
 def finding(series: Series) -> str:
@@ -113,18 +148,43 @@ def errors(series: Series) -> str:
     return f"raised at {series.label} {sizes}: {series.errors[0].message}"
 
 
+def judged(differences: Iterable[Difference], name: str | None) -> str:
+    """Word a verdict, which for rounding that has grown to the size of the output must not read as harmless."""
+    is_amplified = name == "rounding" and any(difference.amplified for difference in differences)
+    return "rounding blown up to the size of the output" if is_amplified else verdict(name)
+
+
+def severity(crossing: Crossing) -> tuple[int, bool]:
+    return VERDICTS.index(crossing.verdict or VERDICTS[0]), crossing.amplified
+
+
+def limits(series: Series) -> list[str]:
+    """Say what bitsweep changed, could not see or left out, in clauses."""
+    passed_over = series.output.passed_over if series.output else None
+    clauses = [
+        series.other_process
+        and f"The work ran in another process, reached through {series.other_process}, which bitsweep can neither "
+        "set up nor look into",
+        series.casts and f"Cast to {series.settings['dtype']}: {listed(series.casts)}",
+        passed_over
+        and f"Not compared, being no array, number or text of the output's own: {listed(passed_over)}",
+    ]
+    return [clause for clause in clauses if isinstance(clause, str)]
+
+
 def series_summary(series: Series) -> str:
     if series.status != "ok":
         return f"{series.task}: {finding(series)}"
-    how_much = magnitude(series.thresholds)
+    how_much = magnitude(differences(series))
     lines = [
         f"{series.task}: {finding(series)}{how_much and f' ({how_much})'}.",
-        f"Verdict: {verdict(series.verdict)}. {series.evidence or ''}".strip(),
+        f"Verdict: {judged(series.thresholds, series.verdict)}. {series.evidence or ''}".strip(),
     ]
     if series.position_dependent:
         lines.append("A row's bits depend on its position among the rows.")
     if series.errors:
         lines.append(f"It {errors(series)}")
+    lines += [f"{clause}." for clause in limits(series)]
     lines.append(
         f"Measured {coverage(series.measured)} on {counted(series.trials, 'trial')}; {settings(series.settings)}."
     )

@@ -48,14 +48,20 @@ def _defining(series: Series) -> set[str]:
     }
 
 
-def problems(results: Results) -> list[Problem]:
-    crossings = grouped(results.crossings, lambda crossing: crossing.series[0])
-    separate = []
+def titles(results: Results) -> dict[str, str]:
+    """Name each series' problem, by the series' id: its task, and the dtype and params where those vary."""
+    named: dict[str, str] = {}
     for task, own in grouped(measured(results), lambda series: series.task).items():
         common = set.intersection(*map(_defining, own))
-        alike = grouped(own, lambda series: (series.inputs_digest, frozenset(_defining(series))))
-        for (_, defining), members in alike.items():
-            ids = {series.id for series in members}
-            inside = [c for series in members for c in crossings[series.id] if c.series[1] in ids]
-            separate.append(Problem(" ".join([task, *sorted(defining - common)]), members, inside))
+        named |= {series.id: " ".join([task, *sorted(_defining(series) - common)]) for series in own}
+    return named
+
+
+def problems(results: Results) -> list[Problem]:
+    crossings = grouped(results.crossings, lambda crossing: crossing.series[0])
+    named, separate = titles(results), []
+    for (title, _), members in grouped(measured(results), lambda s: (named[s.id], s.inputs_digest)).items():
+        ids = {series.id for series in members}
+        inside = [c for series in members for c in crossings[series.id] if c.series[1] in ids]
+        separate.append(Problem(title, members, inside))
     return separate

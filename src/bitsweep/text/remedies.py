@@ -57,9 +57,9 @@ def _wrapper(wrapper: Wrapper) -> str:
 
 def _refusal(reason: Reason, series: Series) -> str:
     clause = reasons.clause(reason, series.label)
-    if reason.kind not in ("not_rounding", "nondeterministic", "fresh_trials_agree"):
+    if reason.kind not in ("not_rounding", "fresh_trials_agree"):
         return f"No remedy was tried: {clause}."
-    sentences = [f"{clause.capitalize()}.", None if reason.kind == "fresh_trials_agree" else series.evidence]
+    sentences = [f"{clause.capitalize()}.", series.evidence if series.verdict == "not_rounding" else None]
     if reason.kind == "not_rounding":
         causes = (t.cause for t in series.thresholds if t.verdict == "not_rounding" and t.cause)
         parts = next(filter(None, (details.of_cause(cause).parts for cause in causes)), None)
@@ -91,6 +91,8 @@ def _held(tried: TriedRemedy, series: Series) -> Remedy:
         f"held over {over}, at {slowdown:.1f}× the time{spread}",
         others and f"the bits then equal those with {phrases.listed(others)}",
         tried.differs and f"they still differ from {phrases.listed(_settings(tried.differs))}",
+        tried.still_changes_at
+        and f"the bits then repeat, but still change at {series.label} {tried.still_changes_at}",
         tried.unverified
         and f"{phrases.listed(tried.unverified)} could not be shown to reach the computation",
         isinstance(remedy, Wrapper) and remedy.function == "widen" and _NO_GUARANTEE,

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from bitsweep.interop.adapter import head
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend import arithmetic
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.results import Fingerprint
@@ -53,6 +53,9 @@ class CupyBackend(KernelBackend):
 
     def upload(self, data: Array) -> Any:
         return cupy.array(data)
+
+    def write(self, x: Any, data: Array) -> None:
+        x[...] = self.upload(data)
 
     def download(self, x: Any) -> Array:
         return np.asarray(x.get())

@@ -12,7 +12,7 @@ import pyopencl.tools
 
 from bitsweep.axes.kernels import is_driver
 from bitsweep.core.errors import TaskError, suggest
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.workload import Unsupported
 
@@ -66,6 +66,10 @@ class OpenclBackend(KernelBackend):
 
     def upload(self, data: Array) -> Any:
         return cl.array.to_device(self._queue, data, self._pool)
+
+    def write(self, x: Any, data: Array) -> None:
+        if x.flags.c_contiguous:
+            x.set(np.asarray(data, order="C"), x.queue or self._queue)
 
     def download(self, x: Any) -> Array:
         queue = x.queue or self._queue

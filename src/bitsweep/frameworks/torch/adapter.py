@@ -17,6 +17,8 @@ def tensor_to_host(x: Any) -> Host:
     dtype = dtype_name(x.dtype)
     if x.dtype.is_floating_point and dtype not in _NUMPY_FLOATS:
         x = x.detach().float()  # Exact for bfloat16 and the 8-bit types.
+    elif dtype == "complex32":
+        x = x.detach().cfloat()
     return x.numpy(force=True), dtype
 
 

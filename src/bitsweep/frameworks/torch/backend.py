@@ -14,8 +14,8 @@ from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.frameworks.torch.axes import ATTENTION
 from bitsweep.frameworks.torch.modules import TorchModules
 from bitsweep.interop.adapter import Host, dtype_name
-from bitsweep.method.bits import Array
-from bitsweep.probe.backend.base import Backend, SeenInFloat64
+from bitsweep.method.fields import Array
+from bitsweep.probe.backend.base import Backend, SeenInFloat64, SeenOperators
 from bitsweep.probe.backend.tracing import TracedCall, Tracing
 from bitsweep.protocol.explaining import Kernel
 from bitsweep.workload import Unsupported
@@ -31,7 +31,6 @@ _NO_KERNEL = (
 
 class TorchBackend(Backend):
     name = "torch"
-    widens_casts = True
     takes_remedies = True
     synchronous = True
 
@@ -87,6 +86,16 @@ class TorchBackend(Backend):
         if offset:
             return part.new_empty(part.numel() + offset)[offset:].view(part.shape).copy_(part)
         return part.clone(memory_format=torch.contiguous_format)
+
+    @contextmanager
+    def holding(self, x: Any, data: Array) -> Iterator[None]:
+        # Its memory may be shared or mapped, so the tensor is pointed at other memory and not written to.
+        original = x.data
+        try:
+            x.data = torch.empty_like(original).copy_(torch.from_numpy(data))
+            yield
+        finally:
+            x.data = original
 
     def needs_gradient(self, x: Any) -> bool:
         return bool(getattr(x, "requires_grad", False))
@@ -180,6 +189,11 @@ class TorchBackend(Backend):
         # Only the math backend takes float64 everywhere.
         attention = self.attention("math") if "sdpa" in self.settings else nullcontext()
         with modes.in_float64(self.device) as seen, attention:
+            yield seen
+
+    @contextmanager
+    def watching_operators(self) -> Iterator[SeenOperators]:
+        with modes.Operators() as seen:
             yield seen
 
     def tracing(self, call: TracedCall, root: str) -> Tracing:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 import torch
@@ -31,6 +33,24 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
+
+
+class WatchingMode(Mode):
+    """A mode that is entered around a whole call, which may hold compiled code."""
+
+    def __enter__(self) -> Any:
+        self._stack = ExitStack()
+        self._stack.enter_context(uncompiled())
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        with self._stack:
+            super().__exit__(*error)
+
+
+def uncompiled() -> AbstractContextManager[Any]:
+    """Run compiled code eagerly. Code that meets a mode otherwise is marked as unfit to compile, for good."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def name_of(operator: Any) -> str:

@@ -9,6 +9,7 @@ changes the output is blamed.
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,9 +20,9 @@ from bitsweep.frameworks.torch import steps
 from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.frameworks.torch.steps import OperatorCall, Visit, tensors
 from bitsweep.interop.adapter import Host
-from bitsweep.method import alignment, bits, parting
-from bitsweep.method.bits import Array, Field, Fields
-from bitsweep.method.verdicts import GROSS, ORDINARY_EPS
+from bitsweep.method import alignment, bits, fields, parting
+from bitsweep.method.bits import GROSS, ORDINARY_EPS
+from bitsweep.method.fields import Array, Field, Fields
 from bitsweep.probe.backend.operation import Element
 from bitsweep.probe.backend.tracing import Tick, TracedCall
 from bitsweep.protocol.explaining import Place, Step
@@ -48,6 +49,9 @@ class DifferingStep:
     eps: float
     inputs_agree: bool
     one_sided: tuple[str, ...]
+    operands_grow: bool
+    # Its entries are known to be lined up, and every float operator before it was compared.
+    is_first: bool
 
 
 def _overwrite(tensor: Any, index: Any, values: Array) -> None:
@@ -63,6 +67,12 @@ class Locator:
         self._record: dict[Step, _Recorded] = {}
         self._bytes = 0
         self._steps: list[Step] = []
+        self._aligner = alignment.Aligner(sizes)
+        # The steps that read the data, and the memory that holds only weights, buffers or what is made from those.
+        self._from_data: set[Step] = set()
+        held = (x for state in traced.modules for x in (*state.module.parameters(), *state.module.buffers()))
+        self._constant = weakref.WeakSet(x.untyped_storage() for x in tensors(list(held)))
+        self._passed_over = self._may_be_rounding = False
         parameters = (x for state in traced.modules for x in state.module.parameters())
         self._parameters = {x.untyped_storage().data_ptr() for x in tensors(list(parameters))}
 
@@ -72,10 +82,14 @@ class Locator:
 
     def _gap(self, output: Fields) -> float | None:
         """Measure how far an output is from the smaller size's; None if their bits agree."""
-        change = bits.change(*(bits.shared(side, self._sizes[0]) for side in (self._small, output)))
+        change = bits.change(*(fields.shared(side, self._sizes[0]) for side in (self._small, output)))
         if change is None:
             return None
-        return np.inf if change.difference.nonfinite else change.difference.max_abs or 0.0
+        return (
+            np.inf
+            if change.difference.nonfinite or change.difference.shapes
+            else change.difference.max_abs or 0.0
+        )
 
     def _inputs(self, call: OperatorCall) -> dict[str, Host]:
         """Copy the inputs, since an operator may write to them unannounced. Parameters are large, and are not copied."""
@@ -99,14 +113,24 @@ class Locator:
         return result
 
     def _list(self, step: Step, call: OperatorCall) -> Any:
+        """Note the larger size's steps, and learn from those that read the data how the two sizes line up."""
+        read = [x for value in call.named().values() for x in tensors(value)]
+        is_from_data = any(x.untyped_storage() not in self._constant for x in read)
         result = call.run()
         if step in self._record or any(x.is_floating_point() for x in tensors(result)):
             self._steps.append(step)
+        for x in tensors(result):
+            (self._constant.discard if is_from_data else self._constant.add)(x.untyped_storage())
+        if is_from_data and step in self._record:
+            self._from_data.add(step)
+            for (small, _), large in zip(self._record[step].outputs, tensors(result), strict=False):
+                self._aligner.learn(small, tensor_to_host(large)[0])
         return result
 
     def _differing_steps(self, gross_too: bool) -> tuple[list[DifferingStep], bool]:
         """List every step that differs, and tell whether undoing them all makes the outputs equal."""
         differing: list[DifferingStep] = []
+        self._passed_over = False
 
         def visit(step: Step, call: OperatorCall) -> Any:
             if step not in self._record:
@@ -126,18 +150,26 @@ class Locator:
     ) -> DifferingStep | None:
         before = self._record[step]
         (small, dtype), large = before.outputs[position], tensor_to_host(tensor)[0]
-        index = alignment.find(small, large, self._sizes) if bits.is_float(small) else None
-        if index is None:
+        if not fields.is_float(small):
             return None
+        match = self._aligner.find(small, large)
+        if match is None:
+            self._passed_over = True
+            return None
+        index = match.places
         values = np.array(large[index])
         change = bits.change({"": Field(small, dtype)}, {"": Field(values, dtype)})
         if change is None:
             return None
         eps = np.inf if change.difference.nonfinite else change.difference.max_eps or 0
         # A gross difference is no operator's own rounding: it is a bug, or the rows lie in different places.
-        if eps * bits.epsilon(dtype) > GROSS and not gross_too:
+        is_gross = eps * bits.epsilon(dtype) > GROSS
+        if is_gross and not gross_too:
+            self._passed_over = True
             return None
         both = before.inputs.keys() & inputs.keys()
+        # Where the verdict is rounding, data that differ grossly are other rows, as when texts are grouped anew.
+        is_regrouped = is_gross and self._may_be_rounding and step in self._from_data
         return DifferingStep(
             step=step,
             output=position,
@@ -145,8 +177,10 @@ class Locator:
             values=values,
             elements=alignment.differing_elements(small, values),
             eps=eps,
-            inputs_agree=all(alignment.agree(before.inputs[k][0], inputs[k][0], self._sizes) for k in both),
+            inputs_agree=all(self._aligner.agree(before.inputs[k][0], inputs[k][0]) for k in both),
             one_sided=tuple(sorted(before.inputs.keys() ^ inputs.keys())),
+            operands_grow=any(inputs[k][0].size > before.inputs[k][0].size for k in both),
+            is_first=match.is_shown and not (self._passed_over or is_regrouped),
         )
 
     def _effect(self, candidate: DifferingStep) -> float | None:
@@ -163,32 +197,38 @@ class Locator:
     def _unmatched(self, before: Step | None) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
         """List, on each side, the last operators before a step that the other side does not run."""
 
-        floats = [s for s, kept in self._record.items() if any(bits.is_float(x) for x, _ in kept.outputs)]
+        floats = [s for s, kept in self._record.items() if any(fields.is_float(x) for x, _ in kept.outputs)]
         return parting.unmatched(floats, set(self._steps), before), parting.unmatched(
             self._steps, self._record, before
         )
 
     def locate(self, may_be_rounding: bool) -> tuple[Place, DifferingStep | None]:
         """Unless the difference may be rounding, the blame passes over the rounding that comes before it."""
+        self._may_be_rounding = may_be_rounding
         self._run(0, self._keep, self._small)
         self._run(1, self._list, self._large)
         for gross_too in (False, True) if may_be_rounding else (True,):
             candidates, complete = self._differing_steps(gross_too)
-            if blamed := self._blame(candidates, may_be_rounding):
+            blamed = self._blame(candidates, may_be_rounding)
+            if blamed and (blamed.inputs_agree or blamed.is_first):
                 position = next(k for k, candidate in enumerate(candidates) if candidate is blamed)
                 others = [s.step for s in candidates[position:] if s.inputs_agree and s.step != blamed.step]
                 place = Place(
                     step=blamed.step,
                     inputs_agree=blamed.inputs_agree,
                     one_sided=blamed.one_sided,
+                    operands_grow=blamed.operands_grow,
                     only=((), ()) if blamed.inputs_agree else self._unmatched(blamed.step),
                     after_undoing=candidates[0].step != blamed.step,
                     others=tuple(dict.fromkeys(others)) if may_be_rounding else (),
                     complete=complete and may_be_rounding and all(s.inputs_agree for s in candidates),
                 )
                 return place, blamed if blamed.inputs_agree else None
-        only = self._unmatched(None)
-        return Place(only=only, reason=None if any(only) else because("no_operator_differs")), None
+        only = self._unmatched(blamed.step if blamed else None)
+        if blamed and may_be_rounding:  # Rows that are grouped anew also run another number of operators.
+            return Place(reason=because("not_lined_up")), None
+        reason = because("not_lined_up" if blamed or self._passed_over else "no_operator_differs")
+        return Place(only=only, reason=None if any(only) else reason), None
 
     def _blame(self, candidates: list[DifferingStep], may_be_rounding: bool) -> DifferingStep | None:
         least = 0 if may_be_rounding else (self._gap(self._large) or 0) / 10

@@ -11,12 +11,14 @@ from typing import Any
 
 import torch
 
-from bitsweep.frameworks.torch.internals import Mode, name_of
-from bitsweep.method.bits import Array
+from bitsweep.frameworks.torch.internals import Mode, WatchingMode, name_of, uncompiled
+from bitsweep.interop.adapter import dtype_name
+from bitsweep.method.fields import Array
 
 _WIDER = {
     **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),
-    torch.complex64: torch.complex128,
+    **dict.fromkeys((torch.float8_e4m3fn, torch.float8_e5m2), torch.float64),
+    **dict.fromkeys((torch.complex32, torch.complex64), torch.complex128),
 }
 _CHOOSING = {"argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "mode"}
 
@@ -29,19 +31,34 @@ def _indices(operator: Any, result: Any) -> Any:
     return None if last.is_floating_point() else last
 
 
-class Operators(Mode):
-    """Collects the names of the operators that run."""
+class Operators(WatchingMode):
+    """Collects the names of the operators that run, and the float types that they take or give."""
 
     def __init__(self) -> None:
         super().__init__()
         self.names: set[str] = set()
+        self._dtypes: set[Any] = set()
+        self._is_opaque = False
+
+    @property
+    def types(self) -> set[str]:
+        return {dtype_name(dtype) for dtype in self._dtypes if dtype.is_floating_point}
+
+    @property
+    def all_widen(self) -> bool:
+        return bool(self.types) and not self._is_opaque
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        self.names.add(name_of(operator))
-        return operator(*args, **kwargs)
+        name, result = name_of(operator), operator(*args, **kwargs)
+        self.names.add(name)
+        self._dtypes.update(x.dtype for x in (*args, result) if isinstance(x, torch.Tensor))
+        # A custom operator keeps its own types, and an array that is made from data was computed elsewhere.
+        is_from_outside = name == "lift_fresh" and result.is_floating_point() and result.ndim > 0
+        self._is_opaque = self._is_opaque or is_from_outside or operator.namespace not in ("aten", "prim")
+        return result
 
 
-class Choices(Mode):
+class Choices(WatchingMode):
     """Collects the choices made along a last dimension. One made across rows rightly changes with their number."""
 
     def __init__(self) -> None:
@@ -96,7 +113,7 @@ def in_float64(device: str) -> Iterator[Float64]:
     default = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)
     try:
-        with torch.autocast(device, enabled=False), Float64() as mode:
+        with uncompiled(), torch.autocast(device, enabled=False), Float64() as mode:
             yield mode
     finally:
         torch.set_default_dtype(default)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from bitsweep.frameworks.torch import internals
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.protocol.evidence import Hint
 
 
@@ -21,6 +21,12 @@ class TorchModules:
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, torch.nn.Module)
+
+    def parameters(self, module: Any) -> list[Any]:
+        return list(module.parameters())
+
+    def buffers(self, module: Any) -> list[Any]:
+        return list(module.buffers())
 
     def place(self, module: Any) -> None:
         internals.convert_tensors(module, self._convert)

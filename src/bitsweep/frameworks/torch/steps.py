@@ -22,7 +22,7 @@ from bitsweep.frameworks.torch import internals
 from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.interop.adapter import Host
 from bitsweep.method import bits
-from bitsweep.method.bits import Fields
+from bitsweep.method.fields import Fields
 from bitsweep.probe.backend.tracing import TracedCall
 from bitsweep.protocol.explaining import Step
 from bitsweep.protocol.reasons import NoFinding, because
@@ -32,7 +32,7 @@ _OURS = tuple(str(bundled.PACKAGE / part) for part in ("probe", "frameworks", "i
 # These compute nothing, or return memory that holds nothing yet.
 _IDLE = re.compile(r"empty|^_unsafe_view$|^(resize|set|squeeze|unsqueeze|t|transpose|detach|as_strided)_$")
 # These take only the shape of their first argument.
-_SHAPE_ONLY = re.compile(r"^(copy|fill|zero)_$|_like$|^new_")
+_SHAPE_ONLY = re.compile(r"^(copy|fill|zero|bernoulli|normal|uniform|random|exponential)_$|_like$|^new_")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def tensors(value: Any) -> list[Any]:
     ]
 
 
-class _Visiting(internals.Mode):
+class _Visiting(internals.WatchingMode):
     def __init__(self, traced: TracedCall, root: str, visit: Visit) -> None:
         super().__init__()
         self._root, self._visit = root + os.sep, visit

@@ -10,11 +10,11 @@ from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.frameworks.torch.locate import Locator
 from bitsweep.frameworks.torch.steps import OperatorCall, tensors
 from bitsweep.method import alignment, hashing
-from bitsweep.method.bits import Fields
+from bitsweep.method.fields import Fields
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.operation import Operation
 from bitsweep.probe.backend.tracing import Choices, Culprit, Isolated, Located, Subject, Tick, TracedCall
-from bitsweep.protocol.explaining import Kernel, Step, StepDigests
+from bitsweep.protocol.explaining import Kernel, Place, Step, StepDigests
 
 
 class Tracer:
@@ -33,7 +33,7 @@ class Tracer:
             result = call()
         return Choices(self._traced.read(result, size), seen.made)
 
-    def digests(self, size: int, expected: Fields) -> tuple[StepDigests, ...]:
+    def digests(self, size: int, expected: Fields | None) -> tuple[StepDigests, ...]:
         hashed = []
 
         def visit(step: Step, call: OperatorCall) -> Any:
@@ -45,6 +45,9 @@ class Tracer:
 
         steps.run(self._traced, size, self._root, visit, expected)
         return tuple(hashed)
+
+    def place(self, sizes: tuple[int, int], may_be_rounding: bool, tick: Tick) -> Place:
+        return Locator(self._traced, sizes, self._root, tick).locate(may_be_rounding)[0]
 
     def locate(self, sizes: tuple[int, int], may_be_rounding: bool, tick: Tick) -> Located:
         place, blamed = Locator(self._traced, sizes, self._root, tick).locate(may_be_rounding)

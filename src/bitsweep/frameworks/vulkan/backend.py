@@ -15,7 +15,7 @@ import slangpy
 from bitsweep.axes.kernels import is_driver
 from bitsweep.core.errors import TaskError, suggest
 from bitsweep.frameworks.vulkan import spirv
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.workload import Unsupported
 
@@ -61,6 +61,10 @@ class VulkanBackend(KernelBackend):
 
     def upload(self, data: Array) -> Any:
         return slangpy.Tensor.from_numpy(self._device, data.copy(), program_layout=self._layout)
+
+    def write(self, x: Any, data: Array) -> None:
+        if x.is_contiguous():
+            x.copy_from_numpy(np.array(data, order="C"))
 
     def download(self, x: Any) -> Array:
         return np.asarray(x.to_numpy())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend.arrays import Arrays
 from bitsweep.results import Fingerprint
 

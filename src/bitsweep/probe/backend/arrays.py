@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+import mmap
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from bitsweep.interop import objects
 from bitsweep.interop.adapter import Host, head
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 
 ALIGNMENT = 64
 
@@ -46,6 +49,19 @@ class Arrays(ABC):
         """Copy the first `size` entries along `axis`, or all, into C order, `offset` elements past alignment."""
         data, dtype = self.to_host(x)
         return self.from_host(np.array(head(data, axis, size), order="C"), dtype)
+
+    def write(self, x: Any, data: Array) -> None:  # noqa: B027
+        """Put other values in an array, in place, where that can be done."""
+
+    @contextmanager
+    def holding(self, x: Any, data: Array) -> Iterator[None]:
+        """For the duration, give an array other values, if it can be written to."""
+        original = self.to_host(x)[0].copy()
+        try:
+            self.write(x, data)
+            yield
+        finally:
+            self.write(x, original)
 
     def needs_gradient(self, x: Any) -> bool:
         """Tell whether an argument is marked for autograd, which its copies then must be too."""
@@ -90,6 +106,14 @@ class HostArrays(Arrays):
 
     def memory(self, x: Array) -> tuple[int, tuple[int, ...]]:
         return x.ctypes.data, x.strides
+
+    def write(self, x: Array, data: Array) -> None:
+        owner: Any = x
+        while isinstance(owner, (np.ndarray, memoryview)):
+            owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+        # Writing to mapped memory would change the user's file, or what another process sees.
+        if x.flags.writeable and not isinstance(owner, mmap.mmap):
+            np.asarray(x)[...] = data
 
     def copy(self, x: Array, axis: int | None, size: int, offset: int = 0) -> Array:
         part = head(x, axis, size)

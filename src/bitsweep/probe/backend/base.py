@@ -15,11 +15,12 @@ An axis's control may call further methods of its own framework's backend.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
+from bitsweep.interop.adapter import dtype_name
 from bitsweep.probe.backend import arithmetic, native, symbols
 from bitsweep.probe.backend.arrays import Arrays
 from bitsweep.probe.backend.modules import Modules
@@ -40,16 +41,27 @@ class SeenInFloat64(Protocol):
     chose: bool
 
 
+class SeenOperators(Protocol):
+    """What a backend saw of the operators of a plain call."""
+
+    # The float types that they took or gave.
+    types: set[str]
+
+    @property
+    def all_widen(self) -> bool:
+        """There were float operators, and `in_float64` reaches the arithmetic of each."""
+
+
 @dataclass
 class _NothingSeen:
     cast: bool = False
     chose: bool = False
+    types: set[str] = field(default_factory=set)
+    all_widen: bool = False
 
 
 class Backend(Arrays):
     name: ClassVar[str]
-    # `in_float64` reaches the casts inside a workload.
-    widens_casts: ClassVar[bool] = False
     # The functions of `bitsweep.remedies` can slice, join and cast its arrays.
     takes_remedies: ClassVar[bool] = False
     # On a CPU, a call computes in the thread that makes it, and is done when it returns.
@@ -66,6 +78,13 @@ class Backend(Arrays):
         """Start a series. Those that share a probe differ only in dtype and the task's keywords."""
         self.settings = Settings(settings)
         self.dtype = self.settings.dtype
+        # What has been cast to that dtype, such as "float32 weights".
+        self.casts: set[str] = set()
+
+    def note_cast(self, what: str, things: Iterable[Any]) -> None:
+        """Record those of these arrays that placing will cast."""
+        dtypes = {dtype_name(x.dtype) for x in things} - {self.dtype}
+        self.casts |= {f"{dtype} {what}" for dtype in dtypes if "float" in dtype}
 
     @property
     def xp(self) -> Any:
@@ -137,6 +156,10 @@ class Backend(Arrays):
     @contextmanager
     def in_float64(self) -> Iterator[SeenInFloat64]:
         """Hold this around a call whose arguments and modules are float64."""
+        yield _NothingSeen()
+
+    @contextmanager
+    def watching_operators(self) -> Iterator[SeenOperators]:
         yield _NothingSeen()
 
     def tracing(self, call: TracedCall, root: str) -> Tracing | None:

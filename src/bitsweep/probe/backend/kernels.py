@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bitsweep.interop.adapter import Host
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend import arithmetic
 from bitsweep.probe.backend.base import Backend
 from bitsweep.results import Fingerprint

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.protocol.evidence import Hint
 
 
@@ -41,6 +41,10 @@ class ModuleState(Protocol):
 class Modules(Protocol):
     def owns(self, x: Any) -> bool:
         """Tell whether `x` is a module of this framework."""
+
+    def parameters(self, module: Any) -> list[Any]: ...
+
+    def buffers(self, module: Any) -> list[Any]: ...
 
     def place(self, module: Any) -> None:
         """Move a module to the series' device, dtype and layout."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from bitsweep.core import trees
 from bitsweep.interop.adapter import Host
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend.arrays import Arrays
 
 # The index of one value in an array.

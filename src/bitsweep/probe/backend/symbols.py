@@ -17,7 +17,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend import sampler
 from bitsweep.probe.backend.native import SymbolInfo
 from bitsweep.protocol.explaining import Kernel

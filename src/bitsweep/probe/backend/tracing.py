@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from bitsweep.method.bits import Array, Fields
+from bitsweep.method.fields import Array, Fields
 from bitsweep.probe.backend.modules import ModuleState
 from bitsweep.probe.backend.operation import Element, Operation
 from bitsweep.protocol.explaining import Kernel, Place, Step, StepDigests
@@ -76,10 +76,13 @@ class Tracing(Protocol):
 
     def choices(self, size: int) -> Choices: ...
 
-    def digests(self, size: int, expected: Fields) -> tuple[StepDigests, ...]:
-        """Hash each operator's inputs and outputs. `expected` is the untraced output."""
+    def digests(self, size: int, expected: Fields | None) -> tuple[StepDigests, ...]:
+        """Hash each operator's inputs and outputs. `expected` is the untraced output, if that repeats."""
+
+    def place(self, sizes: tuple[int, int], may_be_rounding: bool, tick: Tick) -> Place:
+        """Find the operator at which two sizes part."""
 
     def locate(self, sizes: tuple[int, int], may_be_rounding: bool, tick: Tick) -> Located:
-        """Find the operator at which two sizes part."""
+        """Find that operator, and take it out to be examined."""
 
     def isolate(self, size: int, step: Step) -> Isolated: ...

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from bitsweep.method import hashing
 from bitsweep.probe.backend.tracing import Subject
-from bitsweep.probe.explain.examiner import Examiner, reason_for, seeds
+from bitsweep.probe.explain.examiner import Examiner, seeds
+from bitsweep.probe.failures import reason_for
 from bitsweep.probe.measure.cells import hash_output
 from bitsweep.probe.process import Probe
 from bitsweep.probe.target.trial import Trial
@@ -21,11 +22,12 @@ def trace(request: TraceRequest, job: Job, probe: Probe) -> dict[int, tuple[Trac
     with probe.session(job) as session:
         examiner = Examiner(session)
         return {
-            size: tuple(_trace(examiner, trial, size) for trial in session.trials) for size in request.sizes
+            size: tuple(trace_trial(examiner, trial, size) for trial in session.trials)
+            for size in request.sizes
         }
 
 
-def _trace(examiner: Examiner, trial: Trial, size: int) -> Trace:
+def trace_trial(examiner: Examiner, trial: Trial, size: int) -> Trace:
     examiner.start(size)
     output = trial.keep(size)
     untraced = Trace(output=hashing.join(list(hash_output(output).whole)))
@@ -52,7 +54,8 @@ def _answer(examiner: Examiner, task: TaskRef, question: SideQuestion) -> SideFa
             examiner, _side(examiner, trial, subject, question), lambda: (write_script(),), size
         )
     if replaying := trial.replaying:
-        field = question.field or next(iter(trial.run(size)))
+        output = trial.run(size)
+        field = question.field if question.field and question.field in output else next(iter(output))
         side = _side(examiner, trial, replaying.subject(size, field), question)
         return _with_script(examiner, side, lambda: replaying.script(task, size, field, None), size)
     return SideFacts(side=None, no_script=because("cannot_be_replayed"))
@@ -63,7 +66,7 @@ def _side(examiner: Examiner, trial: Trial, subject: Subject, question: SideQues
     shape = subject.operation.output().shape
     spread = (tuple(n // 2 for n in shape), tuple(n - 1 for n in shape), (0,) * len(shape))
     elements = [] if trial.iterates else list(dict.fromkeys(spread))
-    return examiner.side(subject, (question.step, question.size), elements, first_only=False)
+    return examiner.side(subject, question.step, elements, first_only=False, size=question.size)
 
 
 def _with_script(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import sys
 import time
@@ -14,17 +13,15 @@ import numpy as np
 
 from bitsweep.axes import snippets
 from bitsweep.core import values
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend.operation import Element
 from bitsweep.probe.backend.tracing import Subject
 from bitsweep.probe.explain import sums
-from bitsweep.probe.failures import describe
+from bitsweep.probe.measure import controls
 from bitsweep.probe.session import Session
-from bitsweep.protocol.explaining import Kernel, Order, ScriptParts, Side
-from bitsweep.protocol.reasons import NoFinding, Reason, ReasonKind, because
+from bitsweep.protocol.explaining import Kernel, Order, ScriptParts, Side, Step
+from bitsweep.protocol.reasons import Reason, because
 from bitsweep.protocol.settings import Settings
-
-logger = logging.getLogger(__name__)
 
 # A script may try several seeds, since one input often hides a change; fewer if they are slow.
 _SEEDS, _SEED_SECONDS = 16, 1.0
@@ -43,34 +40,40 @@ def seeds() -> Iterator[int]:
     return (seed for seed in range(_SEEDS) if not seed or time.process_time() < end)
 
 
-def reason_for(error: Exception, kind: ReasonKind) -> Reason:
-    """Give the reason that an experiment raised, or else one of this kind that quotes the error."""
-    if isinstance(error, NoFinding):
-        return error.reason
-    logger.debug("an experiment raised", exc_info=error)
-    return because(kind, error=describe(error))
-
-
 class Examiner:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._kernels: dict[Hashable, Kernel] = {}
+        self._routes: dict[int, str | None] = {}
         self._size, self._ticked = 0, 0.0
 
     def start(self, size: int) -> None:
         self._size, self._ticked = size, time.monotonic()
         self.session.tick(size, 0)
 
+    @property
+    def other_process(self) -> Reason | None:
+        """Why a whole call cannot be looked into, if it hands its work to another process at the present size."""
+        if self._size not in self._routes:
+            self._routes[self._size] = controls.watch(self.session, self._size).other_process
+        route = self._routes[self._size]
+        return because("in_another_process", route=route) if route else None
+
     def tick(self) -> None:
         # Probing makes many thousands of short calls, and each message wakes the supervisor.
         if time.monotonic() > self._ticked + _TICK_SECONDS:
             self.start(self._size)
 
-    def side(self, subject: Subject, key: Hashable, elements: list[Element], first_only: bool) -> Side:
-        """Find a subject's kernel, once for each `key`, and the order in which it adds each element.
+    def side(
+        self, subject: Subject, step: Step | None, elements: list[Element], first_only: bool, size: int
+    ) -> Side:
+        """Find a subject's kernel, once for each step and size, and the order in which it adds each element.
 
         With `first_only`, stop at the first element whose order can be recovered, and give only that.
         """
+        key = (step, size)
+        if step is None and self.other_process:
+            return Side(shapes=subject.operation.shapes, kernel=Kernel(reason=self.other_process))
         if key not in self._kernels:
             self.tick()
             self._kernels[key] = subject.find_kernel()

@@ -15,7 +15,7 @@ import numpy as np
 from bitsweep.core import records
 from bitsweep.method import addition_trees
 from bitsweep.method.addition_trees import HUGE
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.explain.terms import Terms
 from bitsweep.protocol.explaining import Grouping, Order
 from bitsweep.protocol.reasons import NoFinding, because

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend.operation import Operation
 from bitsweep.protocol.reasons import NoFinding, because
 
@@ -27,7 +27,11 @@ class Terms:
 
     def __init__(self, operation: Operation, element: tuple[int, ...], tick: Callable[[], None]) -> None:
         self._operation, self._element, self._tick = operation, element, tick
-        if operation.dtypes not in ({"float32"}, {"float64"}):
+        if not operation.dtypes:
+            raise NoFinding(because("no_float_operand"))
+        if len(operation.dtypes) > 1:
+            raise NoFinding(because("mixed_dtypes", dtypes=" and ".join(sorted(operation.dtypes))))
+        if not operation.dtypes <= {"float32", "float64"}:
             raise NoFinding(because("other_dtype"))
         self.dtype = operation.operands[0].dtype
         self.expected = self.value()

@@ -12,10 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitsweep.method import alignment, bits, verdicts
+from bitsweep.method import alignment, bits, fields, verdicts
+from bitsweep.method.fields import Fields
 from bitsweep.probe.backend.operation import Element
 from bitsweep.probe.backend.tracing import Located, Subject
-from bitsweep.probe.explain.examiner import Examiner, reason_for, seeds
+from bitsweep.probe.explain.examiner import Examiner, seeds
+from bitsweep.probe.failures import reason_for
+from bitsweep.probe.measure import rare
 from bitsweep.probe.process import Probe
 from bitsweep.probe.target.trial import Trial
 from bitsweep.protocol.explaining import (
@@ -32,22 +35,31 @@ from bitsweep.protocol.reasons import Reason, because
 
 def examine(request: ThresholdRequest, job: Job, probe: Probe) -> dict[int, ThresholdFacts]:
     with probe.session(job) as session:
-        examiner = Examiner(session)
+        examiner = Examiner(rare.with_sensitive(session, request.sensitive, job.sizes[-1][1]))
         return {question.size: _examine(examiner, job.task, question) for question in request.thresholds}
 
 
 def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> ThresholdFacts:
     examiner.start(question.size)
     sizes = (question.previous, question.size)
-    for trial in examiner.session.trials:
-        before, after = (bits.shared(trial.keep(size), question.previous) for size in sizes)
-        if change := bits.change(before, after):
-            break
-    else:
+    changes = {}
+    for index, trial in enumerate(examiner.session.trials):
+        if change := bits.change(*_shared(trial, sizes)):
+            changes[index] = change
+            # Any trial shows where rounding starts, but a difference of logic may be in only one.
+            if question.may_be_rounding:
+                break
+    if not changes:
         return ThresholdFacts(place=Place(reason=because("not_reproduced")))
-    field = change.difference.fields[0]
+    worst = verdicts.worst_first(changes, question.previous)[0]
+    trial = examiner.session.trials[worst]
+    before, after = _shared(trial, sizes)
+    field = next(
+        (name for name in changes[worst].difference.fields if name in before and name in after), None
+    )
     place, culprit = _locate(examiner, trial, question)
-    replaying = trial.replaying
+    replaying = trial.replaying if field else None
+    field = field or ""
     subjects: list[tuple[Subject, list[Element]]] = []
     if culprit:
         subjects = list(zip(culprit.subjects, culprit.elements, strict=True))
@@ -58,9 +70,10 @@ def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> 
     sides = tuple(
         examiner.side(
             subject,
-            (place.step if culprit else None, size),
+            place.step if culprit else None,
             elements if question.may_be_rounding else [],
             first_only=True,
+            size=size,
         )
         for (subject, elements), size in zip(subjects, sizes, strict=False)
     )
@@ -78,16 +91,25 @@ def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> 
     return replace(facts, no_script=script) if isinstance(script, Reason) else replace(facts, script=script)
 
 
+def _shared(trial: Trial, sizes: tuple[int, int]) -> tuple[Fields, Fields]:
+    return fields.shared(trial.keep(sizes[0]), sizes[0]), fields.shared(trial.keep(sizes[1]), sizes[0])
+
+
 def _locate(examiner: Examiner, trial: Trial, question: ThresholdQuestion) -> Located:
     if trial.tracing is None:
         # Of a whole call that can be examined, the kernel and the order are the finding.
         return Located(Place(reason=None if trial.replaying else because("cannot_be_traced")))
     try:
-        return trial.tracing.locate(
+        located = trial.tracing.locate(
             (question.previous, question.size), question.may_be_rounding, examiner.tick
         )
     except Exception as error:
         return Located(Place(reason=reason_for(error, "tracing_raised")))
+    return (
+        Located(Place(reason=examiner.other_process))
+        if not located.culprit and examiner.other_process
+        else located
+    )
 
 
 def _script(
@@ -102,7 +124,7 @@ def _script(
         for seed in seeds():
             a, b = (loaded.compute(seed, size) for size in sizes)
             if a.shape == b.shape and not alignment.equal(a, b):
-                if refuse_gross and np.abs(a - b).max() > verdicts.GROSS * np.abs(a).max():
+                if refuse_gross and np.abs(a - b).max() > bits.GROSS * np.abs(a).max():
                     return because("script_shows_more")
                 return replace(loaded.parts, seed=seed)
     except Exception as error:

@@ -1,8 +1,10 @@
-"""A series measured again, at every size and on fresh trials, under remedies.
+"""A series measured again under remedies, at every size: on the trials that found its fault, and on fresh ones.
 
 A remedy holds only if no size changes the bits, no row's rounding depends on its position or on the other rows,
 and the result is still the same but for rounding. The known thresholds are tried first, since a remedy that
 fails usually does so there, and that saves measuring the other sizes.
+
+For a series that does not repeat its bits, a remedy holds if many calls in a row agree.
 """
 
 from __future__ import annotations
@@ -15,16 +17,19 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from bitsweep.axes import snippets
 from bitsweep.core import ranges
-from bitsweep.method import bits, verdicts
-from bitsweep.method.bits import Fields
+from bitsweep.method import bits, fields
+from bitsweep.method.bits import Change
+from bitsweep.method.fields import Fields
 from bitsweep.probe.failures import describe
-from bitsweep.probe.measure import dependence
+from bitsweep.probe.measure import controls, dependence, rare, variation
 from bitsweep.probe.measure.cells import Cells, Mutated, stored_digest
 from bitsweep.probe.process import Probe
 from bitsweep.probe.session import Session
+from bitsweep.protocol.experiments import Experiment
 from bitsweep.protocol.fixing import (
     Attempt,
     SettingsRequest,
@@ -47,39 +52,50 @@ _HOPELESS, _PATIENCE = 5, 60
 _SLACK = 16
 
 
-def _fresh_session(job: Job, probe: Probe) -> AbstractContextManager[Session]:
-    return probe.session(job, range(_FIRST_TRIAL, _FIRST_TRIAL + job.trials))
+def _session(job: Job, probe: Probe) -> AbstractContextManager[Session]:
+    fresh = range(_FIRST_TRIAL, _FIRST_TRIAL + -(-job.trials // 2))
+    return probe.session(job, [*range(job.trials), *fresh])
 
 
 def try_settings(request: SettingsRequest, job: Job, probe: Probe) -> Attempt:
     """Measure under the job's settings, which hold the remedy's."""
     changed = list(request.remedy.changes)
-    with _fresh_session(job, probe) as session:
-        attempt = _Attempts(session, request.symptoms, request.baseline_seconds).make()
+    with _session(job, probe) as session:
+        attempt = _Attempts(session, job, request.symptoms, request.baseline_seconds).make()
     unverified = tuple(name for name in changed if name in session.unverified)
     return replace(attempt, code=snippets.to_paste(job.settings, changed), unverified=unverified)
 
 
 def try_wrappers(request: WrapperRequest, job: Job, probe: Probe) -> WrapperAttempts:
-    with _fresh_session(job, probe) as session:
+    with _session(job, probe) as session:
         first, symptoms = session.trials[0], request.symptoms
-        attempts = _Attempts(session, symptoms, {})
+        attempts = _Attempts(session, job, symptoms, {})
         baseline = attempts.baseline()
         operators = tuple(sorted(first.tracing.operators(symptoms.sizes[0][0]))) if first.tracing else ()
         # With nothing left to mend, a wrapper would seem to hold.
-        shows = baseline.failure or not symptoms.thresholds
+        shows = (baseline.failure or not symptoms.thresholds) and not symptoms.varies_at
         return WrapperAttempts(
             baseline=baseline, operators=operators, attempts=attempts.wrapped() if shows else ()
         )
 
 
+class _Plain(NamedTuple):
+    """One size's output with no remedy; and in float64, if it has integers or text and can be widened."""
+
+    output: Fields
+    wide: Fields | None
+
+
 class _Attempts:
-    def __init__(self, session: Session, symptoms: Symptoms, baseline_seconds: dict[int, float]) -> None:
-        self._session, self._symptoms, self._baseline_seconds = session, symptoms, baseline_seconds
+    def __init__(
+        self, session: Session, job: Job, symptoms: Symptoms, baseline_seconds: dict[int, float]
+    ) -> None:
+        self._own, self._symptoms, self._baseline_seconds = session, symptoms, baseline_seconds
+        self._session = rare.with_sensitive(session, symptoms.sensitive, job.sizes[-1][1])
         self._first = session.trials[0]
         self._sizes = ranges.expand(symptoms.sizes)
         self._timed = sorted({self._sizes[0], self._sizes[len(self._sizes) // 2], self._sizes[-1]})
-        session.restore_before_calls(False)
+        self._session.restore_before_calls(False)
 
     def baseline(self) -> Attempt:
         """Measure with no remedy. It is timed even if it fails, as it usually does."""
@@ -91,7 +107,7 @@ class _Attempts:
         wrapping = self._first.wrapping
         if wrapping is None:
             return ()
-        plain = {size: self._first.keep(size) for size in self._timed}
+        plain = {size: _Plain(self._first.keep(size), self._in_float64(size)) for size in self._timed}
         attempts = []
         for kind in wrapping.candidates(self._symptoms):
             for wrapper in kind:
@@ -106,7 +122,7 @@ class _Attempts:
     def make(
         self,
         applied: Callable[[], AbstractContextManager[None]] = nullcontext,
-        plain: dict[int, Fields] | None = None,
+        plain: dict[int, _Plain] | None = None,
     ) -> Attempt:
         """Make one attempt inside `applied()`. `plain` holds outputs, by size, that it must come close to."""
         try:
@@ -120,10 +136,27 @@ class _Attempts:
             return Attempt(failure=failure.reason)
         except Exception as error:
             logger.debug("an attempt raised", exc_info=True)
-            self._session.raised = True
+            self._own.raised = True
             return Attempt(failure=because("raised", error=describe(error)))
 
-    def _measure(self, plain: dict[int, Fields]) -> Attempt:
+    def _measure_repeats(self) -> Attempt:
+        for size in self._symptoms.varies_at:
+            if variation.change_between_calls(self._session, size):
+                Cells(self._session).check_untouched()
+                raise NoFinding(because("does_not_repeat", size=size))
+        cells = Cells(self._session)
+        left = cells.walk(self._sizes)
+        _check(cells)
+        return replace(self._held(cells, self._seconds()), still_changes_at=left[0][1] if left else None)
+
+    def _held(self, cells: Cells, seconds: dict[int, float]) -> Attempt:
+        # Two series have different sensitive trials, so those are no part of what they are compared by.
+        digests = {size: stored_digest(cells.hashed[size][: len(self._own.trials)]) for size in self._sizes}
+        return Attempt(trials=len(self._session.trials), seconds=seconds, digests=digests)
+
+    def _measure(self, plain: dict[int, _Plain]) -> Attempt:
+        if self._symptoms.varies_at:
+            return self._measure_repeats()
         cells, trials = Cells(self._session), len(self._session.trials)
         for previous, size in self._symptoms.thresholds:
             _compare(cells, previous, size)
@@ -147,19 +180,51 @@ class _Attempts:
                 raise NoFinding(
                     because("depends_on_position" if depends.on_position else "depends_on_other_rows")
                 )
-        digests = {size: stored_digest(cells.hashed[size]) for size in self._sizes}
-        return Attempt(trials=trials, seconds=seconds, digests=digests)
+        return self._held(cells, seconds)
 
-    def _check_meaning(self, plain: dict[int, Fields]) -> None:
+    def _in_float64(self, size: int) -> Fields | None:
+        if all(fields.is_float(field.data) for field in self._first.run(size).values()):
+            return None
+        runs = controls.run(self._session, self._first, Experiment(wide=True), [size])
+        return runs[0].output if runs else None
+
+    def _check_meaning(self, plain: dict[int, _Plain]) -> None:
         """Refuse a remedy that changes the result. Padding that reaches it would be steady, and wrong."""
-        allowed = max(verdicts.ORDINARY_EPS, _SLACK * self._symptoms.max_eps)
-        for size, output in plain.items():
+        own = bits.epsilon(self._session.backend.dtype)
+        for size, (output, wide) in plain.items():
             self._session.tick(size, 0)
             change = bits.change(output, self._first.run(size))
-            if change and (
-                change.discrete or change.difference.nonfinite or (change.difference.max_eps or 0) > allowed
+            if change is None:
+                continue
+            is_far = any(
+                part
+                > max(
+                    bits.ORDINARY_EPS * epsilon,
+                    min(bits.ORDINARY_EPS * own, bits.GROSS),
+                    _SLACK * self._symptoms.largest,
+                )
+                for _, part, epsilon in change.floats
+            )
+            if (
+                is_far
+                or change.difference.nonfinite
+                or change.difference.shapes
+                or not self._is_near_tie(change, size, wide)
             ):
-                raise NoFinding(because("changes_result"))
+                raise NoFinding(because("changes_result", size=size))
+
+    def _is_near_tie(self, change: Change, size: int, wide: Fields | None) -> bool:
+        """Tell whether a flip, if there is one, is rounding's. A remedy that stops tokens flipping must change some."""
+        flip = change.difference.flip
+        if flip is None or (flip.margins and any(flip.margins)):
+            return True
+        if wide and (now := self._in_float64(size)):
+            widened = bits.change(wide, now)
+            if not (widened and widened.flipped):
+                return True
+            if controls.watch(self._session, size).all_visible:
+                return False
+        return self._symptoms.flips
 
     def _seconds(self) -> dict[int, float]:
         return {size: self._time(size) for size in self._timed}

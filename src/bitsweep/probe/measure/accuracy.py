@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bitsweep.core.errors import TaskError
-from bitsweep.method import bits
-from bitsweep.method.bits import Fields
+from bitsweep.method import bits, fields, flips, precision
+from bitsweep.method.fields import Fields
 from bitsweep.probe.failures import describe
 from bitsweep.probe.session import Session
-from bitsweep.probe.target.trial import Widening
+from bitsweep.probe.target.trial import Varying
+from bitsweep.protocol.experiments import Experiment
 from bitsweep.results import Accuracy, Reference
 
 logger = logging.getLogger(__name__)
@@ -28,17 +29,17 @@ class Assessment(NamedTuple):
 
 def assess(session: Session, sizes: list[int]) -> Assessment:
     """Measure the error at each size: against the task's own reference, or else against a float64 run."""
-    reference, widening, problem = session.trials[0].reference, session.trials[0].widening, None
+    reference, varying, problem = session.trials[0].reference, session.trials[0].varying, None
     if reference:
         try:
             return Assessment(_errors(session, sizes, reference.kind, reference.run))
         except Exception as error:
             logger.debug("the task's reference could not be used", exc_info=True)
             problem = describe(error)
-    if widening:
+    if varying:
         try:
             return Assessment(
-                _errors(session, sizes, "float64", lambda size: _in_float64(widening, size)), problem
+                _errors(session, sizes, "float64", lambda size: _in_float64(varying, size)), problem
             )
         except Exception:  # Many workloads cannot run in float64, and none has promised to.
             logger.debug("there is no float64 run to measure the error against", exc_info=True)
@@ -57,23 +58,35 @@ def _errors(
         output = session.trials[0].run(size)
         if not truth.keys() <= output.keys():
             raise TaskError(f"it returned the fields {list(truth)}, and the workload {list(output)}")
-        errors = [_error(name, output[name].data, field.data) for name, field in truth.items()]
+        # A float64 run may choose other tokens, and what follows from those is no measure of arithmetic.
+        later = flips.computed_after([output, truth])
+        errors = [
+            _error(
+                name,
+                output[name].data,
+                np.where(later[name], output[name].data, field.data) if name in later else field.data,
+            )
+            for name, field in truth.items()
+            if kind != "float64" or fields.is_float(field.data)
+        ]
         absolute, relative = map(max, zip(*errors, strict=True))
         measured.append(Accuracy(size=size, reference=kind, max_rel=relative, max_abs=absolute))
     return tuple(measured)
 
 
-def _in_float64(widening: Widening, size: int) -> Fields:
+def _in_float64(varying: Varying, size: int) -> Fields:
     """Give the fields that are truly wider: none, for a workload that was in float64 already or rounds back."""
-    run = widening.run(size)
-    return {
+    runs = varying.run(Experiment(wide=True), [size])
+    output = runs[0].output if runs else {}
+    wide = {
         name: field
-        for name, field in run.output.items()
-        if run.cast and field.dtype in ("float64", "complex128")
+        for name, field in output.items()
+        if field.dtype in ("float64", "complex128") and not precision.holding(field.data)
     }
+    return wide and wide | {name: field for name, field in output.items() if not fields.is_float(field.data)}
 
 
-def _error(name: str, output: bits.Array, truth: bits.Array) -> tuple[float, float]:
+def _error(name: str, output: fields.Array, truth: fields.Array) -> tuple[float, float]:
     """Give the largest error, and that over the largest true magnitude. Ratios by entry explode near zero."""
     if output.squeeze().shape != truth.squeeze().shape:
         raise TaskError(f'it gave "{name}" the shape {truth.shape}, and the workload {output.shape}')

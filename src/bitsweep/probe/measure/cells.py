@@ -7,12 +7,16 @@ At each new size the first trial also runs twice, since a difference means nothi
 
 from __future__ import annotations
 
+import functools
 import logging
+import math
 from typing import NamedTuple
 
 from bitsweep.core.errors import TaskError
-from bitsweep.method import bits, hashing
-from bitsweep.method.bits import Change, Fields
+from bitsweep.method import bits, fields, hashing
+from bitsweep.method.bits import Change
+from bitsweep.method.fields import Fields, Shape, squeezed
+from bitsweep.probe.measure.shapes import ShapeCheck
 from bitsweep.probe.session import Session
 from bitsweep.workload import Unsupported
 
@@ -35,27 +39,43 @@ class Hashed(NamedTuple):
     # Of the fields that should not depend on the size: all of them, and their part in a smaller size.
     comparable: Digests
     prefix: Digests
+    # The names and shapes of those fields, less their rows.
+    form: tuple[tuple[str, Shape], ...]
+    # For each of `whole`, whether its field is one that release 0.1.0 did not compare.
+    added: tuple[bool, ...]
+
+    def continues(self, smaller: Hashed) -> bool:
+        return self.prefix == smaller.comparable and self.form == smaller.form
 
 
-def hash_output(fields: Fields, against: int | None = None) -> Hashed:
+def hash_output(output: Fields, against: int | None = None) -> Hashed:
     """Hash an output and, in the same pass over its bytes, its first `against` rows."""
-    whole, comparable, prefix = [], [], []
-    for data, dtype, compare in fields.values():
-        hasher, early = hashing.start(dtype), None
-        if compare == "rows" and against:
+    whole, comparable, prefix, form = [], [], [], []
+    for name, field in output.items():
+        data, hasher, early = field.data, hashing.start(field.dtype), None
+        if field.compare == "rows" and against:
             hasher.update(data[:against])
             early = hasher.intdigest()
             data = data[against:]
         hasher.update(data)
         whole.append(hasher.intdigest())
-        if compare != "settings":
+        if field.compare != "settings":
             comparable.append(whole[-1])
             prefix.append(whole[-1] if early is None else early)
-    return Hashed(tuple(whole), tuple(comparable), tuple(prefix))
+            form.append(_form(name, field.data.shape[field.compare == "rows" :]))
+    added = tuple(field.added for field in output.values())
+    return Hashed(tuple(whole), tuple(comparable), tuple(prefix), tuple(form), added)
+
+
+@functools.lru_cache(4096)
+def _form(name: str, shape: Shape) -> tuple[str, Shape]:
+    """Every cell keeps its forms, and nearly all are the same, so they share one."""
+    return name, squeezed(shape)
 
 
 def stored_digest(trials: list[Hashed]) -> str:
-    return hashing.join([digest for hashed in trials for digest in hashed.whole])
+    pairs = [pair for hashed in trials for pair in zip(hashed.whole, hashed.added, strict=True)]
+    return hashing.of_outputs([d for d, added in pairs if not added], [d for d, added in pairs if added])
 
 
 class Cells:
@@ -70,7 +90,7 @@ class Cells:
         self._held: dict[int, tuple[int, Fields]] = {}
         self._changed = 0
         self._differing: dict[tuple[int, int], list[int]] = {}
-        self._shapes: tuple[int, dict[str, tuple[int, ...]]] | None = None
+        self.shapes = ShapeCheck()
 
     def measure(self, size: int, against: int | None = None) -> list[Hashed] | None:
         """Run every trial and, at a new size, one of them twice. None if the size raises."""
@@ -104,18 +124,15 @@ class Cells:
     def _run(self, trial: int, size: int, against: int | None) -> Hashed:
         output = self.session.trials[trial].run(size)
         if not trial:
-            self._check_shapes(output, size)
+            self.shapes.note(output, size)
         hashed = hash_output(output, against)
         held_size, held = self._held.pop(trial, (0, {}))
         first = self.hashed[held_size][trial] if held_size == against else None
         # What was held is hashed again, since a workload that reuses its output buffer writes over it.
-        if first and hashed.prefix != first.comparable and hash_output(held).whole == first.whole:
-            sides = (bits.shared(side, held_size) for side in (held, output))
+        if first and not hashed.continues(first) and hash_output(held).whole == first.whole:
+            sides = (fields.shared(side, held_size) for side in (held, output))
             self.changes[held_size, size, trial] = bits.change(*sides)
-        if (
-            self._changed >= _HOLD_AFTER
-            and sum(field.data.nbytes for field in output.values()) <= _HOLD_UP_TO
-        ):
+        if self._changed >= _HOLD_AFTER and fields.size_in_bytes(output) <= _HOLD_UP_TO:
             self._held[trial] = (size, output)
         return hashed
 
@@ -127,6 +144,10 @@ class Cells:
             self.check_untouched()
         self.unstable.add(size)
         return False
+
+    def values(self, size: int) -> int:
+        """Count the values that are compared at a measured size, taking every field to have rows."""
+        return size * sum(math.prod(shape) for _, shape in self.hashed[size][0].form)
 
     def check_untouched(self) -> None:
         if any(trial.has_changed() for trial in self.session.trials):
@@ -141,7 +162,7 @@ class Cells:
             self._differing[pair] = [
                 index
                 for index, (a, b) in enumerate(zip(before or (), after or (), strict=False))
-                if a.comparable != b.prefix
+                if not b.continues(a)
             ]
             self._changed += bool(self._differing[pair])
         return self._differing[pair]
@@ -157,20 +178,5 @@ class Cells:
                 changes.append((previous, size))
             if size in self.hashed:
                 previous = size
+        self.shapes.finish()
         return changes
-
-    def _check_shapes(self, output: Fields, size: int) -> None:
-        """Check that what is compared has one shape at every size, give or take dimensions of length 1."""
-        shapes = {
-            name: tuple(length for length in field.data.shape[field.compare == "rows" :] if length != 1)
-            for name, field in output.items()
-            if field.compare != "settings"
-        }
-        self._shapes = first_size, first = self._shapes or (size, shapes)
-        if shapes != first:
-            name = next(name for name in (*shapes, *first) if shapes.get(name) != first.get(name))
-            raise TaskError(
-                f'what is compared of "{name}" is {first.get(name, "absent")} at size {first_size} and '
-                f"{shapes.get(name, 'absent')} at size {size}, but only out_dims may follow the size: cut it to a "
-                f'fixed shape, stack a list of rows into one array, or use compare={{"{name}": "ignore"}}'
-            )

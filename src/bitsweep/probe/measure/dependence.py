@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitsweep.method import bits, verdicts
-from bitsweep.method.bits import Array, Fields
+from bitsweep.method import bits
+from bitsweep.method.fields import Array, Fields
 from bitsweep.probe.session import Session
 from bitsweep.probe.target.trial import Rearranging
 
@@ -33,7 +33,7 @@ def measure(session: Session, sizes: list[int], rounding_only: bool = False) -> 
         """Tell whether the `watched` positions of a rearranged batch differ from the same rows in the plain one."""
         before = _rows(plain, batch[watched])
         change = bits.change(before, _rows(rearranging.with_rows(batch).run(len(batch)), watched))
-        return change is not None and not (rounding_only and verdicts.is_gross(change, before))
+        return change is not None and not (rounding_only and change.is_gross)
 
     # A kernel's remainder loop shows only at a size that it does not divide.
     odd = [size for size in sizes if size % 2 and size > 1]
@@ -56,8 +56,4 @@ def measure(session: Session, sizes: list[int], rounding_only: bool = False) -> 
 
 
 def _rows(output: Fields, rows: Array) -> Fields:
-    return {
-        name: field._replace(data=field.data[rows])
-        for name, field in output.items()
-        if field.compare == "rows"
-    }
+    return {name: field.rows(rows) for name, field in output.items() if field.compare == "rows"}

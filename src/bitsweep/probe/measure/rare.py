@@ -10,36 +10,50 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitsweep.method import bits
+from bitsweep.method import bits, fields
 from bitsweep.probe.measure.cells import Cells
+from bitsweep.probe.session import Session
 from bitsweep.probe.target.trial import Trial
 
 MOST_ROWS = 8
 
 
-def sharpen(cells: Cells, changes: list[tuple[int, int]], max_size: int) -> Cells:
-    """Return `cells` itself, or the same sizes measured with sensitive trials after the series' own."""
+# A trial that repeats one row of another: that trial's index, and the row.
+Sensitive = tuple[int, int]
+
+
+def sharpen(
+    cells: Cells, changes: list[tuple[int, int]], max_size: int
+) -> tuple[Cells, tuple[Sensitive, ...]]:
+    """Return `cells` itself, or the same sizes measured with sensitive trials after the series' own, and those trials."""
     trials = cells.session.trials
     rare = [pair for pair in changes if 2 * len(cells.differing(*pair)) <= len(trials)]
     if not rare or cells.unstable or trials[0].rearranging is None:
-        return cells
+        return cells, ()
     # The rarest first, since they are the likeliest to have been missed elsewhere.
     rare.sort(key=lambda pair: len(cells.differing(*pair)))
     shown = [(pair, index) for pair in rare for index in cells.differing(*pair)][:MOST_ROWS]
-    sensitive = list(filter(None, (_sensitive(trials[index], *pair, max_size) for pair, index in shown)))
+    rows = ((index, _changed_row(trials[index], *pair)) for pair, index in shown)
+    sensitive = tuple((index, row) for index, row in rows if row is not None)
     if not sensitive:
-        return cells
-    sharper = Cells(replace(cells.session, trials=[*trials, *sensitive]))
-    sizes = sorted(cells.hashed)
-    sharper.walk(sizes)
+        return cells, ()
+    sharper = Cells(with_sensitive(cells.session, sensitive, max_size))
+    sharper.walk(sorted(cells.hashed))
     if sharper.errors:  # The workload does not take a batch of one row.
-        return cells
+        return cells, ()
     sharper.errors = cells.errors
-    return sharper
+    return sharper, sensitive
 
 
-def _sensitive(trial: Trial, smaller: int, larger: int, max_size: int) -> Trial | None:
-    change = bits.change(*(bits.shared(trial.keep(size), smaller) for size in (smaller, larger)))
-    if not (change and change.rows and trial.rearranging):
-        return None
-    return trial.rearranging.with_rows(np.full(max_size, change.rows[1]))
+def with_sensitive(session: Session, sensitive: tuple[Sensitive, ...], max_size: int) -> Session:
+    further = [
+        rearranging.with_rows(np.full(max_size, row))
+        for index, row in sensitive
+        if (rearranging := session.trials[index].rearranging)
+    ]
+    return replace(session, trials=[*session.trials, *further])
+
+
+def _changed_row(trial: Trial, smaller: int, larger: int) -> int | None:
+    change = bits.change(*(fields.shared(trial.keep(size), smaller) for size in (smaller, larger)))
+    return change.rows[1] if change and change.rows else None

@@ -12,15 +12,18 @@ from dataclasses import replace
 from bitsweep.core import ranges
 from bitsweep.core.errors import TaskError
 from bitsweep.core.ranges import Ranges
-from bitsweep.method import bits, search, verdicts
+from bitsweep.method import bits, fields, search, verdicts
 from bitsweep.probe.failures import describe
-from bitsweep.probe.measure import accuracy, dependence, rare, thresholds
+from bitsweep.probe.measure import accuracy, controls, dependence, hints, rare, thresholds, variation
 from bitsweep.probe.measure.cells import Cells, Mutated, stored_digest
-from bitsweep.probe.measure.controls import Judge
 from bitsweep.probe.process import Probe
 from bitsweep.probe.session import Session
+from bitsweep.protocol.evidence import Evidence, Hint
+from bitsweep.protocol.experiments import Seen
 from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.measuring import Footprint, Observation
+from bitsweep.protocol.settings import KEYWORDS
+from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Output, Series, SizeError
 from bitsweep.workload import Unsupported
 
@@ -28,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 # Accuracy is measured on both sides of this many thresholds, from the first.
 ACCURACY_AT = 8
+# These say what the arguments are, and so hold wherever the work is done.
+_OF_THE_ARGUMENTS = ("framework", "device", "dtype", "layout", "offset")
 
 
 def observe(job: Job, probe: Probe) -> Observation:
@@ -45,7 +50,8 @@ def observe(job: Job, probe: Probe) -> Observation:
     series = replace(
         observation.series,
         effective=session.effective,
-        unverified=session.unverified,
+        unverified=tuple(dict.fromkeys((*session.unverified, *observation.series.unverified))),
+        casts=tuple(sorted(probe.backend.casts)),
         fingerprint=fingerprint,
     )
     return replace(observation, series=series)
@@ -55,41 +61,47 @@ def measure(session: Session, blank: Series, allowed: Ranges, seed: int) -> Obse
     """Fill in `blank`, which names the series and its search."""
     session.restore_before_calls(False)
     try:
-        return _observe(session, _walk(session, blank, allowed, seed), blank)
+        return _observe(session, *_walk(session, blank, allowed, seed), blank)
     except Mutated:
         logger.debug("a call changes its inputs or its model, so the series starts again with restoring on")
         session.restore_before_calls(True)
-        return _observe(session, _walk(session, blank, allowed, seed), blank)
+        return _observe(session, *_walk(session, blank, allowed, seed), blank)
 
 
-def _walk(session: Session, blank: Series, allowed: Ranges, seed: int) -> Cells:
+def _walk(
+    session: Session, blank: Series, allowed: Ranges, seed: int
+) -> tuple[Cells, tuple[rare.Sensitive, ...]]:
     """Measure every size that the search asks for."""
     cells = Cells(session)
     changes = cells.walk(search.first_sizes(allowed, blank.search, seed))
     if not cells.hashed:
         error = next(iter(cells.errors.values()))
         raise Unsupported(describe(error)) if session.backend.lacks(error) else error
-    cells = rare.sharpen(cells, changes, allowed[-1][1])
+    cells, sensitive = rare.sharpen(cells, changes, allowed[-1][1])
     if changes and blank.search == "adaptive" and not cells.unstable:
         search.narrow(allowed, sorted(cells.hashed), lambda a, b: bool(cells.differing(a, b)))
-    return cells
+    return cells, sensitive
 
 
-def _observe(session: Session, cells: Cells, blank: Series) -> Observation:
+def _observe(
+    session: Session, cells: Cells, sensitive: tuple[rare.Sensitive, ...], blank: Series
+) -> Observation:
     """`cells` may hold sensitive trials after the session's own."""
     changes = cells.walk(sorted(cells.hashed))
     cells.check_untouched()
     sizes, first = sorted(cells.hashed), session.trials[0]
     session.tick(sizes[-1], 0)
     largest = first.keep(sizes[-1])
-    comparable = bits.shared(largest, sizes[-1])
+    passed_over, comparable = first.passed_over(), fields.shared(largest, sizes[-1])
     if comparable and len(sizes) > 1 and not first.follows_size:
         raise TaskError(
             "no argument follows the size: give one an in_dims other than None, or pass bitsweep.SIZE"
         )
 
     judged = _judge(cells, changes)
-    confirmed = [threshold for threshold, _ in judged]
+    varies = _study(session, cells)
+    judged = [each for each in judged if not varies or each.threshold.size < varies.first]
+    confirmed = [each.threshold for each in judged]
     stable = [size for size in sizes if size < min(cells.unstable, default=size + 1)]
     depends = (
         dependence.measure(session, sizes) if comparable and not cells.unstable else dependence.Dependence()
@@ -98,10 +110,13 @@ def _observe(session: Session, cells: Cells, blank: Series) -> Observation:
     assessed = (
         accuracy.Assessment() if cells.unstable else accuracy.assess(session, sorted({*sides, sizes[-1]}))
     )
+    seen = controls.watch(session, sizes[-1])
     session.backend.watch(lambda: first.run(sizes[-1]))
     series = replace(
         blank,
         libraries=session.backend.libraries(),
+        unverified=_out_of_reach(blank, seen),
+        other_process=seen.other_process,
         label=first.label,
         iterates=first.iterates,
         trials=len(session.trials),
@@ -121,6 +136,7 @@ def _observe(session: Session, cells: Cells, blank: Series) -> Observation:
             dtypes={name: field.dtype for name, field in largest.items()},
             values=sum(field.data.size for field in largest.values()),
             nonfinite=bits.count_nonfinite(largest),
+            passed_over=passed_over,
         ),
         accuracy=assessed.errors,
         reference_error=assessed.problem,
@@ -134,14 +150,21 @@ def _observe(session: Session, cells: Cells, blank: Series) -> Observation:
         trials=tuple(session.numbers),
         iterates=first.iterates,
         vacuous=verdicts.is_empty(largest),
+        sensitive=sensitive,
     )
-    by_size = {threshold.size: evidence for threshold, evidence in judged}
-    verdict, evidence = verdicts.of_series(series, by_size, comparable, first.hints())
+    by_size = {each.threshold.size: each.evidence for each in judged}
+    verdict, evidence = verdicts.of_series(series, by_size, comparable)
+    if evidence and verdict in ("not_rounding", "nondeterministic"):
+        evidence = replace(evidence, hint=_hint(cells, evidence, judged, varies))
+        cells.check_untouched()
+    if verdict == "not_rounding":
+        series = verdicts.without_own_reference(series)
     return Observation(
         series=replace(series, verdict=verdict),
         footprint=footprint,
         evidence=evidence,
         threshold_evidence=by_size,
+        variation=varies,
     )
 
 
@@ -151,8 +174,29 @@ def _judge(cells: Cells, changes: list[tuple[int, int]]) -> list[thresholds.Judg
     def is_stable(size: int) -> bool:
         return size < min(cells.unstable, default=size + 1)
 
-    judge = Judge(cells)
-    examined = [
-        thresholds.examine(cells, judge, previous, size) for previous, size in changes if is_stable(size)
-    ]
+    examined = [thresholds.examine(cells, previous, size) for previous, size in changes if is_stable(size)]
     return [judged for judged in examined if judged and is_stable(judged.threshold.size)]
+
+
+def _study(session: Session, cells: Cells) -> VariationFacts | None:
+    if not cells.unstable:
+        return None
+    cells.unstable.add(variation.first_size(session, sorted(cells.hashed), min(cells.unstable)))
+    return variation.study(session, min(cells.unstable), max(cells.unstable))
+
+
+def _hint(
+    cells: Cells, evidence: Evidence, judged: list[thresholds.Judged], varies: VariationFacts | None
+) -> Hint | None:
+    session = cells.session
+    if varies:
+        return hints.for_variation(session.trials[0], varies.place)
+    [worst] = [each for each in judged if each.threshold.size == evidence.size]
+    return hints.for_logic(session, session.trials[worst.trial], worst.threshold)
+
+
+def _out_of_reach(series: Series, seen: Seen) -> tuple[str, ...]:
+    """List the settings that were read back here, though the work was done where they may not hold."""
+    if seen.other_process:
+        return tuple(n for n in series.settings if n not in _OF_THE_ARGUMENTS and not n.startswith(KEYWORDS))
+    return ("threads",) if seen.other_runtime and "threads" in series.settings else ()

@@ -7,55 +7,57 @@ from typing import NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
-from bitsweep.method import bits, hashing, patterns, verdicts
-from bitsweep.method.bits import Change, Fields
+from bitsweep.method import bits, fields, hashing, patterns, verdicts
+from bitsweep.method.suspects import Pair
+from bitsweep.probe.measure import controls
 from bitsweep.probe.measure.cells import Cells, hash_output
-from bitsweep.probe.measure.controls import Judge
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.results import Pattern, Threshold
 
 # Each further bit class costs one more cell, and a map can show only so many.
 MOST_BIT_CLASSES = 6
+MOST_TRIALS = 3
 
 
 class Judged(NamedTuple):
     threshold: Threshold
     evidence: Evidence
+    # The index of the trial that was judged.
+    trial: int
 
 
-def examine(cells: Cells, judge: Judge, previous: int, size: int) -> Judged | None:
+def examine(cells: Cells, previous: int, size: int) -> Judged | None:
     """Measure the change in each trial that shows it, and judge the worst. None if a side does not repeat."""
 
     @functools.lru_cache(1)
-    def again(index: int) -> tuple[Fields, Fields] | None:
+    def again(index: int) -> Pair | None:
         cells.session.tick(size, 0)
         outputs = {n: cells.session.trials[index].keep(n) for n in (previous, size)}
         if not all(cells.confirm(n, index, hash_output(output)) for n, output in outputs.items()):
             return None
-        return bits.shared(outputs[previous], previous), bits.shared(outputs[size], previous)
+        return Pair(fields.shared(outputs[previous], previous), fields.shared(outputs[size], previous))
 
     changes = {}
     for index in cells.differing(previous, size):
         change = cells.changes.pop((previous, size, index), None)
-        if change is None and (outputs := again(index)):
-            change = bits.change(*outputs)
+        if change is None and (pair := again(index)):
+            change = bits.change(pair.before, pair.after)
         if change is None:
             return None
         changes[index] = change
-    worst = max(changes, key=lambda index: _severity(changes[index]))
-    if (outputs := again(worst)) is None:
-        return None
-    evidence = judge.judge(worst, (previous, size), verdicts.Pair(*outputs), changes[worst])
-    total = bits.combine(list(changes.values()))
+    for trial in verdicts.worst_first(changes, cells.values(previous))[:MOST_TRIALS]:
+        if (pair := again(trial)) is None:
+            return None
+        evidence = controls.judge_threshold(cells, trial, (previous, size), pair, changes[trial])
+        # A choice may be close by chance in one trial, and clear in the next.
+        if evidence.kind != "close_call":
+            break
+    total = bits.combine([changes.pop(trial), *changes.values()])
+    figures = vars(verdicts.figures(total, evidence))
     verdict = verdicts.verdict_of(evidence)
-    threshold = Threshold(
-        size=size, previous=previous, rows=total.rows, verdict=verdict, **vars(total.difference)
+    return Judged(
+        Threshold(size=size, previous=previous, rows=total.rows, verdict=verdict, **figures), evidence, trial
     )
-    return Judged(threshold, evidence)
-
-
-def _severity(change: Change) -> tuple[bool, bool, float]:
-    return change.discrete, change.difference.nonfinite is not None, change.difference.max_eps or 0
 
 
 def pattern(thresholds: list[Threshold]) -> Pattern | None:
@@ -92,8 +94,10 @@ def _agreeing(cells: Cells, sizes: list[int]) -> set[int]:
     members = set(sizes)
     for index, trial in enumerate(cells.session.trials):
         cells.session.tick(sizes[-1], 0)
-        output = bits.shared(trial.run(sizes[-1]), sizes[-1])
-        for position, (data, dtype, compare) in enumerate(output.values()):
+        output = fields.shared(trial.run(sizes[-1]), sizes[-1])
+        form = cells.hashed[sizes[-1]][index].form
+        members -= {size for size in sizes if cells.hashed[size][index].form != form}
+        for position, (data, dtype, compare, *_) in enumerate(output.values()):
             hasher, done = hashing.start(dtype), 0
             if compare != "rows":
                 hasher.update(data)
@@ -101,6 +105,6 @@ def _agreeing(cells: Cells, sizes: list[int]) -> set[int]:
                 if compare == "rows":
                     hasher.update(data[done:size])
                     done = size
-                if hasher.intdigest() != cells.hashed[size][index].comparable[position]:
+                if size in members and hasher.intdigest() != cells.hashed[size][index].comparable[position]:
                     members.discard(size)
     return members

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from bitsweep.core import trees
 from bitsweep.core.errors import TaskError
 from bitsweep.method import draws
-from bitsweep.method.bits import Array
+from bitsweep.method.fields import Array
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.kernels import KernelBackend
 from bitsweep.probe.target import modules
@@ -77,23 +77,25 @@ class TrialCase:
         return draws.draw(kind, tuple(map(operator.index, shape)), self.seed, self._draws, dtype)
 
     def randn(self, *shape: int) -> Any:
-        return self.place(self._draw(self._kind, shape, self.dtype))
+        return self._give(self._draw(self._kind, shape, self.dtype))
 
     def rand(self, *shape: int) -> Any:
-        return self.place(self._draw("uniform", shape, self.dtype))
+        return self._give(self._draw("uniform", shape, self.dtype))
 
     def place(self, x: Any) -> Any:
         return trees.apply(self._place, x)
 
     def _place(self, x: Any) -> Any:
         if modules.is_module(self._backend, x):
-            x = modules.place(self._backend, x)
+            self._given.append(modules.place(self._backend, x))
         elif self._backend.holds_values(x):
-            x = self._backend.place(x, self.dtype)
-        else:
-            return x
-        self._given.append(x)
+            self._backend.note_cast("inputs", [x])
+            return self._give(x)
         return x
+
+    def _give(self, values: Any) -> Any:
+        self._given.append(self._backend.place(values, self.dtype))
+        return self._given[-1]
 
     def init(self, module: T) -> T:
         if not modules.is_module(self._backend, module):
@@ -101,7 +103,7 @@ class TrialCase:
         if id(module) in self._shared.redrawn:
             module = copy.deepcopy(module)  # An earlier trial still needs its own parameters.
         self._shared.redrawn[id(module)] = module
-        self._place(module)
+        self._given.append(modules.place(self._backend, module, to_redraw=True))
         # Wide weights would multiply from layer to layer until they overflow.
         kind, dtype = ("cancelling", self.dtype) if self._kind == "cancelling" else ("normal", "float64")
         assert self._backend.modules is not None

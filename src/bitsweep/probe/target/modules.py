@@ -11,12 +11,14 @@ from bitsweep.probe.target import inputs
 from bitsweep.workload import Unsupported
 
 
-def place(backend: Backend, module: Any) -> Any:
+def place(backend: Backend, module: Any, to_redraw: bool = False) -> Any:
     """Move a module, of whatever framework, to the series' device and dtype."""
     if backend.modules is None or not backend.modules.owns(module):
         raise Unsupported(
             f"the task builds a {objects.framework_of(module)} module, which {backend.name} cannot run"
         )
+    backend.note_cast("weights", [] if to_redraw else backend.modules.parameters(module))
+    backend.note_cast("buffers", backend.modules.buffers(module))
     backend.modules.place(module)
     return module
 

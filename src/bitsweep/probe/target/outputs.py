@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bitsweep.core import trees
 from bitsweep.core.errors import TaskError, suggest
-from bitsweep.interop.adapter import Host
-from bitsweep.method.bits import Field
+from bitsweep.method.fields import Array, Field
 from bitsweep.probe.backend.base import Backend
 
 _ROOT = "output"
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
+_TEXTS = (str, bytes)
 _DEEPEST = 12
+
+
+class _Leaf(NamedTuple):
+    name: str
+    # The Python that takes it from a variable named `output`. A name does not tell: keys may hold dots.
+    expression: str
+    # None for something that cannot be compared.
+    field: Field | None
 
 
 class Reader:
@@ -27,71 +35,84 @@ class Reader:
         self._options = {"out_dims": out_dims, "compare": compare}
         self._rules: dict[str, tuple[int, str]] = {}
         self._keys_checked = False
+        # The parts of the latest output that could not be compared, and that the task did not ask to ignore.
+        self.passed_over: list[str] = []
 
     def read(self, output: Any, size: int) -> dict[str, Field]:
         """Name and check an output's arrays. They may share the framework's memory, and so last only until the next call."""
-        arrays = {name: host for name, _, host in self._leaves(output)}
+        leaves = {leaf.name: leaf.field for leaf in self._leaves(output)}
         if not self._keys_checked:
-            self._check_keys(arrays)
-        fields = {}
-        for name in sorted(arrays):
-            data, dtype = arrays[name]
-            dim, compare = self.rule(name)
-            if compare == "ignore":
-                continue
-            if data.dtype.kind not in "biufc":
-                raise TaskError(
-                    f'"{name}" holds {data.dtype} values: return numbers, or use compare={{"{name}": "ignore"}}'
-                )
-            if compare == "rows":
-                if not -data.ndim <= dim < data.ndim or data.shape[dim] != size:
-                    raise TaskError(_does_not_follow(name, data.shape, dim, size))
-                data = np.moveaxis(data, dim, 0) if dim else data
-            fields[name] = Field(
-                data if data.flags.c_contiguous else np.array(data, order="C"), dtype, compare
-            )
+            self._check_keys(list(leaves))
+        wanted = {name: leaves[name] for name in sorted(leaves) if self.rule(name)[1] != "ignore"}
+        self.passed_over = [name for name, field in wanted.items() if field is None]
+        fields = {name: self._arranged(name, field, size) for name, field in wanted.items() if field}
         if not fields:
-            what = (
-                "only ignored fields"
-                if arrays
-                else "None"
-                if output is None
-                else f"a {type(output).__name__}"
-            )
+            kind = "None" if output is None else f"a {type(output).__name__}"
             raise TaskError(
-                f"the workload returned {what}, with nothing to compare: return an array, a number, "
-                "or a tuple, list, dict or dataclass of them"
+                f"the workload returned {'only ignored fields' if any(leaves.values()) else kind}, with nothing to "
+                "compare: return an array, a number, text, or a tuple, list, dict or dataclass of them"
             )
         return fields
 
+    def _arranged(self, name: str, field: Field, size: int) -> Field:
+        data, text, shape, misfit = field.data, field.text, field.data.shape, None
+        dim, compare = self.rule(name)
+        if data.dtype.kind not in "biufc":
+            raise TaskError(
+                f'"{name}" holds {data.dtype} values: return numbers or text, or use compare={{"{name}": "ignore"}}'
+            )
+        if compare == "rows" and text is not None and not shape:
+            compare = "whole"
+        elif compare == "rows" and not (-len(shape) <= dim < len(shape) and shape[dim] == size):
+            compare, misfit = "whole", _does_not_follow(name, shape, dim, size)
+            if size == 1:  # A model that squeezes its output is right at every other size.
+                raise TaskError(misfit)
+        elif compare == "rows" and dim:
+            data, text = np.moveaxis(data, dim, 0), None if text is None else np.moveaxis(text, dim, 0)
+        data = data if data.flags.c_contiguous else np.array(data, order="C")
+        return Field(data, field.dtype, compare, text, shape, field.added, misfit)
+
     def expression(self, output: Any, field: str) -> str:
-        """Write the Python that takes a field from a variable named `output`. A name does not tell: keys may hold dots."""
-        return {name: expression for name, expression, _ in self._leaves(output)}[field]
+        """Write the Python that takes a field from a variable named `output`."""
+        return {leaf.name: leaf.expression for leaf in self._leaves(output)}[field]
 
     def _leaves(
         self, node: Any, path: str = "", expression: str = "output", inside_object: bool = False
-    ) -> Iterator[tuple[str, str, Host]]:
-        """Yield the name, the expression and the values of each array in an output.
+    ) -> Iterator[_Leaf]:
+        """Yield each part of an output.
 
-        Of an object that is no known container, such as a cache, only the arrays count.
+        Of an object that is no known container, such as a cache, only the arrays count: its numbers and strings are
+        usually its own bookkeeping, such as a length.
         """
+        name = path or _ROOT
         host = self._backend.host(node)
-        if host is None and not inside_object:
-            host = _plain_values(node)
-        if host is not None:
-            if host[0].ndim or not inside_object:
-                yield path or _ROOT, expression, host
+        if host is None:
+            field = None if inside_object else _plain_values(node)
+        elif inside_object and not host[0].ndim:
+            field = None
+        else:
+            field = _as_text(host[0], added=True) if host[0].dtype.kind in "USTO" else None
+            field = field or Field(*host)
+        if field is not None:
+            yield _Leaf(name, expression, field)
+            if isinstance(node, np.ma.MaskedArray):
+                mask = Field(np.ma.getmaskarray(node), "bool", added=True)
+                yield _Leaf(f"{name}.mask", f"np.ma.getmaskarray({expression})", mask)
             return
-        if node is None or path.count(".") > _DEEPEST or self._backend.is_module(node):
+        if node is None:
             return
         entries = trees.children(node)
-        if entries is None:
-            entries, inside_object = trees.attributes(node), True
+        if entries is None and host is None and not self._backend.is_module(node):
+            entries, inside_object = trees.attributes(node) or None, True
+        if entries is None or path.count(".") > _DEEPEST:
+            yield _Leaf(name, expression, None)
+            return
         for key, entry in entries.items():
             prefix = path or (_ROOT if isinstance(key, int) else "")
-            name = f"{prefix}.{key}" if prefix else str(key)
             step = f"[{key!r}]" if isinstance(key, int) or isinstance(node, Mapping) else f".{key}"
-            yield from self._leaves(entry, name, expression + step, inside_object)
+            yield from self._leaves(
+                entry, f"{prefix}.{key}" if prefix else str(key), expression + step, inside_object
+            )
 
     def rule(self, name: str) -> tuple[int, str]:
         """Look up a field's `out_dims` and `compare`."""
@@ -108,12 +129,12 @@ class Reader:
         keys = [key for key in given if _covers(key, name)]
         return given[max(keys, key=lambda key: len(str(key)))] if keys else default
 
-    def _check_keys(self, arrays: dict[str, Host]) -> None:
+    def _check_keys(self, names: list[str]) -> None:
         for option, given in self._options.items():
             for key, rule in given.items() if isinstance(given, Mapping) else ():
                 # A field to ignore may well be None, and so absent.
-                if rule != "ignore" and not any(_covers(key, name) for name in arrays):
-                    raise TaskError(f'{option} names "{key}", which the output lacks; {suggest(key, arrays)}')
+                if rule != "ignore" and not any(_covers(key, name) for name in names):
+                    raise TaskError(f'{option} names "{key}", which the output lacks; {suggest(key, names)}')
         self._keys_checked = True
 
 
@@ -121,20 +142,34 @@ def _covers(key: Any, name: str) -> bool:
     return any(f"{name}.".startswith(f"{prefix}.") for prefix in (key, f"{_ROOT}.{key}"))
 
 
-def _plain_values(node: Any) -> Host | None:
-    """Turn a Python number, or a list of numbers or strings at any regular depth, into an array."""
+def _plain_values(node: Any) -> Field | None:
+    """Turn a Python number or string, or a list of them at any regular depth, into a field."""
+    if isinstance(node, tuple) and not hasattr(node, "_fields") and all(isinstance(x, _TEXTS) for x in node):
+        return _as_text(np.array(node, object), added=True)
     first = node
     while isinstance(first, list) and first:
         first = first[0]
-    if isinstance(first, str) and isinstance(node, list) and all(isinstance(item, str) for item in node):
-        return np.array([zlib.crc32(item.encode()) for item in node], np.int64), "int64"
+    if isinstance(first, _TEXTS):
+        is_list_of_strings = isinstance(node, list) and isinstance(node[0], str)
+        return _as_text(np.array(node, object), added=not is_list_of_strings)
     if not isinstance(first, _NUMBERS):
         return None
     try:
         data = np.array(node)
     except (ValueError, TypeError, RuntimeError):
         return None
-    return (data, data.dtype.name) if data.dtype.kind in "biufc" else None
+    return Field(data, data.dtype.name) if data.dtype.kind in "biufc" else None
+
+
+def _as_text(items: Array, added: bool) -> Field | None:
+    """Make a field of strings or bytes; None if the array holds anything else."""
+    flat = items.ravel().tolist()
+    if not flat or not all(isinstance(item, _TEXTS) for item in flat):
+        return None
+    strings = [item.decode("latin-1") if isinstance(item, bytes) else str(item) for item in flat]
+    sums = np.array([zlib.crc32(string.encode(errors="surrogatepass")) for string in strings], np.int64)
+    text = np.array(strings, object).reshape(items.shape)
+    return Field(sums.reshape(items.shape), "int64", text=text, added=added)
 
 
 def _does_not_follow(name: str, shape: tuple[int, ...], dim: int, size: int) -> str:

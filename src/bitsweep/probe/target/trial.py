@@ -8,8 +8,7 @@ All the rest is declared. Each ability is None unless a kind provides it, and wh
 its finding and does not guess:
 
     ability       it can run             which gives
-    widening      in float64             verdicts, and the error against a float64 run
-    nudging       on moved inputs        the verdict where float64 leaves a difference
+    varying       in float64, or nudged  verdicts, and the error against a float64 run
     rearranging   on other rows          dependence on position, and changes that few values show
     tracing       operator by operator   where a difference starts
     replaying     on chosen values       the kernel, the order of adding, and a script
@@ -24,32 +23,27 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from bitsweep.method import bits
-from bitsweep.method.bits import Array, Fields
+from bitsweep.method import fields
+from bitsweep.method.fields import Array, Fields
 from bitsweep.probe.backend.tracing import Subject, Tracing
 from bitsweep.probe.target.inputs import Inputs
 from bitsweep.protocol.evidence import Hint
+from bitsweep.protocol.experiments import Experiment, Seen
 from bitsweep.protocol.fixing import Symptoms, Wrapper
 from bitsweep.protocol.plan import TaskRef
 from bitsweep.results import Reference
 
 
-class WidenedRun(NamedTuple):
+class VariedRun(NamedTuple):
     output: Fields
-    # Some float was narrower, and was widened. If none was, the run shows nothing new.
-    cast: bool
-    # The run made a discrete choice, such as an argmax.
-    chose: bool
+    seen: Seen
+    # In a wide run: some float was narrower, and was widened.
+    cast: bool = False
 
 
-class Widening(Protocol):
-    def run(self, size: int) -> WidenedRun:
-        """Run with every float in float64."""
-
-
-class Nudging(Protocol):
-    def run(self, size: int) -> Fields:
-        """Run as `Widening` does, with every float input moved by just enough to draw all rounding anew."""
+class Varying(Protocol):
+    def run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun] | None:
+        """Run at each size, into memory of its own. None if the experiment would alter nothing, or cannot be made."""
 
 
 class Rearranging(Protocol):
@@ -102,11 +96,7 @@ class Trial(ABC):
     reference: OwnReference | None = None
 
     @property
-    def widening(self) -> Widening | None:
-        return None
-
-    @property
-    def nudging(self) -> Nudging | None:
+    def varying(self) -> Varying | None:
         return None
 
     @property
@@ -135,7 +125,7 @@ class Trial(ABC):
 
     def keep(self, size: int) -> Fields:
         """Compute the output, in memory of its own."""
-        return bits.copied(self.run(size))
+        return fields.copied(self.run(size))
 
     def seconds(self, size: int) -> float:
         """Time one run."""
@@ -159,5 +149,9 @@ class Trial(ABC):
         return {}
 
     def hints(self) -> list[Hint]:
-        """List what is known, about this thing, to lead to a verdict."""
+        """List the layers that are known to lead to a verdict, should the difference start in one."""
         return []
+
+    def passed_over(self) -> tuple[str, ...]:
+        """Name the parts of the latest output that could not be compared."""
+        return ()

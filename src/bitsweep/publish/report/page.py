@@ -64,7 +64,7 @@ def render(results: Results) -> str:
     return environment.from_string(asset("report.html.jinja")).render(
         results=results,
         answer=" ".join(findings.lead(results)),
-        notes=[*findings.evidence(results), *findings.caveats(results)],
+        notes=[*findings.evidence(results), *effects.evidence(results), *findings.caveats(results)],
         settings=effects.axis_lines(results),
         blocks={"Accuracy": accuracy.lines(results), "Causes and remedies": causes.lines(results)},
         summary=summary.text(results),

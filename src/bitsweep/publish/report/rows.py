@@ -13,6 +13,7 @@ from bitsweep.publish.report import classes
 from bitsweep.publish.report.scale import Scale
 from bitsweep.results import Crossing, Hardware, Remedy, Results, Series, Threshold
 from bitsweep.text import outlines, phrases
+from bitsweep.text.accuracy import REFERENCES
 from bitsweep.text.names import Namer, machine
 
 # A series' first thresholds are told one by one, and the rest in groups that share a verdict and a cause.
@@ -94,7 +95,7 @@ class Rows:
         # In this order the rarer classes are drawn last, and so stay visible where sizes share a pixel.
         ordered = tuple((kind, ranges.merge(layers[kind])) for kind in sorted(layers))
         drawing = self._draw(ordered, tuple(threshold.size for threshold in series.thresholds))
-        size = phrases.magnitude(series.thresholds)
+        size = phrases.magnitude(phrases.differences(series))
         finding = phrases.finding(series) + (size and f" ({size})")
         facts = _series_facts(series, self._results.hardware.get(series.hardware or ""))
         return self._row(
@@ -110,15 +111,20 @@ class Rows:
         finding = crossing.reason or phrases.verdict(crossing.status)
         if decided:
             finding = f"differ at {outlines.of_crossing(crossing).words()}" + (size and f" ({size})")
+        if crossing.amplified:
+            finding += f"; {phrases.judged([crossing], crossing.verdict)}"
         if crossing.also_differs:
             finding += f"; they also differ in {phrases.listed(crossing.also_differs)}"
         name = f"{self._name(first)}, against {crossing.axis}={as_typed(crossing.values[1])}"
         settings = sorted({*self._settings[first.id], *self._settings[second.id]})
-        return self._row(name, settings, drawing, crossing.status, finding, _crossing_facts(crossing))
+        return self._row(
+            name, settings, drawing, crossing.verdict or crossing.status, finding, _crossing_facts(crossing)
+        )
 
 
 def _series_facts(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
     yield "Evidence", series.evidence
+    yield "Limits", " ".join(f"{clause}." for clause in phrases.limits(series))
     yield from _threshold_facts(series)
     if series.position_dependent:
         yield "Position", "A row's bits depend on its position among the rows."
@@ -126,7 +132,10 @@ def _series_facts(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
         yield "Errors", phrases.errors(series)
     for reference in dict.fromkeys(accuracy.reference for accuracy in series.accuracy):
         errors = [f"{a.max_rel:.2g} at {a.size}" for a in series.accuracy if a.reference == reference]
-        yield "Accuracy", f"Relative error against the {reference} reference: {', '.join(errors)}."
+        yield (
+            "Accuracy",
+            f"Error against {REFERENCES[reference]}, relative to its largest value: {', '.join(errors)}.",
+        )
     yield "No reference", series.reference_error
     yield from (("Remedy", _remedy(remedy)) for remedy in series.remedies)
     yield "Did not help", "\n".join(remedy.summary for remedy in series.failed_remedies)
@@ -161,7 +170,7 @@ def _thresholds(group: Sequence[Threshold]) -> str:
         and len(group) == 1
         and f"in row{'s' * (first.rows[0] < first.rows[1])} {ranges.text(ranges.span(*first.rows))}"
     )
-    parts = [phrases.verdict(first.verdict), phrases.magnitude(group), fields and f"in {fields}", rows]
+    parts = [phrases.judged(group, first.verdict), phrases.magnitude(group), fields and f"in {fields}", rows]
     return ", ".join(part for part in parts if part)
 
 
@@ -171,6 +180,7 @@ def _remedy(remedy: Remedy) -> str:
 
 def _crossing_facts(crossing: Crossing) -> Iterator[Fact]:
     yield "Reason", crossing.reason
+    yield "Evidence", crossing.evidence
     yield "Differs at", ranges.text(crossing.differs, 20)
     yield "Compared at", (crossing.compared and phrases.coverage(crossing.compared)) or None
     yield "Fields", phrases.changed_fields([crossing])

@@ -79,7 +79,9 @@ def _line(sizes: Sequence[int], values: Iterable[float]) -> list[tuple[int, floa
 def _metrics(series: Series) -> Metrics:
     thresholds = series.thresholds
     metrics = _scalars(
-        sizes_measured=ranges.count(series.measured), nondeterministic_from=series.nondeterministic_from
+        sizes_measured=ranges.count(series.measured),
+        nondeterministic_from=series.nondeterministic_from,
+        variation_eps=series.variation.max_eps if series.variation else None,
     )
     metrics["relative_error"] = [(accuracy.size, accuracy.max_rel) for accuracy in series.accuracy]
     sizes = sorted(series.digests)
@@ -152,7 +154,15 @@ def crossed(crossings: Sequence[Crossing]) -> CrossingData:
     """List the tags and metrics that a series gains from those of its crossings that differ."""
     causes = dict.fromkeys(crossing.cause.summary for crossing in crossings if crossing.cause)
     axes = sorted({crossing.axis for crossing in crossings})
-    tags = _texts({"differs_across": _searchable(axes), "crossing_cause": " ".join(causes)})
+    worst = max(crossings, key=phrases.severity, default=None)
+    tags = _texts(
+        {
+            "differs_across": _searchable(axes),
+            "crossing_cause": " ".join(causes),
+            "crossing_verdict": worst and worst.verdict,
+            "crossing_evidence": worst and worst.evidence,
+        }
+    )
     if not crossings:
         return CrossingData(tags, {})
     differing = Counter(size for crossing in crossings for size in ranges.expand(crossing.differs))

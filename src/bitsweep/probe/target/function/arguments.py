@@ -234,6 +234,7 @@ class Arguments:
             self._known[key] = len(self.sources)
             base = leaf if unmoved else holder.transpose(leaf, order)
             owner = self._backend if self._place else holder
+            self._backend.note_cast("inputs", [base] if self._place else [])
             self.sources.append(
                 Source(owner, owner.place(base, self._backend.dtype) if self._place else base, axis)
             )

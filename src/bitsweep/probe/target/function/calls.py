@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from bitsweep.core.errors import TaskError
-from bitsweep.method import bits
-from bitsweep.method.bits import Fields
+from bitsweep.method import fields
+from bitsweep.method.fields import Fields
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.modules import ModuleState
 from bitsweep.probe.target.function.arguments import Arguments
@@ -68,9 +68,9 @@ class Call:
         """Prepare the call whose time stands for this size's."""
         return functools.partial(self.fn, *self.arguments_at(size))
 
-    def on(self, arguments: Arguments, size: int) -> Any:
-        """Compute the result from other arguments, leaving the modules as the caller has set them."""
-        return self.fn(*arguments.at(size))
+    def bound(self, arguments: Arguments, size: int) -> Callable[[], Any]:
+        """Prepare the call on other arguments, leaving the modules as the caller has set them."""
+        return functools.partial(self.fn, *arguments.at(size))
 
     def read(self, result: Any, size: int) -> Fields:
         return self.reader.read(result, size)
@@ -82,7 +82,7 @@ class Call:
         return self.run(size)
 
     def keep(self, size: int) -> Fields:
-        return bits.copied(self.run(size))
+        return fields.copied(self.run(size))
 
 
 class Iteration(Call):
@@ -104,7 +104,8 @@ class Iteration(Call):
     def _advance(self, run: int, size: int) -> Any:
         # Taken out while it advances, so that a step that raises leaves no half-changed state behind.
         done, state = self._runs.pop(run, (size + 1, None))
-        if done > size:
+        # The repeat of a size must compute it again.
+        if done > size or (run and done == size):
             self.arguments.restore()
             done, [state] = 0, self.arguments.at(size)
         for _ in range(size - done):
@@ -135,8 +136,6 @@ class Iteration(Call):
     def to_time(self, size: int) -> Callable[[], Any]:
         return self.prepared(1)
 
-    def on(self, arguments: Arguments, size: int) -> Any:
-        [state] = arguments.at(size)
-        for _ in range(size):
-            state = self._step(state)
-        return state
+    def bound(self, arguments: Arguments, size: int) -> Callable[[], Any]:
+        [start] = arguments.at(size)
+        return lambda: functools.reduce(lambda state, _: self._step(state), range(size), start)

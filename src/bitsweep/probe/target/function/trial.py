@@ -9,7 +9,7 @@ import numpy as np
 
 from bitsweep import exact
 from bitsweep.core import trees
-from bitsweep.method.bits import Array, Fields
+from bitsweep.method.fields import Array, Fields
 from bitsweep.probe.backend import settings
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.tracing import Tracing
@@ -18,7 +18,7 @@ from bitsweep.probe.target.case import TrialCase
 from bitsweep.probe.target.function.arguments import Arguments, Source
 from bitsweep.probe.target.function.calls import Call, Iteration
 from bitsweep.probe.target.function.script import FunctionReplaying
-from bitsweep.probe.target.function.widening import InFloat64, Nudged
+from bitsweep.probe.target.function.varying import FunctionVarying
 from bitsweep.probe.target.function.wrapping import FunctionWrapping
 from bitsweep.probe.target.inputs import Inputs
 from bitsweep.probe.target.outputs import Reader
@@ -32,9 +32,9 @@ _EXACT = tuple(getattr(exact, name) for name in exact.__all__)
 
 
 class FunctionTrial(Trial):
-    def __init__(self, call: Call, workload: Workload, digested: Inputs, root: str) -> None:
+    def __init__(self, call: Call, workload: Workload, digested: Inputs, root: str, held: list[Any]) -> None:
         self.call = call
-        self._workload, self._root = workload, root
+        self._workload, self._root, self._held = workload, root, held
         self.inputs = digested
         self.label = workload.label
         self.iterates = call.iterates
@@ -43,21 +43,16 @@ class FunctionTrial(Trial):
         if workload.reference is not None:
             is_exact = any(workload.reference is function for function in _EXACT)
             self.reference = OwnReference("exact" if is_exact else "task", self._run_reference)
-        self._widening, self._nudging = InFloat64(call), Nudged(call)
+        self._varying = FunctionVarying(call, held, workload.grad)
         self._wrapping = FunctionWrapping(call, workload.in_dims)
 
-    # A task may compile its kernel in its first call, so these are decided when they are asked for.
-
     @property
-    def widening(self) -> InFloat64 | None:
-        return None if self.call.backend.runs_compiled_code else self._widening
-
-    @property
-    def nudging(self) -> Nudged | None:
-        return None if self.call.backend.runs_compiled_code else self._nudging
+    def varying(self) -> FunctionVarying:
+        return self._varying
 
     @property
     def wrapping(self) -> FunctionWrapping | None:
+        # A task may compile its kernel in its first call, so this is decided when it is asked for.
         backend = self.call.backend
         return (
             self._wrapping
@@ -112,6 +107,9 @@ class FunctionTrial(Trial):
     def hints(self) -> list[Hint]:
         return [hint for module in self.call.modules for hint in module.hints()]
 
+    def passed_over(self) -> tuple[str, ...]:
+        return tuple(self.call.reader.passed_over)
+
     def with_rows(self, rows: Array) -> FunctionTrial:
         def gather(source: Source) -> Any:
             if source.axis is None:
@@ -120,7 +118,7 @@ class FunctionTrial(Trial):
             return source.arrays.from_host(data.take(rows, source.axis), dtype)
 
         call = self.call.with_arguments(self.call.arguments.mapped(gather))
-        return FunctionTrial(call, self._workload, self.inputs, self._root)
+        return FunctionTrial(call, self._workload, self.inputs, self._root, self._held)
 
     def has_unlike_rows(self) -> bool:
         for source in self.call.arguments.sources:
@@ -166,4 +164,4 @@ def build(made: Workload | Steps, setup: Setup, given: list[Any] | None) -> Func
         [setup.modules.state(module) for module in own.values()],
     )
     digested = inputs.of(setup.modules.digest(given), setup.modules.digest(held))
-    return FunctionTrial(call, workload, digested, setup.root)
+    return FunctionTrial(call, workload, digested, setup.root, [x for x in held if not backend.is_module(x)])

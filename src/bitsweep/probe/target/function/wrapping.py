@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from bitsweep import remedies
-from bitsweep.method.bits import Fields
+from bitsweep.method.fields import Fields
 from bitsweep.probe.target.function.calls import Call
 from bitsweep.probe.target.trial import Trial
 from bitsweep.protocol.fixing import Symptoms, Wrapper

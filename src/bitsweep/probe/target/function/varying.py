@@ -1,0 +1,211 @@
+"""Running a function under an experiment: in float64, on altered arguments or weights, or watched."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bitsweep.core import trees
+from bitsweep.method import fields, nudges
+from bitsweep.method.fields import Array
+from bitsweep.probe.backend import reach, rounding, settings
+from bitsweep.probe.backend.arrays import Arrays, HostArrays
+from bitsweep.probe.target.function.arguments import Arguments, Source
+from bitsweep.probe.target.function.calls import Call
+from bitsweep.probe.target.trial import VariedRun
+from bitsweep.protocol.experiments import Experiment, Seen
+
+_HOST = HostArrays()
+# Loud rows are this many times larger; in float16, which would overflow, less.
+_LOUDER, _LOUDER_IN_FLOAT16 = 2.0**8, 2.0**5
+# Altered arguments up to this size are kept, since every threshold of a series takes the same few.
+_KEPT_BYTES, _MOST_KEPT = 16 * 2**20, 3
+# Larger arguments are not widened: that takes four times their memory.
+_WIDENED_BYTES = 256 * 2**20
+
+
+class FunctionVarying:
+    def __init__(self, call: Call, held: list[Any], needs_autograd: bool) -> None:
+        """`held` are the arrays that the function holds without being given them, such as a table in its closure."""
+        self._call, self._held, self._needs_autograd = call, held, needs_autograd
+        self._backend = call.backend
+        self._kept: dict[Experiment, Arguments] = {}
+
+    @functools.cached_property
+    def _floats(self) -> dict[int, bool]:
+        """For each float argument, by its place among the sources: whether its values are all whole numbers."""
+        hosts = (source.arrays.to_host(source.array)[0] for source in self._call.arguments.sources)
+        return {place: nudges.is_whole(data) for place, data in enumerate(hosts) if fields.is_float(data)}
+
+    @functools.cached_property
+    def _bytes(self) -> int:
+        return sum(source.arrays.to_host(source.array)[0].nbytes for source in self._call.arguments.sources)
+
+    def run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun] | None:
+        if not self._applies(experiment):
+            return None
+        if experiment.kind == "watched":
+            return [self._watched(size) for size in sizes]
+        # One size must not see what another did to the weights.
+        groups = [[size] for size in sizes] if self._call.restore_before_call else [sizes]
+        runs = [run for group in groups for run in self._run(experiment, group)]
+        return None if experiment.wide and not any(run.cast for run in runs) else runs
+
+    def _applies(self, experiment: Experiment) -> bool:
+        arguments = self._call.arguments
+        if experiment.wide and (self._backend.runs_compiled_code or self._bytes > _WIDENED_BYTES):
+            return False
+        if (experiment.mixed_signs or experiment.kind == "scaled") and not self._altered:
+            return False
+        match experiment.kind:
+            case "loud_rows":
+                return any(arguments.sources[place].axis is not None for place in self._altered)
+            case "copied_rows":
+                return arguments.follow_size and arguments.only_arrays_follow
+            case "directed":
+                return self._backend.computes_in_this_thread and rounding.is_available()
+        return True
+
+    @functools.cached_property
+    def _altered(self) -> set[int]:
+        """The arguments to alter. Whole numbers may be a mask or indices, so they are left if there are others."""
+        fractional = {place for place, is_whole in self._floats.items() if not is_whole}
+        return fractional if fractional or self._call.modules else set(self._floats)
+
+    def _arguments(self, experiment: Experiment) -> Arguments:
+        key = replace(experiment, weights=False)
+        if key in self._kept:
+            return self._kept[key]
+        sources = self._call.arguments.sources
+        places = {id(source): place for place, source in enumerate(sources)}
+        arguments = self._call.arguments.mapped(
+            lambda source: self._alter(experiment, source, places[id(source)])
+        )
+        if self._bytes <= _KEPT_BYTES and len(self._kept) < _MOST_KEPT:
+            self._kept[key] = arguments
+        return arguments
+
+    def _alter(self, experiment: Experiment, source: Source, place: int) -> Any:
+        arrays, kind = source.arrays, experiment.kind
+        x = _widened(arrays, source.array) if experiment.wide else source.array
+        if kind == "copied_rows" and source.axis is not None:
+            rows = np.arange(x.shape[source.axis]) % experiment.rows
+            return _changed(arrays, x, lambda data: data.take(rows, source.axis))
+        if place not in self._altered:
+            return x
+        if experiment.mixed_signs:
+            x = _changed(arrays, x, lambda data: nudges.with_mixed_signs(data, place))
+        if kind == "nudged":
+            return _changed(arrays, x, lambda data: nudges.nudged(data, experiment.amount, experiment.draw))
+        if kind == "scaled":
+            return _changed(arrays, x, lambda data: data * experiment.amount)
+        if kind == "loud_rows" and source.axis is not None:
+            return _changed(arrays, x, functools.partial(_louder, axis=source.axis, start=experiment.rows))
+        return x
+
+    @contextmanager
+    def _weights(self, experiment: Experiment) -> Iterator[list[bool]]:
+        """Put altered weights in place. Yields, for each weight of a module, whether it had to be widened."""
+        call, backend = self._call, self._backend
+        is_nudged = experiment.kind == "nudged" and (experiment.weights or not self._altered)
+        widened = []
+
+        def nudged(data: Array) -> Array | None:
+            if not (is_nudged and fields.is_float(data)) or nudges.is_whole(data):
+                return None
+            return nudges.nudged(data, experiment.amount, experiment.draw)
+
+        def weight(x: Any) -> Any:
+            wide = _widened(backend, x) if experiment.wide else x
+            widened.append(wide is not x)
+            return _changed(backend, wide, nudged) if is_nudged else wide
+
+        with ExitStack() as stack:
+            for module in call.modules:
+                if experiment.wide or is_nudged:
+                    stack.enter_context(module.replaced(weight))
+                elif call.restore_before_call:
+                    module.restore()
+            holders = [(backend if backend.is_array(x) else _HOST, x) for x in self._held if is_nudged]
+            # All are read before any is written, since two may share their memory.
+            for arrays, x, data in [(a, x, nudged(a.to_host(x)[0])) for a, x in holders if a.is_array(x)]:
+                if data is not None:
+                    stack.enter_context(arrays.holding(x, data))
+            yield widened
+
+    def _run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun]:
+        call, arguments = self._call, self._arguments(experiment)
+        sources = call.arguments.sources
+        narrow = experiment.wide and any(_is_narrow(sources[place]) for place in self._floats)
+        runs = []
+        with self._weights(experiment) as widened:
+            for size in sizes:
+                arguments.restore()
+                for module in call.modules:
+                    module.clear_gradients()
+                result, seen, cast = self._call_once(experiment, call.bound(arguments, size))
+                runs.append(
+                    VariedRun(fields.copied(call.read(result, size)), seen, cast or narrow or any(widened))
+                )
+        arguments.restore()
+        return runs
+
+    def _call_once(self, experiment: Experiment, call: Callable[[], Any]) -> tuple[Any, Seen, bool]:
+        def once() -> tuple[Any, Seen, bool]:
+            if not experiment.wide:
+                return call(), Seen(), False
+            with self._backend.in_float64() as seen:
+                result = call()
+            return result, Seen(chose=seen.chose), seen.cast
+
+        if experiment.kind != "directed":
+            return once()
+        around = settings.in_force(self._backend, self._needs_autograd)
+        (result, seen, cast), exact = rounding.run(once, experiment.amount, around)
+        return result, replace(seen, exact=exact), cast
+
+    def _watched(self, size: int) -> VariedRun:
+        call, backend = self._call, self._backend
+        arguments = call.own_arguments(1 if call.iterates else size)
+        with backend.watching_operators() as operators, reach.watching() as reached:
+            result = call.fn(*arguments)
+        outputs = max(sum(field.data.size for field in call.read(result, size).values()), 1)
+        shapes = [tuple(x.shape) for x in (*trees.reachable(arguments, backend.holds_values), *self._held)]
+        terms = (max((*shape, math.prod(shape) // outputs)) for shape in shapes)
+        seen = Seen(
+            types=tuple(sorted(operators.types)),
+            all_visible=operators.all_widen and not (reached.leaves_framework or reached.other_process),
+            other_process=reached.other_process,
+            other_runtime=reached.other_runtime,
+            terms=max((*terms, size)),
+        )
+        return VariedRun({}, seen)
+
+
+def _is_narrow(source: Source) -> bool:
+    return not str(source.array.dtype).endswith(("float64", "complex128"))
+
+
+def _widened(arrays: Arrays, x: Any) -> Any:
+    if str(x.dtype).endswith(("complex32", "complex64")):
+        return arrays.from_host(arrays.to_host(x)[0].astype(np.complex128), "complex128")
+    return arrays.convert(x, "float64")
+
+
+def _changed(arrays: Arrays, x: Any, change: Callable[[Array], Array | None]) -> Any:
+    data, dtype = arrays.to_host(x)
+    with np.errstate(all="ignore"):
+        changed = change(data)
+    return x if changed is None else arrays.from_host(np.asarray(changed), dtype)
+
+
+def _louder(data: Array, axis: int, start: int) -> Array:
+    louder = data.copy()
+    np.moveaxis(louder, axis, 0)[start:] *= _LOUDER_IN_FLOAT16 if data.dtype == np.float16 else _LOUDER
+    return louder
