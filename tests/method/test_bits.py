@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from bitsweep.method import bits
-from bitsweep.method.bits import Field
+from bitsweep.method.fields import Field, pack, unpack
 
 seeded = settings(derandomize=True, deadline=None)
 # Every bit pattern, NaN payloads and subnormals included.
@@ -58,9 +58,9 @@ def test_ulps_count_the_values_between(a, b):
 @seeded
 @given(matrices)
 def test_packing_keeps_every_bit(x):
-    [back] = bits.unpack(bits.pack([fields(x)]))
+    [back] = unpack(pack([fields(x)]))
     assert back["output"].data.tobytes() == x.tobytes()
-    assert back["output"][1:] == (x.dtype.name, "rows")
+    assert back["output"][1:3] == (x.dtype.name, "rows")
 
 
 def test_eps_is_relative_to_the_largest_magnitude():

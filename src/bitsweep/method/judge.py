@@ -165,7 +165,7 @@ class _Judge:
         summed = [s for s in steps.suspects if s.state != "redrawn" and self._adds_up(s, wide)]
         steps.suspects = [s for s in steps.suspects if s not in summed]
         # Where widening reaches everything, no coarser type is left whose rounding needs a larger nudge.
-        steps.climb(2)
+        steps.climb(3)
         if not (wide and steps.reached | self._only_choices(steps) and self._seen.all_visible):
             steps.climb()
             steps.climb_stairs()

@@ -75,8 +75,13 @@ class Suspects(ABC):
     def observe(self, up: Pair, down: Pair, rung: float, is_fine: bool) -> None:
         """Take in one nudge. A fine one is too small to do more than draw the series' own rounding anew."""
 
+    def _note_survivors(self, rung: float, is_fine: bool) -> None:
+        """Of many ties, a few fall the same way again by chance. The nudge that moved most of them is the telling one."""
+        if is_fine and not self.rung and self.survivors.mean() <= 1 / 2:
+            self.rung = rung
+
     def _redrawn(self, rung: float) -> None:
-        self.state, self.rung = "redrawn", rung
+        self.state, self.rung = "redrawn", self.rung or rung
 
 
 class Values(Suspects):
@@ -123,6 +128,8 @@ class Values(Suspects):
             self.is_stepped = bool(np.mean(a != b) > 1 / 2)
         changes = np.abs(mean / gap - 1)
         self.survivors[usable] &= changes < _CHANGED
+        if self.is_gross:
+            self._note_survivors(rung, is_fine)
         # A coarse nudge carries many entries over the edge of a wrong mask, so a jump must go from all of them.
         by_majority = is_fine or self.is_stepped or not self.is_gross
         if np.median(changes) >= _CHANGED if by_majority else not self.survivors.any():
@@ -138,9 +145,10 @@ class Values(Suspects):
         least = np.abs(plain).max(0) * (_FAR * epsilon_of(self.plain, self.name))
         places = np.flatnonzero(gap > least)
         places = places[~_after_flips((self.plain, up, down), self.name, places)]
-        moves = np.abs([pair.values(self.name, places) - plain[:, places] for pair in (up, down)]).max((0, 1))
-        ratios = gap[places] / np.maximum(moves, least[places] / _FAR)
-        standing_out = ratios > 4 * _FAR
+        moves = np.abs([pair.values(self.name, places) - plain[:, places] for pair in (up, down)]).max(0)
+        ratios = gap[places] / np.maximum(moves.max(0), least[places] / _FAR)
+        # A side that does not move at all has lost a small value beside a large one, which is rounding too.
+        standing_out = (ratios > 4 * _FAR) & (moves.min(0) > moves.max(0) / 2)
         places = _largest(places[standing_out], ratios[standing_out])
         return Values(self.plain, self.name, places) if np.setdiff1d(places, self.places).size else None
 
@@ -153,6 +161,7 @@ class Choices(Suspects):
             self.survivors &= self._still_differ(pair)
             if self.responds(pair):
                 self.state = "steady"
+        self._note_survivors(rung, is_fine)
         if not self.survivors.any():
             self._redrawn(rung)
 

@@ -39,9 +39,9 @@ class FunctionVarying:
 
     @functools.cached_property
     def _floats(self) -> dict[int, bool]:
-        """For each float argument, by its place among the sources: whether its values are all whole numbers."""
+        """For each float argument, by its place among the sources: whether it may be a mask or indices."""
         hosts = (source.arrays.to_host(source.array)[0] for source in self._call.arguments.sources)
-        return {place: nudges.is_whole(data) for place, data in enumerate(hosts) if fields.is_float(data)}
+        return {place: nudges.holds_counts(data) for place, data in enumerate(hosts) if fields.is_float(data)}
 
     @functools.cached_property
     def _bytes(self) -> int:
@@ -74,8 +74,8 @@ class FunctionVarying:
 
     @functools.cached_property
     def _altered(self) -> set[int]:
-        """The arguments to alter. Whole numbers may be a mask or indices, so they are left if there are others."""
-        fractional = {place for place, is_whole in self._floats.items() if not is_whole}
+        """The arguments to alter. What may be a mask or indices is left alone, unless there is nothing else."""
+        fractional = {place for place, holds_counts in self._floats.items() if not holds_counts}
         return fractional if fractional or self._call.modules else set(self._floats)
 
     def _arguments(self, experiment: Experiment) -> Arguments:
@@ -117,7 +117,7 @@ class FunctionVarying:
         widened = []
 
         def nudged(data: Array) -> Array | None:
-            if not (is_nudged and fields.is_float(data)) or nudges.is_whole(data):
+            if not (is_nudged and fields.is_float(data)) or nudges.holds_counts(data):
                 return None
             return nudges.nudged(data, experiment.amount, experiment.draw)
 
