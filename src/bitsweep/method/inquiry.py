@@ -153,6 +153,8 @@ class Inquiry:
             *(ladder.both_ways(experiment) if experiment.kind == "nudged" else [experiment]),
             Experiment("watched"),
         ]
+        if experiment.mixed_signs:
+            likely += judge.with_mixed_signs(self._dtype, experiment.wide)[:3]
         if footprint.output_bytes <= AHEAD_OUTPUT:
             likely += judge.first_experiments(self._dtype)
         if footprint.output_bytes <= _ALL_AHEAD_OUTPUT and footprint.input_bytes <= _AHEAD_INPUT:

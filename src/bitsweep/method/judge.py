@@ -23,9 +23,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitsweep.method import bits, fields, ladder, precision, suspects, verdicts
+from bitsweep.method import bits, fields, ladder, other_rows, precision, suspects, verdicts
 from bitsweep.method.bits import Change
-from bitsweep.method.fields import Fields
 from bitsweep.method.ladder import Ladder, Run
 from bitsweep.method.suspects import Choices, NonFinite, Pair, Suspects, Values
 from bitsweep.protocol.evidence import Evidence
@@ -37,8 +36,10 @@ _SLACK = 100
 # A steady gap of this many epsilons can come from a rounded constant or a library's own exp. The half types are
 # computed in float32 and rounded once, so they have less.
 _LAST_PLACE, _LAST_PLACE_OF_A_HALF = 3, 0.75
-# A sum's errors outgrow their noise once its count of terms, times epsilon, reaches this.
-_LONG, _LEAST_TERMS = 2.0**-10, 16
+_OF_HALF_COPIES = 4
+_LEAST_TERMS = 16
+# Up to this many epsilons, a steady gap may be the rounding of values that no nudge reaches.
+_UNREACHED = 1024
 _SCALES = (2.0**-10, 2.0**10)
 
 
@@ -51,12 +52,18 @@ def first_experiments(dtype: str) -> list[Experiment]:
     ]
 
 
+def with_mixed_signs(dtype: str, wide: bool) -> list[Experiment]:
+    """List those that tell whether a gap is a long sum's."""
+    base = Experiment(mixed_signs=True, wide=wide)
+    return [base, *(way for nudge in ladder.nudges(dtype, base)[-3:] for way in ladder.both_ways(nudge))]
+
+
 def further_experiments(dtype: str, rows: int, wide: bool = False) -> list[Experiment]:
     """List those that other differences are likely to need, for a caller that must ask ahead."""
     return [
         *(way for nudge in ladder.nudges(dtype, Experiment(wide=wide)) for way in ladder.both_ways(nudge)),
         Experiment("loud_rows", rows=rows, wide=wide),
-        Experiment(mixed_signs=True, wide=wide),
+        *with_mixed_signs(dtype, wide),
         *(Experiment("directed", amount, wide=wide) for amount in (0, 1, -1)),
         *(Experiment("scaled", scale, wide=wide) for scale in _SCALES),
     ]
@@ -93,7 +100,9 @@ class _Judge:
         evidence = self._read(narrow, wide=False)
         if wide and self._cleared:
             evidence = self._gone_in_float64(evidence, wide)
-        return self._with_type(evidence) if verdicts.verdict_of(evidence) == "rounding" else evidence
+        if verdicts.verdict_of(evidence) != "rounding" or not precision.is_coarse(self._change, evidence):
+            return evidence
+        return precision.with_type(evidence, self._plain, self._change, self._seen, self._dtype)
 
     # Widening
 
@@ -102,13 +111,9 @@ class _Judge:
         plain, wide = self._plain, self._run(Experiment(wide=True))
         if wide is None or not all(plain.matches(wide, name) for name in plain.before):
             return None
-        sides = bits.change(plain.before, wide.before), bits.change(plain.after, wide.after)
+        moves = plain.moves(wide)
         # Native code that takes float64 bytes for float32 gives rubbish on both sides.
-        is_rubbish = all(change and change.is_gross for change in sides)
-        has_reached = any(
-            change and (change.relative or change.flipped or change.is_gross) for change in sides
-        )
-        return wide if (has_reached and not is_rubbish) or self._seen.all_visible else None
+        return wide if (max(moves) and min(moves) <= bits.GROSS) or self._seen.all_visible else None
 
     def _allowances(self, wide: Pair) -> dict[str, float]:
         allowed = {
@@ -125,8 +130,9 @@ class _Judge:
         if evidence.kind != "survives_nudging" or evidence.field is None:
             return evidence
         before, after = (pair.largest_gap(evidence.field) for pair in (self._plain, wide))
-        kind = "partly_stays" if after <= before / 2 else "keeps_its_size"
-        return replace(evidence, kind=kind, before=before, after=after)  # type: ignore[arg-type]
+        return Evidence(
+            "partly_stays" if after <= before / 2 else "keeps_its_size", before, after, field=evidence.field
+        )
 
     def _gone_in_float64(self, evidence: Evidence, wide: Pair) -> Evidence:
         names = [name for name, _, _ in self._change.floats]
@@ -166,7 +172,8 @@ class _Judge:
         steps.suspects = [s for s in steps.suspects if s not in summed]
         # Where widening reaches everything, no coarser type is left whose rounding needs a larger nudge.
         steps.climb(3)
-        if not (wide and steps.reached | self._only_choices(steps) and self._seen.all_visible):
+        was_followed = steps.reached or all(isinstance(s, Choices) for s in steps.suspects)
+        if not (wide and was_followed and self._seen.all_visible):
             steps.climb()
             steps.climb_stairs()
         found = [self._of(s, steps, wide) for s in steps.suspects]
@@ -177,10 +184,6 @@ class _Judge:
                 replace(e, kind="near_tie") if e.kind == "close_call" and not e.before else e for e in found
             ]
         return max(found, key=verdicts.severity)
-
-    @staticmethod
-    def _only_choices(steps: Ladder) -> bool:
-        return all(isinstance(s, Choices) for s in steps.suspects)
 
     def _of(self, followed: Suspects, steps: Ladder, wide: bool) -> Evidence:
         if followed.state == "redrawn":
@@ -197,9 +200,11 @@ class _Judge:
 
     def _redrawn(self, followed: Suspects, wide: bool) -> Evidence:
         largest = followed.largest if isinstance(followed, Values) else None
-        if followed.rung >= ladder.FINE and not self._cleared and self._follows_other_rows(followed, wide):
+        epsilon = max(suspects.epsilon_of(self._plain, followed.name), bits.epsilon(self._dtype))
+        is_coarse = followed.rung >= ladder.FINE and not self._cleared
+        if is_coarse and other_rows.set_the_result(followed, self._run, self._rows, wide, epsilon):
             return Evidence("other_rows", largest)
-        if isinstance(followed, Values) and not followed.is_gross:
+        if isinstance(followed, Values) and (followed.is_near_zero or not followed.is_gross):
             return Evidence("redrawn", largest, nudge=followed.rung)
         is_stepped = isinstance(followed, Values) and followed.is_stepped
         if followed.rung > self._fine(wide) and not (self._cleared or is_stepped):
@@ -210,15 +215,21 @@ class _Judge:
     def _steady(self, followed: Values, steps: Ladder, wide: bool) -> Evidence:
         if followed.steady_part <= self._last_place(followed):
             return Evidence("last_place", followed.largest)
-        if (
-            steps.own_copies
-            and followed.relative <= bits.ORDINARY_EPS * bits.epsilon(self._dtype) < bits.GROSS
-        ):
+        own = bits.epsilon(self._dtype)
+        # In a half type itself, noise alone makes a nudge seem to reach one side.
+        of_copies = bits.ORDINARY_EPS if own < ladder.FINE else _OF_HALF_COPIES * wide
+        if steps.own_copies and followed.relative <= of_copies * own:
             return Evidence("own_copies", followed.largest)
-        if self._is_long_sum(followed):
+        seen, is_long = self._seen, self._is_long_sum(followed)
+        if wide and seen.all_visible:
+            return Evidence("survives_nudging", followed.largest)
+        if is_long or followed.relative <= min(_UNREACHED * max(own, bits.epsilon("float32")), bits.GROSS):
             again = Values(followed.plain, followed.name, followed.places)
             if self._direct(again, wide) and again.state == "redrawn":
-                return Evidence("accumulates", followed.largest)
+                return Evidence("accumulates" if is_long else "redrawn", followed.largest, nudge=0)
+        # What differs may have been computed elsewhere, before the weights that were nudged come in.
+        if (seen.other_process or seen.other_runtime) and not (seen.has_float_argument or followed.is_gross):
+            return Evidence("nothing_moved", followed.largest, detail=seen.other_process)
         return Evidence("survives_nudging", followed.largest)
 
     def _last_place(self, followed: Values) -> float:
@@ -238,7 +249,11 @@ class _Judge:
         )
         terms = self._seen.terms
         is_widened = followed.plain is not self._plain and self._seen.all_visible
-        return not is_widened and terms >= _LEAST_TERMS and terms * epsilon >= max(_LONG, followed.relative)
+        return (
+            not is_widened
+            and terms >= _LEAST_TERMS
+            and terms * epsilon >= max(precision.LONG_SUM, followed.relative)
+        )
 
     def _adds_up(self, followed: Suspects, wide: bool) -> bool:
         """Tell whether the output is a sum of terms of one sign, whose gap is plain rounding once the signs are mixed."""
@@ -258,44 +273,13 @@ class _Judge:
         return all(s.state == "redrawn" for s in steps.suspects)
 
     def _nonfinite(self, followed: NonFinite, steps: Ladder, wide: bool) -> Evidence:
-        if self._cleared and self._narrower_types():
+        if self._cleared and precision.narrower_types(self._plain, self._seen, self._dtype):
             return Evidence("overflows")
         if self._cleared or followed.may_be_overflow:
             scaled = (self._run(Experiment("scaled", scale, wide=wide)) for scale in _SCALES)
             if any(map(followed.are_gone_from, scaled)):
                 return Evidence("overflows")
         return Evidence("nonfinite_stays") if steps.reached else self._unmoved(followed, steps, wide)
-
-    # The other rows
-
-    def _follows_other_rows(self, followed: Suspects, wide: bool) -> bool:
-        """Tell whether the kept rows move by far more than rounding when only the others change."""
-        plain, name = followed.plain, followed.name
-        if plain.before[name].compare != "rows":
-            return False
-        loud = self._run(Experiment("loud_rows", rows=self._rows, wide=wide))
-        changed = loud or self._run(Experiment("copied_rows", rows=self._rows, wide=wide))
-        if not (changed and plain.matches(changed, name)):
-            return False
-
-        def kept(side: Fields) -> Fields:
-            return fields.shared({name: side[name]}, self._rows)
-
-        # Copies are no louder than the rows that they replace, so their effect is held against the gap itself.
-        ordinary = bits.ORDINARY_EPS * max(suspects.epsilon_of(self._plain, name), bits.epsilon(self._dtype))
-        least = (
-            max(ordinary, followed.relative / 8) if isinstance(followed, Values) and not loud else bits.GROSS
-        )
-
-        def is_far(a: Fields, b: Fields) -> bool:
-            move = bits.change(kept(a), kept(b))
-            return bool(
-                move and (move.relative > least or (loud and move.flipped > kept(a)[name].data.size / 8))
-            )
-
-        moves = is_far(plain.before, changed.before) or is_far(plain.after, changed.after)
-        # Both sides of a crossing may rightly depend on the other rows, and alike.
-        return moves and (not loud or is_far(changed.before, changed.after))
 
     # Where nudges show nothing
 
@@ -314,19 +298,10 @@ class _Judge:
         if self._seen.other_process:
             return None
         nearest = self._run(Experiment("directed", 0, wide=wide))
-        if (
-            nearest is None
-            or bits.change(nearest.before, followed.plain.before)
-            or bits.change(nearest.after, followed.plain.after)
-        ):
+        if nearest is None or any(followed.plain.moves(nearest)):
             return None
         up, down = (self._run(Experiment("directed", amount, wide=wide)) for amount in (1, -1))
-        if (
-            up
-            and down
-            and followed.plain.matches(up, followed.name)
-            and followed.plain.matches(down, followed.name)
-        ):
+        if up and down and all(followed.plain.matches(pair, followed.name) for pair in (up, down)):
             followed.observe(up, down, 0, is_fine=True)
         return nearest
 
@@ -341,42 +316,3 @@ class _Judge:
             if nearest and nearest.seen.exact and not self._seen.other_runtime:
                 return Evidence("nothing_is_rounded", largest)
         return Evidence("nothing_moved", largest, detail=self._seen.other_process)
-
-    # The type that computed it
-
-    def _narrower_types(self) -> set[str]:
-        outputs = (
-            side[name].dtype
-            for name, _, _ in self._change.floats
-            for side in (self._plain.before, self._plain.after)
-        )
-        return {t for t in (*self._seen.types, *outputs) if bits.epsilon(t) > bits.epsilon(self._dtype)}
-
-    def _with_type(self, evidence: Evidence) -> Evidence:
-        """Say which type rounded, for a gap that is large for the output's own."""
-        name, part, epsilon = max(
-            self._change.floats, key=lambda entry: entry[1] / entry[2], default=("", 0, 1)
-        )
-        is_large = part > bits.ORDINARY_EPS * epsilon
-        if not (is_large or evidence.kind == "overflows" or self._change.difference.dtypes):
-            return evidence
-        sides = [side[name] for side in (self._plain.before, self._plain.after) if name in side]
-        types = {
-            self._dtype,
-            *self._narrower_types(),
-            *filter(None, (precision.holding(side.data) for side in sides)),
-        }
-        computed_in = (
-            precision.coarsest(types)
-            if evidence.kind == "overflows"
-            else precision.accounting_for(part, types)
-        )
-        if computed_in and bits.epsilon(computed_in) > bits.epsilon(self._dtype):
-            return replace(evidence, computed_in=computed_in, narrower=computed_in)
-        # Only a coarse nudge draws it anew, so it is not this type's rounding with a large condition number.
-        is_coarse = evidence.kind == "redrawn" and (evidence.nudge or 0) > 64 * bits.epsilon(self._dtype)
-        is_short = self._seen.terms * bits.epsilon(self._dtype) < _LONG
-        looks_like = precision.resembled(self._plain, name) if is_large and is_coarse and is_short else None
-        return replace(
-            evidence, computed_in=computed_in, resembles=looks_like if looks_like != self._dtype else None
-        )

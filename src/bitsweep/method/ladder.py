@@ -44,7 +44,7 @@ class Ladder:
         self.suspects = suspects
         # A nudge changed something in the output.
         self.reached = False
-        # A nudge of the weights reached one side alone, so each side holds a copy of its own.
+        # A nudge of the weights reached the sides unequally, so each side holds a copy of its own.
         self.own_copies = False
         self._run, self._steps, self._fine = run, steps, fine
         self._done = 0
@@ -74,16 +74,14 @@ class Ladder:
         if up is None or down is None:
             return
         plain, is_first = waiting[0].plain, not self.reached
-        self.reached = self.reached or bool(
-            bits.change(plain.before, up.before) or bits.change(plain.after, up.after)
-        )
+        self.reached = self.reached or any(plain.moves(up))
         waiting = [s for s in waiting if plain.matches(up, s.name) and plain.matches(down, s.name)]
         for suspects in waiting:
             suspects.observe(up, down, step.amount, step.amount <= self._fine)
         values = [s for s in waiting if isinstance(s, Values)]
         if is_first and self.reached:
             self.suspects += filter(None, (s.overlooked(up, down) for s in values))
-        self.own_copies = self.own_copies or (step.weights and any(s.one_sided for s in values))
+        self.own_copies = self.own_copies or (step.weights and any(s.unequal for s in values))
         if step.weights and (swamped := [s for s in values if s.swamped]):
             self._with_weights = False
             self._take(replace(step, weights=False), list(swamped))

@@ -1,29 +1,21 @@
 """Moving an array's values a little, in the same way on both sides of a difference.
 
-The noise is a hash of a value's magnitude and of the sum of its indices. No order of dimensions changes those, so two
-sizes, two layouts and two frameworks get the same moved values, and a symmetric matrix stays symmetric. Equal values
-in other places move apart, so large terms that cancelled exactly no longer do.
+A value's noise is chosen by the sum of its indices. No order of dimensions changes that, so two sizes, two layouts
+and two frameworks get the same moved values, and a symmetric matrix stays symmetric.
 """
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
-from bitsweep.method import bits
+from bitsweep.method import bits, draws
 from bitsweep.method.fields import Array
 
 _CHUNK = 2**15  # Few enough values to stay in cache.
-_MIXERS = np.uint32(0x9E3779B1), np.uint32(0x85EBCA6B)
-# From a signed 32-bit word to uniform noise of variance 1.
-_TO_UNIT = 3**0.5 / 2**31
+_PERIOD = 8191  # A prime, so that the noise's repeats line up with no row.
 _LARGEST_COUNT = 2**18
-
-
-def _hashed(words: Array, key: int) -> Array:
-    words = (words + np.uint32(key * 0x632BE5AB % 2**32)) * _MIXERS[0]
-    words ^= words >> np.uint32(15)
-    words *= _MIXERS[1]
-    return np.asarray(words.view(np.int32))
 
 
 def real_view(data: Array) -> Array:
@@ -44,32 +36,26 @@ def holds_counts(data: Array) -> bool:
     return is_whole(data) and bits.largest_finite(data) <= _LARGEST_COUNT
 
 
-def _index_sums(shape: tuple[int, ...]) -> Array:
-    sums = np.zeros((), np.uint32)
-    for length in shape:
-        sums = np.add.outer(sums, np.arange(length, dtype=np.uint32))
-    return sums.reshape(-1)
+@functools.lru_cache(64)
+def _noise(draw: int, key: int) -> Array:
+    """Draw uniform noise of variance 1."""
+    return (2 * draws.draw("uniform", (_PERIOD,), draw, key, "float64") - 1) * 3**0.5
 
 
-def nudged(data: Array, amount: float, draw: int) -> Array:
-    """Multiply each value by 1 + amount * noise. A value that would overflow stays as it is."""
-    result = np.array(data, order="C")
-    flat, places = real_view(result), _index_sums(data.shape)
-    places = places.repeat(2) if data.dtype.kind == "c" else places
-    working = np.promote_types(flat.dtype, np.float32)
-    with np.errstate(all="ignore"):
-        for start in range(0, flat.size, _CHUNK):
-            chunk = flat[start : start + _CHUNK]
-            words = (
-                np.abs(chunk).astype(np.float32).view(np.uint32) + places[start : start + _CHUNK] * _MIXERS[1]
-            )
-            noise = _hashed(words, draw).astype(working)
-            moved = (chunk + chunk * (noise * working.type(amount * _TO_UNIT))).astype(flat.dtype)
-            np.copyto(chunk, moved, where=np.isfinite(moved))
-    return result
+def _by_index_sum(table: Array, shape: tuple[int, ...]) -> Array:
+    line = np.resize(table, sum(shape) + 1)
+    return np.lib.stride_tricks.as_strided(line, shape, line.strides * len(shape), writeable=False)
+
+
+def nudged(data: Array, amount: float, draw: int, key: int = 0) -> Array:
+    """Multiply each value by 1 + amount * noise. Arrays whose keys differ get other noise."""
+    factors = (1 + amount * _noise(draw, key)).astype(np.promote_types(data.real.dtype, np.float32))
+    with np.errstate(over="ignore"):
+        moved = np.asarray(data * _by_index_sum(factors, data.shape), data.dtype)
+    # A mask may hold the largest finite value, which must not overflow.
+    return np.where(np.isinf(moved), data, moved) if np.isinf(moved).any() else moved
 
 
 def with_mixed_signs(data: Array, key: int) -> Array:
-    """Negate about half the values. Arrays whose keys differ get other signs."""
-    negative = _hashed(_index_sums(data.shape), key).reshape(data.shape) < 0
-    return np.where(negative, -data, data)
+    """Negate about half the values."""
+    return np.asarray(data * _by_index_sum(np.sign(_noise(-1, key)).astype(data.real.dtype), data.shape))

@@ -2,22 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from bitsweep.method import bits, nudges
-from bitsweep.method.fields import Array
+from bitsweep.method.bits import Change
+from bitsweep.method.fields import Array, is_float
 from bitsweep.method.suspects import Pair
+from bitsweep.protocol.evidence import Evidence
+from bitsweep.protocol.experiments import Seen
 
+# A sum's errors outgrow their noise once its count of terms, times epsilon, reaches this.
+LONG_SUM = 2.0**-10
 # Fewer values than this may fit a narrower type by chance.
 _ENOUGH = 16
 # The least root-mean-square gap, over the values' own, that looks like rounding to each type.
 _LOOKS_LIKE = {"bfloat16": 2.0**-10.7, "float16": 2.0**-16, "float32": 2.0**-28}
 
 
-def coarsest(types: Iterable[str]) -> str | None:
-    return max(types, key=bits.epsilon, default=None)
+def is_coarse(change: Change, evidence: Evidence) -> bool:
+    """Tell whether a change of rounding is more than its output's own type would give."""
+    difference = change.difference
+    return (
+        bool(difference.dtypes)
+        or evidence.kind == "overflows"
+        or (difference.max_eps or 0) > bits.ORDINARY_EPS
+    )
+
+
+def narrower_types(plain: Pair, seen: Seen, dtype: str) -> set[str]:
+    """List the types narrower than the series' that its operators or its outputs were seen to have."""
+    outputs = (
+        field.dtype for side in (plain.before, plain.after) for field in side.values() if is_float(field.data)
+    )
+    return {own for own in (*seen.types, *outputs) if bits.epsilon(own) > bits.epsilon(dtype)}
+
+
+def with_type(evidence: Evidence, plain: Pair, change: Change, seen: Seen, dtype: str) -> Evidence:
+    """Add the type that rounded: the finest that was seen and accounts for the gap, or else one that it resembles."""
+    if not change.floats:
+        return evidence
+    name, part, _ = max(change.floats, key=lambda entry: entry[1] / entry[2])
+    held = (holding(side[name].data) for side in (plain.before, plain.after))
+    types = sorted({dtype, *narrower_types(plain, seen, dtype), *filter(None, held)}, key=bits.epsilon)
+    enough = [own for own in types if part <= bits.ORDINARY_EPS * bits.epsilon(own)]
+    computed_in = enough[0] if enough and evidence.kind != "overflows" else types[-1]
+    if bits.epsilon(computed_in) > bits.epsilon(dtype):
+        narrower = computed_in if evidence.kind != "overflows" or "float16" not in types else "float16"
+        return replace(evidence, computed_in=computed_in, narrower=narrower)
+    # If a fine nudge draws it anew, it is this type's own rounding with a large condition number.
+    needs_coarse_nudge = evidence.kind == "redrawn" and (
+        evidence.nudge or 0
+    ) > bits.ORDINARY_EPS * bits.epsilon(dtype)
+    is_short = seen.terms * bits.epsilon(dtype) < LONG_SUM
+    resembles = _resembled(plain, name) if needs_coarse_nudge and is_short and not enough else None
+    return replace(evidence, computed_in=computed_in, resembles=resembles if resembles != dtype else None)
 
 
 def holding(data: Array) -> str | None:
@@ -35,13 +75,7 @@ def holding(data: Array) -> str | None:
         return "float16" if (single.astype(np.float16) == single).all() else "float32"
 
 
-def accounting_for(relative: float, types: Iterable[str]) -> str | None:
-    """Choose the finest of these types whose ordinary rounding is as large as a gap, or else the coarsest."""
-    ordered = sorted(types, key=bits.epsilon)
-    return next((t for t in ordered if relative <= bits.ORDINARY_EPS * bits.epsilon(t)), coarsest(ordered))
-
-
-def resembled(pair: Pair, name: str) -> str | None:
+def _resembled(pair: Pair, name: str) -> str | None:
     """Name the type whose rounding is about as large as a field's gap."""
     sides = pair.values(name)
     sides = sides[:, np.isfinite(sides).all(0)] / pair.scale(name)

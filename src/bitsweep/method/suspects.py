@@ -6,6 +6,7 @@ the inputs, and leaves what is new: for rounding a fresh draw, and for a differe
 
 from __future__ import annotations
 
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from bitsweep.method import bits, flips
-from bitsweep.method.fields import Array, Fields, is_float, squeezed
+from bitsweep.method.fields import Array, Field, Fields, is_float, squeezed
 from bitsweep.method.nudges import real_view
 from bitsweep.protocol.experiments import Seen
 
@@ -43,17 +44,51 @@ class Pair:
 
     def values(self, name: str, places: Array | slice = slice(None)) -> Array:
         """Give a float field's two sides, flat and in float64."""
-        sides = [side[name].data for side in (self.before, self.after)]
-        if any(data.dtype.kind == "c" for data in sides):
-            sides = [data.astype(np.result_type(data, np.complex64), copy=False) for data in sides]
-        return np.stack([bits.widen(real_view(data)[places]) for data in sides])
+        return np.array([side[places] for side in _flat(self.before[name], self.after[name])], np.float64)
+
+    def gaps(self, name: str) -> Array:
+        """Give the absolute differences of a float field, flat."""
+        return _distances(self.before[name], self.after[name])
 
     def scale(self, name: str) -> float:
         return max(bits.largest_finite(side[name].data) for side in (self.before, self.after))
 
     def largest_gap(self, name: str) -> float:
-        a, b = self.values(name)
-        return bits.largest_finite(b - a)
+        return bits.largest_finite(self.gaps(name))
+
+    def moves(self, other: Pair) -> tuple[float, float]:
+        """Measure how far each side's values are from another pair's, as a part of the largest."""
+        return _move(self.before, other.before), _move(self.after, other.after)
+
+
+def _flat(a: Field, b: Field) -> tuple[Array, Array]:
+    dtype = np.result_type(a.data, b.data, np.float32)
+    return real_view(a.data.astype(dtype, copy=False)), real_view(b.data.astype(dtype, copy=False))
+
+
+def _distances(a: Field, b: Field) -> Array:
+    distances = np.subtract(*_flat(a, b))
+    return np.asarray(np.abs(distances, out=distances))
+
+
+def _move(first: Fields, second: Fields) -> float:
+    """Other integers or text count as a small move, and another shape or other NaNs as an endless one."""
+    if any(name not in second or second[name].data.size != own.data.size for name, own in first.items()):
+        return np.inf
+    later, moves = flips.computed_after([first, second]), [0.0]
+    for name, a in first.items():
+        b = second[name]._replace(data=second[name].data.reshape(a.data.shape))
+        if not (is_float(a.data) and is_float(b.data)):
+            moves.append(bits.GROSS * bool((a.data != b.data).any()))
+            continue
+        b = b._replace(data=np.where(later[name], a.data, b.data)) if name in later else b
+        distances = _distances(a, b)
+        largest = float(distances.max(initial=0))
+        if not np.isfinite(largest):
+            same_places = np.array_equal(np.isfinite(a.data), np.isfinite(b.data))
+            largest = bits.largest_finite(distances) if same_places else np.inf
+        moves.append(largest and largest / (bits.largest_finite(a.data) or largest))
+    return max(moves)
 
 
 class Suspects(ABC):
@@ -96,11 +131,13 @@ class Values(Suspects):
         self.relative = self.largest / self._scale
         self.is_gross = self.relative > bits.GROSS
         # What stays of the gap, as a part of the values themselves.
-        self.steady_part = float(np.median(np.abs(self._gap) / np.abs(self._sides).max(0)))
-        # The last nudge moved one side alone; and by so much that the gap could not be seen beside that.
-        self.one_sided = self.swamped = False
+        self.steady_part = float(_median(np.abs(self._gap) / np.abs(self._sides).max(0)))
+        # The last nudge moved the sides unequally; and by so much that the gap could not be seen beside that.
+        self.unequal = self.swamped = False
         # One side stays flat under a small nudge, and yet is near the other everywhere, as after (x + 4096) - 4096.
         self.is_stepped = False
+        # The gap is gross only because the output happens to be near zero: a fine nudge moves it by far more.
+        self.is_near_zero = False
 
     @property
     def needs_more_draws(self) -> bool:
@@ -111,46 +148,48 @@ class Values(Suspects):
         moved = np.stack([pair.values(self.name, self.places) for pair in pairs[1:]])
         usable = np.isfinite(moved).all((0, 1)) & ~_after_flips(pairs, self.name, self.places)
         moves = np.abs(moved - self._sides).max((0, 1))[usable]
-        self.one_sided = self.swamped = False
-        if not usable.any() or not np.median(moves):
+        self.unequal = self.swamped = False
+        if not usable.any() or not _median(moves):
             return
         gap, gaps = self._gap[usable], (moved[:, 1] - moved[:, 0])[:, usable]
         mean, slope = gaps.mean(0), np.abs(gaps[0] - gaps[1]) / 2
-        size, move = np.median(np.abs(gap)), np.median(moves)
-        self.one_sided = bool(np.median(slope) > move * _CHANGED)
-        self.swamped = bool(rung and np.median(slope) > _FAR * max(size, np.median(np.abs(mean))))
+        size, move = _median(np.abs(gap)), _median(moves)
+        both_move = _median(np.abs(moved - self._sides).max(0).min(0)[usable]) > 0
+        self.unequal = bool(both_move and _median(slope) > move * _CHANGED)
+        self.swamped = bool(rung and _median(slope) > _FAR * max(size, _median(np.abs(mean))))
         # A nudge that upsets the whole output changes a difference of logic too.
         upsets = self.state == "steady" and move > max(self._scale / _FAR, _FAR * size)
         if self.swamped or (upsets and not self.is_stepped):
             return
-        if self.state == "unmoved" and np.median(slope) > move * 3 / 4 and self.relative < 1 / 4:
+        if self.state == "unmoved" and _median(slope) > move * 3 / 4 and self.relative < 1 / 4:
             a, b = self.plain.values(self.name)
             self.is_stepped = bool(np.mean(a != b) > 1 / 2)
+        self.is_near_zero = bool(is_fine and move > _FAR**2 * size)
         changes = np.abs(mean / gap - 1)
         self.survivors[usable] &= changes < _CHANGED
         if self.is_gross:
             self._note_survivors(rung, is_fine)
         # A coarse nudge carries many entries over the edge of a wrong mask, so a jump must go from all of them.
         by_majority = is_fine or self.is_stepped or not self.is_gross
-        if np.median(changes) >= _CHANGED if by_majority else not self.survivors.any():
+        if _median(changes) >= _CHANGED if by_majority else not self.survivors.any():
             self._redrawn(rung)
         else:
             self.state = "steady"
-            self.steady_part = float(np.median(np.abs(mean) / np.abs(self._sides).max(0)[usable]))
+            self.steady_part = float(_median(np.abs(mean) / np.abs(self._sides).max(0)[usable]))
 
     def overlooked(self, up: Pair, down: Pair) -> Values | None:
         """Find entries whose gap is far above what a nudge moves them by, which larger values' rounding may hide."""
-        plain = self.plain.values(self.name)
-        gap = np.abs(plain[1] - plain[0])
-        least = np.abs(plain).max(0) * (_FAR * epsilon_of(self.plain, self.name))
-        places = np.flatnonzero(gap > least)
-        places = places[~_after_flips((self.plain, up, down), self.name, places)]
-        moves = np.abs([pair.values(self.name, places) - plain[:, places] for pair in (up, down)]).max(0)
-        ratios = gap[places] / np.maximum(moves.max(0), least[places] / _FAR)
+        name, gaps = self.name, self.plain.gaps(self.name)
+        places = np.flatnonzero(gaps > 4 * _FAR * _distances(self.plain.before[name], up.before[name]))
+        plain = self.plain.values(name, places)
+        rounding = np.abs(plain).max(0) * epsilon_of(self.plain, name)
+        moves = np.abs([pair.values(name, places) - plain for pair in (up, down)]).max(0)
+        ratios = gaps[places] / np.maximum(moves.max(0), rounding)
+        ratios[_after_flips((self.plain, up, down), name, places)] = 0
         # A side that does not move at all has lost a small value beside a large one, which is rounding too.
         standing_out = (ratios > 4 * _FAR) & (moves.min(0) > moves.max(0) / 2)
         places = _largest(places[standing_out], ratios[standing_out])
-        return Values(self.plain, self.name, places) if np.setdiff1d(places, self.places).size else None
+        return Values(self.plain, name, places) if set(places) - set(self.places) else None
 
 
 class Choices(Suspects):
@@ -206,6 +245,11 @@ class NonFinite(Choices):
         return both or self.plain.scale(self.name) > _NEAR_FLOAT16_MAX
 
 
+def _median(values: Array) -> float:
+    """NumPy's own takes many times as long on so few values, and this runs at every threshold."""
+    return float(statistics.median(values.tolist()))
+
+
 def epsilon_of(pair: Pair, name: str) -> float:
     return max(bits.epsilon(side[name].dtype) for side in (pair.before, pair.after))
 
@@ -247,14 +291,16 @@ def find(pair: Pair, allowed: Mapping[str, float] | None = None) -> Iterator[Sus
 
 
 def _in_floats(pair: Pair, name: str, allowed: float) -> Iterator[Suspects]:
-    sides = pair.values(name)
-    gap = np.abs(sides[1] - sides[0])
-    places = np.flatnonzero(~(gap <= allowed))
-    places = places[~_after_flips((pair,), name, places)]
-    if (finite := places[np.isfinite(gap[places])]).size:
-        yield Values(pair, name, _largest(finite, gap[finite]))
-    if len(finite) < len(places) and (others := places[_nonfinite_differ(sides[:, places])]).size:
-        yield NonFinite(pair, name, _spread(others))
+    gaps = pair.gaps(name)
+    if (later := flips.computed_after([pair.before, pair.after]).get(name)) is not None:
+        gaps[later.ravel().repeat(len(gaps) // later.size)] = 0
+    others = np.flatnonzero(~np.isfinite(gaps))
+    gaps[others] = 0
+    if (largest := gaps.max(initial=0)) > allowed:
+        places = np.flatnonzero((gaps >= largest / 2) & (gaps > allowed))
+        yield Values(pair, name, _largest(places, gaps[places]))
+    if (places := others[_nonfinite_differ(pair.values(name, others))]).size:
+        yield NonFinite(pair, name, _spread(places))
 
 
 def _follow_scores(pair: Pair, name: str, places: Array) -> bool:

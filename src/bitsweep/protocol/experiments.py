@@ -47,6 +47,8 @@ class Seen:
     other_process: str | None = None
     # A library that it called and that has threads of its own.
     other_runtime: str | None = None
+    # It has a float argument, so a nudge reaches wherever that goes.
+    has_float_argument: bool = False
     # The most terms that one output value is likely to add up.
     terms: int = 0
     # In a "directed" run: its thread rounded nothing.
@@ -61,6 +63,7 @@ class Seen:
             all_visible=self.all_visible and other.all_visible,
             other_process=self.other_process or other.other_process,
             other_runtime=self.other_runtime or other.other_runtime,
+            has_float_argument=self.has_float_argument and other.has_float_argument,
             terms=max(self.terms, other.terms),
             exact=self.exact and other.exact,
             chose=self.chose or other.chose,

@@ -11,7 +11,7 @@ from bitsweep.results import Crossing, CrossingStatus, Results, Series
 from bitsweep.text import outlines, phrases, problems
 from bitsweep.text.findings import grouped, label_of
 
-MOST_FINDINGS = 6
+MOST_FINDINGS = 8
 MOST_EVIDENCE = 3
 
 _NOT_COMPARABLE: dict[CrossingStatus, str] = {
@@ -27,45 +27,45 @@ class AxisLine(NamedTuple):
 
 def axis_lines(results: Results) -> list[AxisLine]:
     """Say whether and where each crossed axis changed bits. Axes that nothing could run are left out."""
-    by_id = {series.id: series for series in results.series}
-    titles, lines = problems.titles(results), []
-    for axis, crossings in grouped(results.crossings, lambda crossing: crossing.axis).items():
-        ran = [c for c in crossings if all(by_id[name].status == "ok" for name in c.series)]
-        lines += [AxisLine(axis, effect) for effect in _findings(ran, by_id, titles)] if ran else []
-    return lines
+    by_id, titles = {series.id: series for series in results.series}, problems.titles(results)
+    ran = [c for c in results.crossings if all(by_id[name].status == "ok" for name in c.series)]
+    is_crowded = len({(c.axis, titles[c.series[0]]) for c in ran if c.status == "differs"}) > MOST_FINDINGS
+    return [
+        AxisLine(axis, effect)
+        for axis, crossings in grouped(ran, lambda crossing: crossing.axis).items()
+        for effect in _findings(grouped(crossings, lambda c: titles[c.series[0]]), by_id, is_crowded)
+    ]
 
 
-def _findings(crossings: list[Crossing], by_id: dict[str, Series], titles: dict[str, str]) -> list[str]:
-    """Word each problem whose bits differ, the worst first, and then the rest together."""
-    by_problem = grouped(crossings, lambda crossing: titles[crossing.series[0]])
-    differing = [title for title, own in by_problem.items() if any(c.status == "differs" for c in own)]
-    if len(by_problem) == 1 or not differing:
-        return [_effect(crossings, by_id)]
-    differing.sort(key=lambda title: max(map(phrases.severity, by_problem[title])), reverse=True)
-    alike = grouped(differing, lambda title: _effect(by_problem[title], by_id))
-    lines = [f"{phrases.listed(own, 3)}: {effect}" for effect, own in list(alike.items())[:MOST_FINDINGS]]
-    if hidden := sum(map(len, list(alike.values())[MOST_FINDINGS:])):
-        lines.append(f"and {hidden:,} more, none with a worse verdict, in the report")
-    if rest := [crossing for title, own in by_problem.items() if title not in differing for crossing in own]:
-        lines.append(f"otherwise {_effect(rest, by_id)}")
+def _is_notable(crossing: Crossing) -> bool:
+    """Tell whether a crossing is anything but rounding at its ordinary size."""
+    is_large = crossing.computed_in or crossing.nonfinite or (crossing.max_eps or 0) > ORDINARY_EPS
+    return bool(crossing.verdict not in (None, "rounding") or is_large or crossing.amplified or crossing.flip)
+
+
+def _findings(by_problem: dict[str, list[Crossing]], by_id: dict[str, Series], is_crowded: bool) -> list[str]:
+    """Word each problem whose bits differ, the worst first, and then the rest together.
+
+    Where there are too many for a screen, those that are ordinary rounding go with the rest.
+    """
+    apart = [
+        title
+        for title, own in by_problem.items()
+        if len(by_problem) > 1 and any(_is_notable(c) if is_crowded else c.status == "differs" for c in own)
+    ]
+    apart.sort(key=lambda title: max(map(phrases.severity, by_problem[title])), reverse=True)
+    lines = [f"{title}: {_effect(by_problem[title], by_id)}" for title in apart[:MOST_FINDINGS]]
+    if hidden := apart[MOST_FINDINGS:]:
+        lines.append(f"and {len(hidden):,} more, none with a worse verdict, in the report")
+    if rest := [crossing for title, own in by_problem.items() if title not in apart for crossing in own]:
+        lines.append("otherwise " * bool(apart) + _effect(rest, by_id))
     return lines
 
 
 def evidence(results: Results) -> list[str]:
     """Give the evidence for the crossings that are worst, unless they are rounding at its ordinary size."""
     titles = problems.titles(results)
-    notable = [
-        c
-        for c in results.crossings
-        if c.evidence
-        and (
-            c.verdict != "rounding"
-            or c.computed_in
-            or c.nonfinite
-            or c.flip
-            or (c.max_eps or 0) > ORDINARY_EPS
-        )
-    ]
+    notable = [crossing for crossing in results.crossings if crossing.evidence and _is_notable(crossing)]
     notable.sort(key=lambda c: (phrases.severity(c), c.max_eps or 0), reverse=True)
     worst = grouped(notable, lambda c: (titles[c.series[0]], phrases.severity(c)))
     return [

@@ -30,7 +30,7 @@ SENTENCES: dict[EvidenceKind, str] = {
     "difference{of} is drawn anew {nudged}.",
     "close_call": "The difference{of} goes {nudged}, and not before. That fits a near tie in a half type, and also a "
     "small error of logic. To settle it, return the floats that the choice is made from.",
-    "nothing_moved": "No nudge moved the values{of} that differ{elsewhere}, and no float64 run accounts for them. To "
+    "nothing_moved": "No nudge is known to reach the values{of} that differ{elsewhere}, and no float64 run does. To "
     "settle it, pass the floats that they are computed from as arguments.",
     "cannot_be_varied": "This kind of workload cannot be run in float64 or on other inputs, which would settle it.",
     "too_large_to_fetch": "The outputs were not at hand to compare: they are too large, or on a machine that cannot "

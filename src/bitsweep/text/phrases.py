@@ -149,13 +149,15 @@ def errors(series: Series) -> str:
 
 
 def judged(differences: Iterable[Difference], name: str | None) -> str:
-    """Word a verdict, which for rounding that has grown to the size of the output must not read as harmless."""
-    is_amplified = name == "rounding" and any(difference.amplified for difference in differences)
-    return "rounding blown up to the size of the output" if is_amplified else verdict(name)
+    """Word a verdict, which for rounding that has ruined the output must not read as harmless."""
+    rounded = list(differences) if name == "rounding" else []
+    if any(difference.amplified for difference in rounded):
+        return "rounding blown up to the size of the output"
+    return "rounding that overflows" if any(difference.nonfinite for difference in rounded) else verdict(name)
 
 
-def severity(crossing: Crossing) -> tuple[int, bool]:
-    return VERDICTS.index(crossing.verdict or VERDICTS[0]), crossing.amplified
+def severity(crossing: Crossing) -> tuple[int, bool, bool]:
+    return VERDICTS.index(crossing.verdict or VERDICTS[0]), crossing.amplified, bool(crossing.nonfinite)
 
 
 def limits(series: Series) -> list[str]:

@@ -83,8 +83,8 @@ class Backend(Arrays):
 
     def note_cast(self, what: str, things: Iterable[Any]) -> None:
         """Record those of these arrays that placing will cast."""
-        dtypes = {dtype_name(x.dtype) for x in things} - {self.dtype}
-        self.casts |= {f"{dtype} {what}" for dtype in dtypes if "float" in dtype}
+        dtypes = {dtype_name(getattr(x, "dtype", "")) for x in things} - {self.dtype}
+        self.casts |= {f"{dtype} {what}" for dtype in dtypes if dtype.startswith(("float", "bfloat"))}
 
     @property
     def xp(self) -> Any:

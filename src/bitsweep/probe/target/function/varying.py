@@ -44,6 +44,10 @@ class FunctionVarying:
         return {place: nudges.holds_counts(data) for place, data in enumerate(hosts) if fields.is_float(data)}
 
     @functools.cached_property
+    def _has_narrow_argument(self) -> bool:
+        return any(_is_narrow(self._call.arguments.sources[place]) for place in self._floats)
+
+    @functools.cached_property
     def _bytes(self) -> int:
         return sum(source.arrays.to_host(source.array)[0].nbytes for source in self._call.arguments.sources)
 
@@ -102,7 +106,9 @@ class FunctionVarying:
         if experiment.mixed_signs:
             x = _changed(arrays, x, lambda data: nudges.with_mixed_signs(data, place))
         if kind == "nudged":
-            return _changed(arrays, x, lambda data: nudges.nudged(data, experiment.amount, experiment.draw))
+            return _changed(
+                arrays, x, lambda data: nudges.nudged(data, experiment.amount, experiment.draw, place + 1)
+            )
         if kind == "scaled":
             return _changed(arrays, x, lambda data: data * experiment.amount)
         if kind == "loud_rows" and source.axis is not None:
@@ -141,8 +147,7 @@ class FunctionVarying:
 
     def _run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun]:
         call, arguments = self._call, self._arguments(experiment)
-        sources = call.arguments.sources
-        narrow = experiment.wide and any(_is_narrow(sources[place]) for place in self._floats)
+        narrow = experiment.wide and self._has_narrow_argument
         runs = []
         with self._weights(experiment) as widened:
             for size in sizes:
@@ -183,17 +188,18 @@ class FunctionVarying:
             all_visible=operators.all_widen and not (reached.leaves_framework or reached.other_process),
             other_process=reached.other_process,
             other_runtime=reached.other_runtime,
+            has_float_argument=bool(self._altered),
             terms=max((*terms, size)),
         )
         return VariedRun({}, seen)
 
 
 def _is_narrow(source: Source) -> bool:
-    return not str(source.array.dtype).endswith(("float64", "complex128"))
+    return source.arrays.to_host(source.array)[1] not in ("float64", "complex128")
 
 
 def _widened(arrays: Arrays, x: Any) -> Any:
-    if str(x.dtype).endswith(("complex32", "complex64")):
+    if str(getattr(x, "dtype", "")).endswith(("complex32", "complex64")):
         return arrays.from_host(arrays.to_host(x)[0].astype(np.complex128), "complex128")
     return arrays.convert(x, "float64")
 
