@@ -83,7 +83,7 @@ def pack(outputs: Iterable[Fields]) -> str:
     return base64.b64encode(stream.getvalue()).decode()
 
 
-def unpack(text: str) -> list[dict[str, Field]]:
+def unpack(text: str, most: int | None = None) -> list[dict[str, Field]]:
     stream = io.BytesIO(base64.b64decode(text))
 
     # Release 0.1.0 packed only the dtype and the comparison.
@@ -92,4 +92,4 @@ def unpack(text: str) -> list[dict[str, Field]]:
         texts = None if strings is None else np.array(strings, object).reshape(data.shape)
         return Field(data, dtype, compare, texts, None if shape is None else tuple(shape), added)
 
-    return [{name: read(*rest) for name, *rest in fields} for fields in json.loads(stream.readline())]
+    return [{name: read(*rest) for name, *rest in fields} for fields in json.loads(stream.readline())[:most]]

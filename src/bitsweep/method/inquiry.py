@@ -17,7 +17,7 @@ from bitsweep.method.bits import Change
 from bitsweep.method.suspects import Pair
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.experiments import Experiment
-from bitsweep.protocol.measuring import Answer, Footprint, Wanted
+from bitsweep.protocol.measuring import Answer, Footprint, Sketch, Wanted
 from bitsweep.results import VERDICTS
 
 # Experiments are asked for ahead only while one trial's output, and its input, are within these, in bytes.
@@ -33,7 +33,7 @@ class Gathered:
 
     # Packed, by size.
     outputs: dict[int, str] = field(default_factory=dict)
-    sketches: dict[int, str] = field(default_factory=dict)
+    sketches: dict[int, Sketch] = field(default_factory=dict)
     answers: dict[Wanted, Answer] = field(default_factory=dict)
 
     def clear(self) -> None:
@@ -116,9 +116,13 @@ class Inquiry:
         deciding = self.evidence.size
         return tuple(sorted(self._judged, key=lambda size: (size == deciding, size)))
 
+    def _plain(self, size: int, trial: int) -> Pair:
+        first, second = (fields.unpack(side.outputs[size], trial + 1)[trial] for side in self._sides)
+        return Pair(first, second)
+
     def _trial(self, size: int) -> int:
         changes = self._changes[size]
-        values = sum(f.data.size for f in fields.unpack(self._sides[0].outputs[size])[0].values())
+        values = sum(field.data.size for field in self._plain(size, 0).before.values())
         worst = verdicts.worst_first(changes, values)[0]
 
         def kind(change: Change) -> tuple[object, ...]:
@@ -133,7 +137,7 @@ class Inquiry:
         return 0 if is_alike and changes[0].relative * _AS_BAD >= changes[worst].relative else worst
 
     def _judge(self, size: int, trial: int) -> None:
-        plain = Pair(*(fields.unpack(side.outputs[size])[trial] for side in self._sides))  # type: ignore[arg-type]
+        plain = self._plain(size, trial)
         run = functools.partial(self._pair, size, self._footprint.trials[trial])
         change = self._changes[size][trial]
         self._judged[size] = _Judged(judge.judge(plain, change, run, self._dtype, rows=1), change)

@@ -39,7 +39,7 @@ def holds_counts(data: Array) -> bool:
 @functools.lru_cache(64)
 def _noise(draw: int, key: int) -> Array:
     """Draw uniform noise of variance 1."""
-    return (2 * draws.draw("uniform", (_PERIOD,), draw, key, "float64") - 1) * 3**0.5
+    return np.asarray((2 * draws.draw("uniform", (_PERIOD,), draw, key, "float64") - 1) * 3**0.5)
 
 
 def _by_index_sum(table: Array, shape: tuple[int, ...]) -> Array:

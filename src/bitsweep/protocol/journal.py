@@ -91,6 +91,8 @@ class PastLimit:
 
     kind: Literal["past_limit"] = "past_limit"
     limit: int
+    # The limit is that on thresholds at one size after another.
+    in_a_row: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -75,6 +75,16 @@ class Answer:
     seen: Seen = field(default_factory=Seen)
 
 
+@dataclass(frozen=True)
+class Sketch:
+    """A few numbers that stand for one output."""
+
+    # A digest of its shapes, its integers and text, and the places of its NaNs and infinities.
+    form: str
+    # For each float field: its largest magnitude, and then a few sums of its values.
+    floats: tuple[tuple[float, ...], ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class SamplePlan:
     """Some sizes and trials of a series. The outputs at `fetch`, a part of `sizes`, come back whole."""
@@ -97,7 +107,7 @@ class Sample:
     digests: dict[int, str]
     outputs: dict[int, str] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
-    sketches: dict[int, str] = field(default_factory=dict)
+    sketches: dict[int, Sketch] = field(default_factory=dict)
     answers: tuple[Answer, ...] = ()
 
 

@@ -45,7 +45,7 @@ from bitsweep.sweep.engine import Sweep
 from bitsweep.text import scripts
 
 CAPTION = "explaining"
-MOST_THRESHOLDS = 12
+MOST_THRESHOLDS, MOST_IN_A_ROW = 12, 7
 # An error this large is what a crossing is about, so the crossing is examined at that size.
 LARGE_ERROR = 1e-5
 
@@ -120,8 +120,19 @@ def _representatives(series: Series) -> dict[int, Threshold]:
     return representatives
 
 
+def _late_in_a_row(series: Series) -> set[int]:
+    """Find the thresholds that follow many others of their verdict, one at every size."""
+    verdicts = {threshold.size: threshold.verdict for threshold in series.thresholds}
+    return {
+        size
+        for size, verdict in verdicts.items()
+        if all(verdicts.get(size - back) == verdict for back in range(1, MOST_IN_A_ROW + 1))
+    }
+
+
 def _questions(series: Series) -> tuple[ThresholdQuestion, ...]:
-    distinct = list(_representatives(series).values())
+    late = _late_in_a_row(series)
+    distinct = [threshold for threshold in _representatives(series).values() if threshold.size not in late]
     # A difference that is not rounding must not be crowded out by those that are.
     ranked = {t.size: t for t in [*[t for t in distinct if t.verdict == "not_rounding"][:1], *distinct]}
     return tuple(
@@ -138,6 +149,7 @@ def _not_examined(series: Series, reason: Reason) -> ThresholdCauses:
 
 def _threshold_causes(sweep: Sweep, series: Series, examined: dict[int, ThresholdFacts]) -> ThresholdCauses:
     causes: dict[int, CauseFacts] = {}
+    late = _late_in_a_row(series)
     for size, first in _representatives(series).items():
         if facts := examined.get(size):
             text = facts.script and scripts.for_threshold(series, facts.script, (first.previous, size))
@@ -149,9 +161,11 @@ def _threshold_causes(sweep: Sweep, series: Series, examined: dict[int, Threshol
                 script=path,
                 no_script=facts.no_script,
             )
+        elif first.size in examined:
+            causes[size] = SamePeriod(size=first.size)
         else:
-            causes[size] = (
-                SamePeriod(size=first.size) if first.size in examined else PastLimit(limit=MOST_THRESHOLDS)
+            causes[size] = PastLimit(
+                limit=MOST_IN_A_ROW if size in late else MOST_THRESHOLDS, in_a_row=size in late
             )
     return ThresholdCauses(series=series.id, causes=causes)
 

@@ -10,7 +10,7 @@ from bitsweep.core import records
 from bitsweep.core.errors import unhandled
 from bitsweep.protocol.explaining import Kernel, Order, Place, Side, Step
 from bitsweep.protocol.journal import CauseFacts, Examined, NotExamined, PastLimit, SamePeriod, WordedCause
-from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold
+from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold, Verdict
 from bitsweep.text import details, orders, phrases, reasons
 from bitsweep.text.details import CauseDetails
 
@@ -134,13 +134,20 @@ def _arithmetic(sides: Sequence[Series], names: Names) -> str | None:
     return "; ".join(parts) or None
 
 
-def _parts(facts: Examined, names: Names, arithmetic: str | None) -> dict[str, str]:
-    pair = _orders(facts.sides)
+def _parts(facts: Examined, names: Names, arithmetic: str | None, verdict: Verdict | None) -> dict[str, str]:
+    """Of a difference that is not rounding, the kernel and the order of adding explain nothing, and are left out."""
+    is_logic = verdict == "not_rounding"
+    pair = None if is_logic else _orders(facts.sides)
     # A fingerprint is of a test expression, and a library's own sum may well do otherwise.
     summed = pair and all(order.grouping for order in pair)
-    parts = {"where": _where(facts.place, facts.sides, names), "arithmetic": None if summed else arithmetic}
-    if facts.sides:
-        parts["kernel"] = _kernels([side.kernel for side in facts.sides], names)
+    parts = {
+        "where": _where(facts.place, facts.sides, names),
+        "arithmetic": None if summed or is_logic else arithmetic,
+    }
+    if facts.sides and not is_logic:
+        place = facts.place
+        scope = "of the whole call, " if (place.step or any(place.only)) and not place.inputs_agree else ""
+        parts["kernel"] = scope + _kernels([side.kernel for side in facts.sides], names)
     if pair and not all(order.reason and order.reason.kind == "not_a_sum" for order in pair):
         texts = [orders.describe(order) for order in pair]
         unlike = texts[0] == texts[1] and pair[0].digest != pair[1].digest
@@ -157,8 +164,19 @@ def _with_words(fact: Place | Kernel | Order) -> dict[str, Any]:
     return worded
 
 
-def _examined(facts: Examined, names: Names, arithmetic: str | None = None, size: int | None = None) -> Cause:
-    parts, pair = _parts(facts, names, arithmetic), _orders(facts.sides)
+def _examined(
+    facts: Examined,
+    names: Names,
+    verdict: Verdict | None,
+    arithmetic: str | None = None,
+    size: int | None = None,
+) -> Cause:
+    parts, pair = _parts(facts, names, arithmetic, verdict), _orders(facts.sides)
+    # Two traces are compared by their digests, which do not tell a small difference from a large one.
+    if size and verdict == "not_rounding" and facts.place.step and facts.place.inputs_agree:
+        parts["where"] += (
+            ". It is the first to differ at all, and a later one may be what is more than rounding"
+        )
     sides = [
         {
             "shapes": side.shapes,
@@ -179,7 +197,12 @@ def _not_examined(facts: SamePeriod | PastLimit | NotExamined | WordedCause, lab
             summary = f"It fits the same period as the threshold at {label} {facts.size}, which was examined in its place."
             return Cause(summary=summary, details=details.written(CauseDetails(repeats=facts.size)))
         case PastLimit():
-            why = f"only the first {facts.limit} distinct thresholds of a series are"
+            which = (
+                "of a run of thresholds at every size"
+                if facts.in_a_row
+                else "distinct thresholds of a series"
+            )
+            why = f"only the first {facts.limit} {which} are"
             return Cause(summary=f"Not examined: {why}.", details=details.written(CauseDetails(skipped=why)))
         case NotExamined():
             why = reasons.clause(facts.reason, label)
@@ -195,7 +218,7 @@ def _not_examined(facts: SamePeriod | PastLimit | NotExamined | WordedCause, lab
 def of_threshold(facts: CauseFacts, threshold: Threshold, label: str) -> Cause:
     if not isinstance(facts, Examined):
         return _not_examined(facts, label)
-    return _examined(facts, (f"at {label} {threshold.previous}", f"at {threshold.size}"))
+    return _examined(facts, (f"at {label} {threshold.previous}", f"at {threshold.size}"), threshold.verdict)
 
 
 def of_variation(place: Place) -> Cause | None:
@@ -219,11 +242,13 @@ def of_crossing(
     if not isinstance(facts, Examined):
         return _not_examined(facts, label)
     first, second = (f"with {phrases.settings({crossing.axis: value})}" for value in crossing.values)
-    cause = _examined(facts, (first, second), _arithmetic(sides, (first, second)), facts.size)
+    cause = _examined(
+        facts, (first, second), crossing.verdict, _arithmetic(sides, (first, second)), facts.size
+    )
     summary = f"At {label} {facts.size}. {cause.summary}".strip()
     if start is None:
         return replace(cause, summary=summary)
-    earlier = _examined(start, (first, second), size=start.size)
+    earlier = _examined(start, (first, second), None, size=start.size)
     own, other = (details.of_cause(each).parts or {} for each in (cause, earlier))
     news = [
         f"{topic}: {text}" for topic, text in other.items() if topic != "script" and own.get(topic) != text

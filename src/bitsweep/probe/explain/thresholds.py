@@ -63,7 +63,7 @@ def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> 
     subjects: list[tuple[Subject, list[Element]]] = []
     if culprit:
         subjects = list(zip(culprit.subjects, culprit.elements, strict=True))
-    elif replaying:
+    elif replaying and question.may_be_rounding:
         a, b = before[field].data, after[field].data
         elements = alignment.differing_elements(a, b) if a.shape == b.shape else []
         subjects = [(replaying.subject(size, field), elements) for size in sizes]

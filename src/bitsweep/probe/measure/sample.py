@@ -61,7 +61,7 @@ def _sample(session: Session, plan: SamplePlan) -> Sample:
             if size in plan.sizes:
                 cells[size] = cell(session, size, size in plan.fetch)
             if size in plan.sketch:
-                sketched[size] = fields.pack([sketches.of(session.trials[0].run(size))])
+                sketched[size] = sketches.of(session.trials[0].run(size))
         except Exception as error:
             logger.debug("size %d raised", size, exc_info=not errors)
             session.raised = True
