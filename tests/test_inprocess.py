@@ -243,7 +243,7 @@ def test_a_period_in_the_last_rows_is_folded():
     ("fn", "options", "advice"),
     [
         (lambda x: None, {}, "returned None"),
-        (lambda x: "text", {}, "returned a str"),
+        (lambda x: {1, 2}, {}, "returned a set"),
         (lambda x: x.T, {}, "set out_dims=1"),
         (lambda x: x.sum(), {}, 'compare="settings"'),
         (lambda x: {"y": x, "loss": x.sum()}, {}, 'compare={"loss": "ignore"}'),

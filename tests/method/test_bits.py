@@ -80,6 +80,10 @@ def test_nonfinite_values_are_counted_and_left_out_of_the_size():
     assert (difference.max_abs, difference.nonfinite) == (0.5, (0, 2))
 
 
-def test_an_integer_change_is_discrete():
+def test_an_integer_change_has_a_flip_and_no_size():
     change = bits.change(fields([1, 2]), fields([1, 5]))
-    assert (change.discrete, change.difference.max_abs, change.difference.max_eps) == (True, 3, None)
+    assert (change.difference.flip.values, change.difference.max_abs, change.difference.max_eps) == (
+        (2, 5),
+        None,
+        None,
+    )

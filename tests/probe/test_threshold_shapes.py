@@ -31,7 +31,7 @@ def test_thresholds_are_those_of_a_brute_force_loop(operators, task, dtype):
     series = only(operators, task, dtype=dtype)
     assert sizes(series) == brute.thresholds(task, dtype=dtype)
     assert series.measured == ((1, 64),)
-    expected = "no_change" if not series.thresholds else "rounding" if dtype == "float32" else "undetermined"
+    expected = "rounding" if series.thresholds else "no_change"
     assert series.verdict == expected
 
 

@@ -122,9 +122,9 @@ def test_one_logic_error_among_rounding_thresholds_is_told_apart():
     assert [(t.size, t.verdict) for t in series.thresholds] == [(4, "rounding"), (9, "not_rounding")]
 
 
-def test_float64_rounding_is_undetermined_and_a_float64_bug_is_not_rounding():
+def test_float64_rounding_is_rounding_and_a_float64_bug_is_not_rounding():
     x = torch.randn(12, 64, dtype=torch.float64)
-    assert bitsweep.check(reorders, x).verdict == "undetermined"
+    assert bitsweep.check(reorders, x).verdict == "rounding"
     assert bitsweep.check(lambda x: x + 1e-10 * (len(x) > 5), x).verdict == "not_rounding"
 
 
@@ -134,19 +134,19 @@ def tie(x):
 
 
 @pytest.mark.parametrize("model", [tie, lambda x: tie(x)[:, None] * x], ids=["in the output", "inside"])
-def test_a_flipped_choice_is_undetermined(model):
+def test_a_choice_that_rounding_flips_is_rounding(model):
     series = bitsweep.check(model, torch.randn(64, 64), sizes=[63, 64])
-    assert series.thresholds
-    assert series.verdict == "undetermined"
+    assert series.verdict == "rounding"
+    assert "near tie" in series.evidence
 
 
-def test_a_flip_that_float64_does_not_repeat_is_undetermined():
+def test_a_flip_that_float64_does_not_repeat_is_a_near_tie_and_not_harmless():
     def route(x):
         score = x[:, :1] if len(x) < 4 else (x[:, :1] + 4096) - 4096
         return torch.cat([score, x[:, :1] + 1e-6], 1).argmax(1, keepdim=True) * x
 
     series = bitsweep.check(route, torch.full((6, 3), 1.0004))
-    assert series.verdict == "undetermined"
+    assert (series.verdict, series.thresholds[0].amplified) == ("rounding", True)
     assert "argmax" in series.evidence
 
 
@@ -156,18 +156,18 @@ def test_a_numpy_cast_that_cannot_be_widened_is_never_called_a_bug():
         return (x if len(x) < 4 else x[:, ::-1]).cumsum(1)[:, -1].astype(np.float64)
 
     x = np.random.default_rng(0).normal(size=(8, 512)).astype(np.float32)
-    assert bitsweep.check(total, x).verdict == "undetermined"
+    assert bitsweep.check(total, x).verdict == "rounding"
     assert bitsweep.check(lambda x: x - x.mean(0), x).verdict == "not_rounding"
 
 
-def test_a_workload_that_cannot_run_in_float64_is_undetermined():
+def test_a_workload_that_cannot_run_in_float64_is_judged_by_nudging():
     def picky(x):
         assert x.dtype == torch.float32
         return reorders(x)
 
     series = bitsweep.check(picky, torch.randn(9, 64))
-    assert series.verdict == "undetermined"
-    assert "could not be run in float64" in series.evidence
+    assert series.verdict == "rounding"
+    assert "drawn anew" in series.evidence
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,8 @@ def test_agreement_that_shows_nothing_is_undetermined(fn, sizes):
 
 def test_a_signed_zero_is_a_change():
     series = bitsweep.check(lambda x: torch.zeros_like(x) * (1 if len(x) < 3 else -1), torch.randn(4, 2))
-    assert [(t.size, t.max_abs, t.verdict) for t in series.thresholds] == [(3, 0, "undetermined")]
+    assert [(t.size, t.max_abs, t.verdict) for t in series.thresholds] == [(3, 0, "rounding")]
+    assert "signs of zero" in series.evidence
 
 
 def test_consequences_are_reported():

@@ -8,8 +8,9 @@ import numpy as np
 from bitsweep.core import ranges
 from bitsweep.method import fields
 from bitsweep.protocol.journal import HardwareClass
-from bitsweep.protocol.measuring import Footprint, MeasureRequest, Observation, Sample
+from bitsweep.protocol.measuring import Answer, Footprint, MeasureRequest, Observation, Sample
 from bitsweep.protocol.outcomes import Ok
+from bitsweep.protocol.variation import Study, StudyRequest
 from bitsweep.results import Hardware, Output, Series
 from bitsweep.schedule.executor import Watcher
 from bitsweep.store import folders
@@ -42,6 +43,8 @@ def probe(value=lambda job, size: 0, values=1000, **fields):
     def script(job):
         if isinstance(job.request, MeasureRequest):
             return Ok(_observation(job, value, values, fields))
+        if isinstance(job.request, StudyRequest):
+            return Ok(Study())
         return Ok(tuple(_sample(job, plan, value) for plan in job.request.plans))
 
     return script
@@ -74,6 +77,7 @@ def _sample(job, plan, value):
         arguments_digest="inputs",
         digests={size: repr(value(job, size)) for size in plan.sizes},
         outputs={size: packed(size) for size in plan.fetch},
+        answers=tuple(map(Answer, plan.experiments)),
     )
 
 

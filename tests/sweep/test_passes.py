@@ -116,7 +116,11 @@ def test_a_sweep_is_not_finished_on_other_hardware(run):
 def test_an_axis_is_blamed_once_both_sides_repeat(run):
     results, jobs = run(probe(by_threads))
     [crossing] = results.crossings
-    assert asked(jobs) == [("measure", 1), ("measure", 2), ("sample", 1), ("sample", 2)]
+    assert asked(jobs)[:4] == [("measure", 1), ("measure", 2), ("sample", 1), ("sample", 2)]
+    assert (crossing.verdict, crossing.judged) == (
+        "undetermined",
+        (8, 5),
+    )  # No experiment applies to a script.
     assert (crossing.differs, crossing.max_abs, crossing.blamed, results.complete) == (
         ((5, 8),),
         0.5,

@@ -40,24 +40,22 @@ def test_evidence_that_differs_only_in_figures_is_shown_by_its_largest(stored):
         series("small", Evidence("keeps_its_size", before=0.25, after=0.25)),
         series("large", Evidence("keeps_its_size", before=0.5, after=0.5)),
         series("padded", Evidence("keeps_its_size", before=0.5, after=0.5, hint=Hint("padding"))),
-        series("wide", Evidence("no_wider_type"), "undetermined", "float64"),
-        series("signs", Evidence("signs_only"), "undetermined", "float64"),
+        series("unmoved", Evidence("nothing_moved"), "undetermined", "float64"),
     ]
     lines = findings.evidence(results(*map(stored, members)), most=9)
     assert [line.partition(":")[0] for line in lines] == [
         "Not rounding, as in large",
         "Not rounding in padded",
-        "Undetermined in signs",
+        "Undetermined in unmoved",
     ]
 
 
 def test_new_wording_does_not_regroup_evidence(monkeypatch):
-    for kind in ("keeps_its_size", "partly_stays", "no_wider_type"):
+    for kind in ("keeps_its_size", "partly_stays"):
         monkeypatch.setitem(evidence.SENTENCES, kind, "It stays.")
     members = [
         series("a", Evidence("keeps_its_size")),
         series("b", Evidence("partly_stays")),
-        series("c", Evidence("no_wider_type"), "undetermined"),
     ]
     assert findings.evidence(results(*members)) == [
         f"Not rounding in {task}: at batch size 4, it stays." for task in "ab"
@@ -99,7 +97,7 @@ def test_a_label_goes_before_a_crossings_sizes_or_inside_their_phrase(differs, w
 
 
 def test_details_that_another_release_wrote_do_not_stop_a_summary():
-    worded = series("a", Evidence("signs_only"), "undetermined")
+    worded = series("a", Evidence("signs_only"), "rounding")
     threshold = replace(worded.thresholds[0], cause=Cause(summary="Another kernel.", details={"parts": [1]}))
     later = results(replace(worded, thresholds=(threshold,), evidence_details={"kind": 7}))
     assert (causes.lines(later), len(findings.evidence(later))) == ([], 1)

@@ -73,7 +73,11 @@ def change(before: Fields, after: Fields) -> Change | None:
     after_flips = flips.computed_after([before, after]) if len(before) > 1 else {}
     for name in dict.fromkeys([*before, *after]):
         a, b = before.get(name), after.get(name)
-        if a is None or b is None or squeezed(a.data.shape) != squeezed(b.data.shape):
+        if (
+            a is None
+            or b is None
+            or (a.compare, squeezed(a.data.shape)) != (b.compare, squeezed(b.data.shape))
+        ):
             first, second = (f and (f.data.shape if f.shape is None else f.shape) for f in (a, b))
             changes.append(Change(Difference(fields=(name,), shapes=(first, second))))
             continue

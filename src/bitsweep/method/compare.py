@@ -217,10 +217,10 @@ def _change(a: Series, b: Series, same_release: bool) -> SeriesChange:
         unchecked=tuple(sorted({*skipped_by_a, *skipped_by_b})),
         unknown=unknown,
     )
-    # A size that has digests on one side alone has become nondeterministic, or has ceased to be.
+    # A size that has lost its digest has become nondeterministic, which no release can be shown to have missed.
     both = common(a.measured, b.measured)
-    lopsided = any(ranges.contains(both, size) for size in a.digests.keys() ^ b.digests.keys())
-    equal_bits = not (bits or change.errors or lopsided or unknown in ("inputs", "trials"))
+    now_varies = any(ranges.contains(both, size) for size in a.digests.keys() - b.digests.keys())
+    equal_bits = not (bits or change.errors or now_varies or unknown in ("inputs", "trials"))
     return replace(change, is_note=True) if change.differs and equal_bits and not same_release else change
 
 

@@ -215,6 +215,8 @@ class _Judge:
     def _steady(self, followed: Values, steps: Ladder, wide: bool) -> Evidence:
         if followed.steady_part <= self._last_place(followed):
             return Evidence("last_place", followed.largest)
+        if followed.is_absorbed:
+            return Evidence("absorbed", followed.largest)
         own = bits.epsilon(self._dtype)
         # In a half type itself, noise alone makes a nudge seem to reach one side.
         of_copies = bits.ORDINARY_EPS if own < ladder.FINE else _OF_HALF_COPIES * wide

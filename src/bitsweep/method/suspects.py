@@ -138,6 +138,8 @@ class Values(Suspects):
         self.is_stepped = False
         # The gap is gross only because the output happens to be near zero: a fine nudge moves it by far more.
         self.is_near_zero = False
+        # The gap is far below what a nudge in the last bits moves the sides by.
+        self.is_absorbed = False
 
     @property
     def needs_more_draws(self) -> bool:
@@ -164,6 +166,8 @@ class Values(Suspects):
         if self.state == "unmoved" and _median(slope) > move * 3 / 4 and self.relative < 1 / 4:
             a, b = self.plain.values(self.name)
             self.is_stepped = bool(np.mean(a != b) > 1 / 2)
+        if 0 < rung <= _FAR * epsilon_of(self.plain, self.name) and self.state == "unmoved":
+            self.is_absorbed = bool(move > _FAR * size)
         self.is_near_zero = bool(is_fine and move > _FAR**2 * size)
         changes = np.abs(mean / gap - 1)
         self.survivors[usable] &= changes < _CHANGED

@@ -12,8 +12,9 @@ OfRounding = Literal[
     # The values are equal.
     "signs_only",
     "same_values",
-    # It stays put under nudges, and is as small as a rounded constant or weight makes it.
+    # It stays put under nudges, and is as small as a rounded constant, a lost term or a rounded weight makes it.
     "last_place",
+    "absorbed",
     "own_copies",
     # A nudge draws it anew; and in float64 it is gone, or as small as rounding leaves it.
     "redrawn",

@@ -16,6 +16,8 @@ SENTENCES: dict[EvidenceKind, str] = {
     "same_values": "The values are equal, and only their type differs.",
     "last_place": "The difference{of} stays when the inputs move, but only in the last bits, as when a constant is "
     "rounded in two ways.",
+    "absorbed": "The difference{of} stays when the inputs move, but is far less than their last bits are worth, as when "
+    "a small term is lost beside large ones.",
     "own_copies": "Each side has its own copy of the weights, and the difference{of} is no larger than rounding a "
     "copy makes it.",
     "redrawn": "The difference{of} is drawn anew {nudged}, as rounding is.",

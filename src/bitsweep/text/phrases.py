@@ -85,7 +85,8 @@ def magnitude(differences: Iterable[Difference]) -> str:
 
 def shapes(sides: tuple[tuple[int, ...] | None, ...], field: str | None = None) -> str:
     first, second = ("absent" if shape is None else f"({', '.join(map(str, shape))})" for shape in sides)
-    return f"shape{f' of `{field}`' if field else ''} goes from {first} to {second}"
+    change = f"stays {first}, though the size grows" if first == second else f"goes from {first} to {second}"
+    return f"shape{f' of `{field}`' if field else ''} {change}"
 
 
 def flip(first: Flip) -> str:

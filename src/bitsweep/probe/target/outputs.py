@@ -55,8 +55,10 @@ class Reader:
         return fields
 
     def _arranged(self, name: str, field: Field, size: int) -> Field:
-        data, text, shape, misfit = field.data, field.text, field.data.shape, None
         dim, compare = self.rule(name)
+        if compare == "rows" and field.added and field.text is not None and field.text.ndim:
+            field, dim = _fitted(field.text, size), 0
+        data, text, shape, misfit = field.data, field.text, field.data.shape, None
         if data.dtype.kind not in "biufc":
             raise TaskError(
                 f'"{name}" holds {data.dtype} values: return numbers or text, or use compare={{"{name}": "ignore"}}'
@@ -170,6 +172,15 @@ def _as_text(items: Array, added: bool) -> Field | None:
     sums = np.array([zlib.crc32(string.encode(errors="surrogatepass")) for string in strings], np.int64)
     text = np.array(strings, object).reshape(items.shape)
     return Field(sums.reshape(items.shape), "int64", text=text, added=added)
+
+
+def _fitted(text: Array, size: int) -> Field:
+    """Cut or fill strings to one a row. A tuple of them may have one a row, or be a fixed set such as class names."""
+    rows = np.full((size, *text.shape[1:]), "", object)
+    rows[: len(text)] = text[:size]
+    field = _as_text(rows, added=True)
+    assert field is not None
+    return field
 
 
 def _does_not_follow(name: str, shape: tuple[int, ...], dim: int, size: int) -> str:
