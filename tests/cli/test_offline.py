@@ -86,6 +86,7 @@ def test_it_comes_in_as_one_more_class_and_is_crossed_and_measured(trip):
     assert faulty.thresholds(document) == [(0, [2]), (0, [3]), (1, [3]), (1, [4])]
     crossings = [(c["axis"], c["differs"], c["repeated"], c["max_ulp"]) for c in document["crossings"]]
     assert crossings == [("hardware", [[2, 2]], True, 1), ("hardware", [[3, 3]], True, 1)]
+    assert [crossing["verdict"] for crossing in document["crossings"]] == ["rounding"] * 2
     assert faulty.mlflow_runs(trip["home"] / "bitsweep-runs/mlflow.db") == [4]
 
 

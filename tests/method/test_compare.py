@@ -1,5 +1,9 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
+import bitsweep
 from bitsweep.method.compare import compare
 from bitsweep.results import Crossing, Hardware, Series
 from bitsweep.text import comparison
@@ -168,3 +172,30 @@ def test_a_crossing_that_moved_is_reported():
         return results(series(), with_threads(series(at), 2), crossings=(crossing,))
 
     assert "threads=1 against 2 differed at 5..16, now at 9..16" in between(sweep(5), sweep(9))[1]
+
+
+def test_equal_bits_that_another_release_judges_differently_are_a_note():
+    now = series(4)
+    then = replace(
+        now, verdict="undetermined", thresholds=(replace(now.thresholds[0], verdict="undetermined"),)
+    )
+    compared, text = between(results(then, version="0.1.0"), results(now, version="0.2.0"))
+    assert (compared.status, compared.changes[0].is_note) == ("same", True)
+    assert "verdict undetermined -> rounding" in text
+    assert between(results(then, version="0.2.0"), results(now, version="0.2.0"))[0].status == "differs"
+
+
+def test_another_release_does_not_excuse_other_bits():
+    assert (
+        between(results(series(4), version="0.1.0"), results(series(5), version="0.2.0"))[0].status
+        == "differs"
+    )
+
+
+def test_text_that_only_the_later_release_compares_is_no_change_of_bits():
+    x = np.ones((16, 2), np.float32)
+    then = bitsweep.check(lambda x: {"y": x}, x)
+    now = bitsweep.check(lambda x: {"y": x, "answer": "yes" if len(x) < 3 else "no"}, x)
+    compared, _ = between(results(then, version="0.1.0"), results(now, version="0.2.0"))
+    assert (compared.status, compared.changes[0].appeared) == ("same", (3,))
+    assert between(then, now)[0].changes[0].bits == ((1, 16),)

@@ -227,6 +227,32 @@ def test_a_hidden_narrower_type_is_only_said_to_be_resembled():
     assert "as large as rounding to float16" in series.evidence
 
 
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_product_that_cuts_bits_off_as_tf32_may_is_rounding_and_a_scale_beside_it_is_not(positive):
+    def cut(a):
+        return (a.astype(np.float32).view(np.uint32) & 0xFFFFE000).view(np.float32)
+
+    def product(x, w):
+        return (
+            x.astype(np.float32) @ w.astype(np.float32)
+            if len(x) < 7
+            else cut(x) @ cut(w) * (1 + (len(x) > 7) / 20)
+        )
+
+    x, w = (np.abs(a) if positive else a for a in (X[:, :200], TABLE.T))
+    assert verdicts(bitsweep.check(product, x, w, in_dims=(0, None), sizes="6..8")) == [
+        (7, "rounding"),
+        (8, "not_rounding"),
+    ]
+
+
+def test_numbers_in_text_are_judged_by_where_the_texts_part():
+    def printed(x):
+        return [f"{value:.7f}" for value in total(x) * (1 + (len(x) >= 6) / 10)]
+
+    assert verdicts(bitsweep.check(printed, X)) == [(4, "rounding"), (6, "not_rounding")]
+
+
 def test_rounding_that_an_svd_blows_up_is_not_called_harmless():
     def basis(x):
         rotation = np.linalg.qr(x)[0]
@@ -266,6 +292,13 @@ def test_a_compiled_function_stays_compiled():
     graphs.clear()
     compiled(torch.randn(4, 3))
     assert graphs
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_torchscript_module_is_judged():
+    norm = torch.jit.script(nn.BatchNorm1d(8))
+    assert bitsweep.check(norm, torch.randn(4, 8), sizes="2..4").verdict == "not_rounding"
+    assert not norm.running_mean.any()
 
 
 # Likely causes

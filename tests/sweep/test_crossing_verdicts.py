@@ -22,7 +22,7 @@ def sums(case, fault="none", other=False):
             return {"y": y, "note": "odd" if wrong else "fine"}
         if fault == "shape":
             return np.stack([y] * (2 + wrong), 1)
-        return y + {"none": 0, "nan": np.nan}.get(fault, 0.01) if wrong else y
+        return y + {"none": 0, "invalid": np.nan}.get(fault, 0.01) if wrong else y
     return Workload(add, case.randn(case.max_size, 200), compare="settings")
 
 def by_process(case, other=False):
@@ -56,7 +56,7 @@ def tasks(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def swept(tasks):
-    faults = "params.fault=none,always,once,nan,text,shape"
+    faults = "params.fault=none,always,once,invalid,text,shape"
     plan = probing.plan_of(
         f"task={tasks}:sums",
         "framework=numpy",
@@ -87,7 +87,7 @@ def test_each_param_and_dtype_has_its_own_verdict(swept, dtype):
     assert f"sums {dtype} params.fault=always: false against true differs" in words(swept)
 
 
-@pytest.mark.parametrize("fault", ["once", "nan", "text", "shape"])
+@pytest.mark.parametrize("fault", ["once", "invalid", "text", "shape"])
 def test_a_fault_at_one_size_in_the_middle_is_found_under_the_rounding(swept, fault):
     found = crossing(swept, fault)
     assert (found.differs, found.verdict, found.judged[-1]) == (((1, 9),), "not_rounding", 5)

@@ -64,7 +64,7 @@ def test_what_failed_and_what_could_not_be_tried_are_told_apart(planted):
     )
     assert "could not be tried: there is no BLAS library" in failed["blas=/no/such/library.so"].summary
     text = "\n".join(causes.lines(planted[1]))
-    assert "Failed: deterministic=true." in text
+    assert "Failed, since the bits change at batch size 3: deterministic=true." in text
     assert "from bitsweep import remedies" in text
 
 
@@ -177,3 +177,34 @@ def test_minilm_is_traced_to_its_pooler_and_its_attention_and_both_are_mended():
             assert len(by_batch(whole)) > 1 == len(by_batch(pasted(batch, whole)))
     finally:
         torch.set_num_threads(threads)
+
+
+FLIPPING = """
+import numpy as np
+from bitsweep import Workload
+
+def tokens(case):
+    def choose(x):
+        forwards, backwards = (a.cumsum(2)[..., -1] for a in (x, x[..., ::-1]))
+        return np.stack([forwards, backwards if len(x) > 1 else forwards], -1).argmax(-1)
+    return Workload(choose, case.randn(case.max_size, 30, 50))
+
+def one_trial(case):
+    from bitsweep.method import draws
+    x = case.randn(case.max_size, 50)
+    is_rare = case.seed == draws.trial_seed(0, 1)
+    return Workload(lambda x: (x[:, ::-1] if is_rare and len(x) % 2 else x).cumsum(1)[:, -1], x)
+"""
+
+
+def test_a_remedy_is_not_failed_for_changing_a_token_that_rounding_flipped(write):
+    [series] = fixed(f"task={write('flipping.py', FLIPPING)}:tokens", "framework=numpy", "size=1..4").series
+    assert (series.verdict, series.thresholds[0].flip is not None) == ("rounding", True)
+    assert "row by row" in by_name(series.remedies)
+
+
+def test_remedies_face_the_trial_that_found_the_fault_and_say_why_they_fail(write):
+    task = f"task={write('flipping.py', FLIPPING)}:one_trial"
+    results = fixed(task, "framework=numpy", "size=1..8", settings=({"threads": 2},))
+    assert "row by row" in by_name(results.series[0].remedies)
+    assert "Failed, since the bits change at batch size 2: threads=2." in " ".join(causes.lines(results))

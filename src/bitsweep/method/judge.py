@@ -26,7 +26,7 @@ import numpy as np
 from bitsweep.method import bits, fields, ladder, other_rows, precision, suspects, verdicts
 from bitsweep.method.bits import Change
 from bitsweep.method.ladder import Ladder, Run
-from bitsweep.method.suspects import Choices, NonFinite, Pair, Suspects, Values
+from bitsweep.method.suspects import FINE, Choices, NonFinite, Pair, Suspects, Values
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.experiments import Experiment, Seen
 
@@ -160,7 +160,7 @@ class _Judge:
     # Nudging
 
     def _fine(self, wide: bool) -> float:
-        return ladder.FINE if wide else max(ladder.FINE, bits.epsilon(self._dtype))
+        return FINE if wide else max(FINE, bits.epsilon(self._dtype))
 
     def _read(self, followed: list[Suspects], wide: bool) -> Evidence:
         """Nudge the suspects, and give the evidence of the worst."""
@@ -179,7 +179,7 @@ class _Judge:
         found = [self._of(s, steps, wide) for s in steps.suspects]
         found += [Evidence("accumulates", s.largest, field=s.name) for s in summed if isinstance(s, Values)]
         # Scores that rounding moves by this much account for a choice that is as close.
-        if any(e.kind == "redrawn" and (e.nudge or 0) > ladder.FINE for e in found):
+        if any(e.kind == "redrawn" and (e.nudge or 0) > FINE for e in found):
             found = [
                 replace(e, kind="near_tie") if e.kind == "close_call" and not e.before else e for e in found
             ]
@@ -201,7 +201,7 @@ class _Judge:
     def _redrawn(self, followed: Suspects, wide: bool) -> Evidence:
         largest = followed.largest if isinstance(followed, Values) else None
         epsilon = max(suspects.epsilon_of(self._plain, followed.name), bits.epsilon(self._dtype))
-        is_coarse = followed.rung >= ladder.FINE and not self._cleared
+        is_coarse = followed.rung >= FINE and not self._cleared
         if is_coarse and other_rows.set_the_result(followed, self._run, self._rows, wide, epsilon):
             return Evidence("other_rows", largest)
         if isinstance(followed, Values) and (followed.is_near_zero or not followed.is_gross):
@@ -215,11 +215,13 @@ class _Judge:
     def _steady(self, followed: Values, steps: Ladder, wide: bool) -> Evidence:
         if followed.steady_part <= self._last_place(followed):
             return Evidence("last_place", followed.largest)
+        if followed.is_coarse and followed.steady_part <= bits.epsilon("bfloat16"):
+            return Evidence("truncates", followed.largest)
         if followed.is_absorbed:
             return Evidence("absorbed", followed.largest)
         own = bits.epsilon(self._dtype)
         # In a half type itself, noise alone makes a nudge seem to reach one side.
-        of_copies = bits.ORDINARY_EPS if own < ladder.FINE else _OF_HALF_COPIES * wide
+        of_copies = bits.ORDINARY_EPS if own < FINE else _OF_HALF_COPIES * wide
         if steps.own_copies and followed.relative <= of_copies * own:
             return Evidence("own_copies", followed.largest)
         seen, is_long = self._seen, self._is_long_sum(followed)
@@ -238,7 +240,7 @@ class _Judge:
         epsilon = suspects.epsilon_of(followed.plain, followed.name)
         if self._cleared:
             epsilon = max(epsilon, *map(bits.epsilon, (self._dtype, *self._seen.types)))
-        return epsilon * (_LAST_PLACE_OF_A_HALF if epsilon > ladder.FINE else _LAST_PLACE)
+        return epsilon * (_LAST_PLACE_OF_A_HALF if epsilon > FINE else _LAST_PLACE)
 
     # What accounts for a difference that stays put
 

@@ -17,8 +17,6 @@ from bitsweep.protocol.experiments import Experiment
 Run = Callable[[Experiment], Pair | None]
 
 RUNGS = (2.0**-50, 2.0**-36, 2.0**-21, 2.0**-14, 2.0**-10, 2.0**-7)
-# A nudge up to this size, or up to the series' epsilon, moves no edge of a mask or a choice over many values.
-FINE = 2.0**-14
 _MORE_DRAWS = 3
 # For a side whose steps are far wider than its type's, because a large value was added and taken away.
 _STAIRS = (2.0**-4, 2.0**-2)

@@ -44,13 +44,19 @@ def with_type(evidence: Evidence, plain: Pair, change: Change, seen: Seen, dtype
     if not change.floats:
         return evidence
     name, part, _ = max(change.floats, key=lambda entry: entry[1] / entry[2])
-    held = (holding(side[name].data) for side in (plain.before, plain.after))
-    types = sorted({dtype, *narrower_types(plain, seen, dtype), *filter(None, held)}, key=bits.epsilon)
+    narrower = narrower_types(plain, seen, dtype)
+    held = () if narrower else (holding(side[name].data) for side in (plain.before, plain.after))
+    types = sorted({dtype, *narrower, *filter(None, held)}, key=bits.epsilon)
     enough = [own for own in types if part <= bits.ORDINARY_EPS * bits.epsilon(own)]
     computed_in = enough[0] if enough and evidence.kind != "overflows" else types[-1]
     if bits.epsilon(computed_in) > bits.epsilon(dtype):
-        narrower = computed_in if evidence.kind != "overflows" or "float16" not in types else "float16"
-        return replace(evidence, computed_in=computed_in, narrower=narrower)
+        named = "float16" if evidence.kind == "overflows" and "float16" in types else computed_in
+        return replace(
+            evidence,
+            computed_in=computed_in,
+            narrower=named if narrower else None,
+            fits=None if narrower else named,
+        )
     # If a fine nudge draws it anew, it is this type's own rounding with a large condition number.
     needs_coarse_nudge = evidence.kind == "redrawn" and (
         evidence.nudge or 0

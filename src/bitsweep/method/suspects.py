@@ -19,6 +19,8 @@ from bitsweep.method.fields import Array, Field, Fields, is_float, squeezed
 from bitsweep.method.nudges import real_view
 from bitsweep.protocol.experiments import Seen
 
+# A nudge up to this size, or up to the series' epsilon, moves no edge of a mask or a choice over many values.
+FINE = 2.0**-14
 _MOST = 64
 # With fewer, a gap can come out the same by chance, so more draws are made.
 _ENOUGH = 16
@@ -140,6 +142,8 @@ class Values(Suspects):
         self.is_near_zero = False
         # The gap is far below what a nudge in the last bits moves the sides by.
         self.is_absorbed = False
+        # A nudge that is far above float32's rounding made the gap jump, so a side keeps far fewer bits.
+        self.is_coarse = False
 
     @property
     def needs_more_draws(self) -> bool:
@@ -168,6 +172,7 @@ class Values(Suspects):
             self.is_stepped = bool(np.mean(a != b) > 1 / 2)
         if 0 < rung <= _FAR * epsilon_of(self.plain, self.name) and self.state == "unmoved":
             self.is_absorbed = bool(move > _FAR * size)
+        self.is_coarse = self.is_coarse or (rung == FINE and _median(np.abs(mean - gap)) > move / _FAR)
         self.is_near_zero = bool(is_fine and move > _FAR**2 * size)
         changes = np.abs(mean / gap - 1)
         self.survivors[usable] &= changes < _CHANGED
@@ -217,15 +222,17 @@ class Choices(Suspects):
         differ = flips.first_of_each_row(a, b).ravel()[self.places]
         if a.text is not None and b.text is not None:
             # Two long texts may differ after every nudge, but rounding parts them somewhere else each time.
-            differ &= [
-                self._parting(pair, place) == self._parting(self.plain, place) for place in self.places
-            ]
+            differ &= [self._parts_alike(pair, place) for place in self.places]
         return np.asarray(differ)
 
-    def _parting(self, pair: Pair, place: int) -> tuple[str, str]:
-        a, b = (str(np.asarray(side[self.name].text).flat[place]) for side in (pair.before, pair.after))
-        start = flips.parting(a, b)
-        return a[start : start + 1], b[start : start + 1]
+    def _parts_alike(self, pair: Pair, place: int) -> bool:
+        """Tell whether two texts part at the same character as they did, or with the same letters."""
+        starts, letters = set(), set()
+        for sides in (self.plain, pair):
+            a, b = (str(np.asarray(side[self.name].text).flat[place]) for side in (sides.before, sides.after))
+            starts.add(start := flips.parting(a, b))
+            letters.add((a[start : start + 1], b[start : start + 1]))
+        return len(starts) == 1 or len(letters) == 1
 
 
 class NonFinite(Choices):

@@ -21,6 +21,7 @@ OfRounding = Literal[
     "vanishes",
     "shrinks",
     # It is large, and an experiment accounts for that.
+    "truncates",
     "accumulates",
     "near_tie",
     "overflows",
@@ -85,9 +86,11 @@ class Evidence:
     # The relative amount of the nudge that drew it anew. Zero stands for rounding up and down.
     nudge: float | None = None
     shapes: tuple[tuple[int, ...] | None, tuple[int, ...] | None] | None = None
-    # The type whose rounding it is; that type if it is narrower than the series'; or one that it only looks like.
+    # The type whose rounding it is. Where that is narrower than the series', it was seen in an operator or an output,
+    # or else one side's values fit in it. Failing both, the difference may resemble some type's.
     computed_in: str | None = None
     narrower: str | None = None
+    fits: str | None = None
     resembles: str | None = None
     # For a series or a crossing: where this was seen, and its likely cause.
     size: int | None = None

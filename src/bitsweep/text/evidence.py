@@ -23,6 +23,8 @@ SENTENCES: dict[EvidenceKind, str] = {
     "redrawn": "The difference{of} is drawn anew {nudged}, as rounding is.",
     "vanishes": "The difference vanishes in float64.",
     "shrinks": "The difference shrinks from {before:.2g} to {after:.2g} in float64.",
+    "truncates": "One side keeps far fewer bits than its type has, and the part of the difference{of} that stays when "
+    "the inputs move is no more than cutting bits off gives.",
     "accumulates": "The difference{of}, {before:.2g}, is the rounding of a long sum whose errors add up: it is drawn "
     "anew once the terms' signs are mixed, or the CPU rounds in another direction.",
     "near_tie": "A near tie decides {choice}: it no longer flips {nudged}.",
@@ -132,6 +134,8 @@ def _sentence(evidence: Evidence, label: str) -> str:
         "shapes": phrases.shapes(evidence.shapes, named) if evidence.shapes else "",
     }
     text = SENTENCES[evidence.kind].format(label=label, **vars(evidence) | words)
+    if evidence.fits:
+        return f"{text} One side's values all fit in {evidence.fits}."
     if evidence.narrower:
         return f"{text} Part of the work is done in {evidence.narrower}."
     return (

@@ -18,7 +18,7 @@ K = TypeVar("K")
 
 # The figures in a layer's path or in a library's message, such as an index or a shape.
 _FIGURES = re.compile(r"\d[\d.e+-]*")
-_LARGE_ROUNDING = ("accumulates", "near_tie", "overflows", "amplified")
+_LARGE_ROUNDING = ("truncates", "accumulates", "near_tie", "overflows", "amplified")
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,10 @@ def test_later_records_change_only_their_own_runs_even_after_a_move(logged, move
     assert after[explained.id].data.tags["cause"] == "Another kernel."
     assert after[results.series[2].id].data.tags["remedy"] == "Pad it."
     assert after[unsteady.id].data.tags["verdict"] == "nondeterministic"
-    assert "first_threshold" not in after[unsteady.id].data.metrics
+    assert (
+        after[unsteady.id].data.tags["threshold_sizes"] == ",4,"
+    )  # It lies below the first size that varies.
+    assert len(history(moved / STORE, after[unsteady.id], "bits_changed")) == 9
     for name in (series.id for series in results.series[2:]):
         assert after[name].info.run_id == before[name].info.run_id
         assert len(history(moved / STORE, after[name], "bits_changed")) == 16

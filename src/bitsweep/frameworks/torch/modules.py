@@ -61,6 +61,11 @@ def _same_bits(a: Any, b: Any) -> bool:
     return bool(torch.equal(a, b) or torch.equal(raw(a), raw(b)))
 
 
+def _has_changed(table: Any, entries: dict[str, Any]) -> bool:
+    now = dict(table)
+    return now.keys() != entries.keys() or any(now[name] is not entry for name, entry in entries.items())
+
+
 class _Kept(NamedTuple):
     tensor: Any
     storage: Any
@@ -74,7 +79,8 @@ class Snapshot:
     def __init__(self, module: Any) -> None:
         self.module = module
         layers = list(module.modules())
-        self._training = [(layer, layer.training) for layer in layers]
+        # A frozen TorchScript module has no such flag.
+        self._training = [(layer, layer.training) for layer in layers if hasattr(layer, "training")]
         self._tables = [(table, dict(table)) for layer in layers for table in internals.tensor_tables(layer)]
         tensors = {id(t): t for _, entries in self._tables for t in entries.values() if t is not None}
         self._kept = [
@@ -93,16 +99,19 @@ class Snapshot:
             tensor.grad = None
 
     def dirty(self) -> bool:
-        return any(
-            table.keys() != entries.keys() or any(table[name] is not entry for name, entry in entries.items())
-            for table, entries in self._tables
-        ) or not all(_same_bits(kept.tensor.data, kept.untouched) for kept in self._kept)
+        return any(_has_changed(table, entries) for table, entries in self._tables) or not all(
+            _same_bits(kept.tensor.data, kept.untouched) for kept in self._kept
+        )
 
     def _rebind(self) -> None:
         self.clear_gradients()
         for table, entries in self._tables:
-            table.clear()
-            table.update(entries)
+            if _has_changed(table, entries):
+                # A TorchScript module's tables are no dicts, and can only be assigned to.
+                for name in dict(table).keys() - entries.keys():
+                    del table[name]
+                for name, entry in entries.items():
+                    table[name] = entry
         for kept in self._kept:
             kept.tensor.data = kept.storage
 
@@ -134,7 +143,7 @@ class Snapshot:
                 elif layer.training:
                     hints.append(Hint("batch_norm_in_training", type(layer).__name__, path))
             rate = layer.p if isinstance(layer, internals.Dropout) else getattr(layer, "dropout", 0)
-            if layer.training and isinstance(rate, float) and rate > 0:
+            if isinstance(rate, float) and rate > 0 and layer.training:
                 hints.append(Hint("dropout_in_training", type(layer).__name__, path))
         return hints
 
