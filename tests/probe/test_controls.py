@@ -246,6 +246,16 @@ def test_a_product_that_cuts_bits_off_as_tf32_may_is_rounding_and_a_scale_beside
     ]
 
 
+def test_an_error_in_the_scores_is_found_though_it_flips_only_a_near_tie():
+    def choose(x):
+        scores = torch.stack([x[:, 0] + 9, (x[:, 0] + 4105) - 4096 if len(x) > 1 else x[:, 0] + 9], 1)
+        return torch.stack([(x * (1 + (len(x) > 3) / 10)).argmax(1), scores.argmax(1)], 1)[:, 1]
+
+    x = torch.full((4, 3), 1.0004) * torch.tensor([1, 2, 3])
+    assert bitsweep.check(choose, x, sizes=[1, 2]).verdict == "rounding"
+    assert "scores" in bitsweep.check(choose, x, sizes=[1, 4]).evidence
+
+
 def test_numbers_in_text_are_judged_by_where_the_texts_part():
     def printed(x):
         return [f"{value:.7f}" for value in total(x) * (1 + (len(x) >= 6) / 10)]

@@ -93,6 +93,12 @@ class _Judge:
         if not narrow:
             return Evidence("same_values" if self._change.difference.dtypes else "signs_only")
         if wide := self._widened():
+            # A real error may flip only what is nearly tied, and then no flip in the output tells it from rounding.
+            only_flips = all(
+                isinstance(s, Choices) and s.plain.before[s.name].compare == "rows" for s in narrow
+            )
+            if only_flips and wide.seen.scores_differ and self._seen.all_visible:
+                return Evidence("scores_differ")
             left = list(suspects.find(wide, self._allowances(wide)))
             self._cleared = not left
             if left and verdicts.verdict_of(evidence := self._read(left, wide=True)) == "not_rounding":

@@ -41,6 +41,7 @@ OfNeither = Literal[
 OfLogic = Literal[
     "nothing_is_rounded",
     "flip_stays",
+    "scores_differ",
     "survives_nudging",
     "partly_stays",
     "keeps_its_size",

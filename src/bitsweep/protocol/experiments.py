@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+# Far above float64's rounding, and above that of a weight which one side holds rounded to float32.
+_SAME_SCORES = 2.0**-16
+
 ExperimentKind = Literal[
     "plain",
     # A plain run that is looked at, to fill in `Seen`.
@@ -55,6 +58,11 @@ class Seen:
     exact: bool = False
     # In a wide run: it made a discrete choice, such as an argmax.
     chose: bool = False
+    # For its first argmax, if that has one row of scores for each row: each gap between the top two, and the largest
+    # score. Of two sides together, it is whether some row's gap differs, which no flip in the output need show.
+    margins: tuple[float, ...] = ()
+    largest_score: float = 0
+    scores_differ: bool = False
 
     def merged(self, other: Seen) -> Seen:
         """Give what holds of two sides together."""
@@ -67,4 +75,10 @@ class Seen:
             terms=max(self.terms, other.terms),
             exact=self.exact and other.exact,
             chose=self.chose or other.chose,
+            # A model may sort its rows, so a gap is looked for among all of the other side's.
+            scores_differ=bool(other.margins)
+            and any(
+                all(abs(own - theirs) > _SAME_SCORES * self.largest_score for theirs in other.margins)
+                for own in self.margins
+            ),
         )

@@ -45,6 +45,7 @@ SENTENCES: dict[EvidenceKind, str] = {
     "empty_output": "The output is empty or all NaN, so its agreeing shows nothing.",
     "nothing_is_rounded": "The values{of} differ, though neither side rounded anything.",
     "flip_stays": "The same entries{of} differ however the inputs are nudged, so no near tie decides them.",
+    "scores_differ": "The scores that `argmax` chooses from differ in float64 too, so the flip is not rounding's alone.",
     "survives_nudging": "The difference{of} stays the same when the inputs move a little, and rounding would not.",
     "partly_stays": "Of a difference of {before:.2g}, {after:.2g} stays in float64 and is not noise.",
     "keeps_its_size": "The difference keeps its size in float64 ({before:.2g}, then {after:.2g}), and stays the same "

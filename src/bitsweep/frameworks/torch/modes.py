@@ -53,7 +53,7 @@ class Operators(WatchingMode):
         self.names.add(name)
         self._dtypes.update(x.dtype for x in (*args, result) if isinstance(x, torch.Tensor))
         # A custom operator keeps its own types, and an array that is made from data was computed elsewhere.
-        is_from_outside = name == "lift_fresh" and result.is_floating_point() and result.ndim > 0
+        is_from_outside = name == "lift_fresh" and result.is_floating_point() and result.numel() > 1
         self._is_opaque = self._is_opaque or is_from_outside or operator.namespace not in ("aten", "prim")
         return result
 
@@ -84,6 +84,8 @@ class Float64(Mode):
         super().__init__()
         # Whether it has met a narrower float, and whether an operator has made a discrete choice.
         self.cast = self.chose = False
+        # The scores of the first argmax that was taken row by row.
+        self.scores: Any = None
         # One twin for each narrow tensor, so that a write to it is seen by later reads.
         self._twins: dict[int, tuple[Any, Any]] = {}
 
@@ -105,6 +107,13 @@ class Float64(Mode):
             raise TypeError("the workload reinterprets a float's bits")
         result = operator(*self._widen(args), **{name: self._widen(x) for name, x in kwargs.items()})
         self.chose = self.chose or _indices(operator, result) is not None
+        if (
+            self.scores is None
+            and name_of(operator) == "argmax"
+            and args[0].ndim == 2
+            and args[1:2] in ((1,), (-1,))
+        ):
+            self.scores = args[0].detach().clone()
         return result
 
 

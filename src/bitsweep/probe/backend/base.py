@@ -39,6 +39,8 @@ class SeenInFloat64(Protocol):
     cast: bool
     # The call made a discrete choice, such as an argmax.
     chose: bool
+    # The scores of its first argmax over rows of them, as the framework's array; else None.
+    scores: Any
 
 
 class SeenOperators(Protocol):
@@ -56,6 +58,7 @@ class SeenOperators(Protocol):
 class _NothingSeen:
     cast: bool = False
     chose: bool = False
+    scores: Any = None
     types: set[str] = field(default_factory=set)
     all_widen: bool = False
 

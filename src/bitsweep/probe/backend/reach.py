@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import socket
 import stat
 import sys
@@ -51,7 +52,9 @@ class Reach:
         elif event == "c_call":
             name, owner = function.__name__, function.__self__
             self._enter(function.__module__ or type(owner).__module__)
-            self.leaves_framework = self.leaves_framework or name in _HANDING_OVER
+            # Token ids may leave, to be decoded.
+            if name in _HANDING_OVER and not re.search("int|bool", str(getattr(owner, "dtype", ""))):
+                self.leaves_framework = True
             if name in ("system", "posix_spawn", "fork") and function.__module__ == "posix":
                 self.other_process = self.other_process or "a child process"
             elif name in _READS and isinstance(owner, (socket.socket, io.IOBase)):

@@ -22,6 +22,7 @@ from bitsweep.probe.target.trial import VariedRun
 from bitsweep.protocol.experiments import Experiment, Seen
 
 _HOST = HostArrays()
+_MOST_MARGINS = 1024
 # Loud rows are this many times larger; in float16, which would overflow, less.
 _LOUDER, _LOUDER_IN_FLOAT16 = 2.0**8, 2.0**5
 # Altered arguments up to this size are kept, since every threshold of a series takes the same few.
@@ -154,20 +155,23 @@ class FunctionVarying:
                 arguments.restore()
                 for module in call.modules:
                     module.clear_gradients()
-                result, seen, cast = self._call_once(experiment, call.bound(arguments, size))
+                result, seen, cast = self._call_once(experiment, call.bound(arguments, size), size)
                 runs.append(
                     VariedRun(fields.copied(call.read(result, size)), seen, cast or narrow or any(widened))
                 )
         arguments.restore()
         return runs
 
-    def _call_once(self, experiment: Experiment, call: Callable[[], Any]) -> tuple[Any, Seen, bool]:
+    def _call_once(
+        self, experiment: Experiment, call: Callable[[], Any], size: int
+    ) -> tuple[Any, Seen, bool]:
         def once() -> tuple[Any, Seen, bool]:
             if not experiment.wide:
                 return call(), Seen(), False
             with self._backend.in_float64() as seen:
                 result = call()
-            return result, Seen(chose=seen.chose), seen.cast
+            scores = None if seen.scores is None else self._backend.to_host(seen.scores)[0]
+            return result, replace(_of_scores(scores, size), chose=seen.chose), seen.cast
 
         if experiment.kind != "directed":
             return once()
@@ -192,6 +196,20 @@ class FunctionVarying:
             terms=max((*terms, size)),
         )
         return VariedRun({}, seen)
+
+
+def _of_scores(scores: Array | None, size: int) -> Seen:
+    if (
+        scores is None
+        or scores.dtype.kind != "f"
+        or scores.shape[1] < 2
+        or not len(scores) == size <= _MOST_MARGINS
+    ):
+        return Seen()
+    second, best = np.partition(scores, -2)[:, -2:].T
+    if not np.isfinite([second, best]).all():
+        return Seen()
+    return Seen(margins=tuple((best - second).tolist()), largest_score=float(np.abs([second, best]).max()))
 
 
 def _is_narrow(source: Source) -> bool:
