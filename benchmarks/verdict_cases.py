@@ -45,6 +45,11 @@ def variance(x: Any, one_pass: bool) -> Any:
     return (x * x).mean(1) - x.mean(1) ** 2 if one_pass else ((x - x.mean(1, keepdim=True)) ** 2).mean(1)
 
 
+def distances(x: Any, w: Any, expanded: bool) -> Any:
+    a, b = x[:, None] + 4, w.T + 4
+    return (a * a).sum(-1) + (b * b).sum(-1) - 2 * (a * b).sum(-1) if expanded else ((a - b) ** 2).sum(-1)
+
+
 def tie(x: Any, w: Any, other: bool) -> Any:
     return torch.stack([product(x, w), product(x, w, other)], -1).argmax(-1)
 
@@ -74,6 +79,7 @@ CASES: dict[str, Planted] = {
     ),
     "float16 elementwise": rounding(lambda x, w, o: x.half().sin().to(x.dtype) if o else x.sin(), WIDE),
     "bfloat16 weights": rounding(lambda x, w, o: product(x, w.bfloat16().to(x.dtype) if o else w), WIDE),
+    "expanded distances": rounding(distances),
     "near tie": rounding(tie),
     "routed by a tie": rounding(lambda x, w, o: tie(x, w, o) * x[:, :24]),
     "sign of zero": rounding(lambda x, w, o: x.abs() * (-0.0 if o else 0.0)),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from benchmarks import common, probing
 from benchmarks.verdict_cases import ALL, SWITCHES_AT
 
-SETS = {"tuning": "benchmarks.verdict_cases"}
+SETS = {"tuning": "benchmarks.verdict_cases", "written after tuning": "benchmarks.verdict_holdout"}
 
 
 class Outcome(NamedTuple):

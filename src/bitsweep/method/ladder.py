@@ -63,7 +63,7 @@ class Ladder:
     def climb_stairs(self) -> None:
         for amount in _STAIRS:
             if waiting := [
-                s for s in self.suspects if isinstance(s, Values) and s.is_stepped and s.state == "steady"
+                s for s in self.suspects if isinstance(s, Values) and s.is_stepped and s.state != "redrawn"
             ]:
                 self._take(replace(self._steps[0], amount=amount), list(waiting))
 

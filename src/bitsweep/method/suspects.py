@@ -155,7 +155,11 @@ class Values(Suspects):
         usable = np.isfinite(moved).all((0, 1)) & ~_after_flips(pairs, self.name, self.places)
         moves = np.abs(moved - self._sides).max((0, 1))[usable]
         self.unequal = self.swamped = False
-        if not usable.any() or not _median(moves):
+        if not usable.any():
+            return
+        if not _median(moves):
+            if rung > FINE:
+                self._note_flat_side()
             return
         gap, gaps = self._gap[usable], (moved[:, 1] - moved[:, 0])[:, usable]
         mean, slope = gaps.mean(0), np.abs(gaps[0] - gaps[1]) / 2
@@ -167,9 +171,8 @@ class Values(Suspects):
         upsets = self.state == "steady" and move > max(self._scale / _FAR, _FAR * size)
         if self.swamped or (upsets and not self.is_stepped):
             return
-        if self.state == "unmoved" and _median(slope) > move * 3 / 4 and self.relative < 1 / 4:
-            a, b = self.plain.values(self.name)
-            self.is_stepped = bool(np.mean(a != b) > 1 / 2)
+        if self.state == "unmoved" and (not both_move or _median(slope) > move * 3 / 4):
+            self._note_flat_side()
         if 0 < rung <= _FAR * epsilon_of(self.plain, self.name) and self.state == "unmoved":
             self.is_absorbed = bool(move > _FAR * size)
         self.is_coarse = self.is_coarse or (rung == FINE and _median(np.abs(mean - gap)) > move / _FAR)
@@ -185,6 +188,9 @@ class Values(Suspects):
         else:
             self.state = "steady"
             self.steady_part = float(_median(np.abs(mean) / np.abs(self._sides).max(0)[usable]))
+
+    def _note_flat_side(self) -> None:
+        self.is_stepped = self.relative < 1 / 4 and bool(np.mean(self.plain.gaps(self.name) > 0) > 1 / 2)
 
     def overlooked(self, up: Pair, down: Pair) -> Values | None:
         """Find entries whose gap is far above what a nudge moves them by, which larger values' rounding may hide."""
