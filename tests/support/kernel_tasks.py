@@ -17,7 +17,8 @@ def echo(case):
     }
 
     def same(arguments):
-        for name, innermost in (("permuted", 1), ("placed", 0)):
+        # JAX's arrays have no strides: its compiler chooses every layout.
+        for name, innermost in (("permuted", 1), ("placed", 0)) if case.framework != "jax" else ():
             x = arguments[name]
             strides = x.stride() if case.framework == "torch" else tuple(x.strides)
             assert x.shape[0] == 1 or min(strides) == strides[innermost], (name, strides)

@@ -9,6 +9,8 @@ An adapter is made whether or not its framework is installed, so its module must
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -19,6 +21,8 @@ from bitsweep.method.fields import Array
 
 # An array on the host, and the name of its true dtype.
 Host = tuple[Array, str]
+
+_DLPACK_CPU = 1
 
 
 def head(x: Any, axis: int | None, size: int) -> Any:
@@ -70,3 +74,31 @@ class Adapter:
 def dtype_name(dtype: Any) -> str:
     """Name any framework's dtype as NumPy would, without the module that it is in."""
     return str(dtype).rpartition(".")[2]
+
+
+def float_types(arrays: Iterable[Any]) -> Counter[str]:
+    """Count the values of each float type in some arrays."""
+    counts: Counter[str] = Counter()
+    for x in arrays:
+        if (dtype := dtype_name(getattr(x, "dtype", ""))).startswith(("float", "bfloat")):
+            counts[dtype] += math.prod(x.shape)
+    return counts
+
+
+def exported(x: Any) -> Host | None:
+    """Bring an array of any library to the host, through `__array__` or DLPack; None for other things."""
+    if isinstance(x, type):
+        return None
+    # An array on a GPU refuses the first, and can be asked for a copy through the second.
+    if hasattr(x, "__array__") and not hasattr(x, "__cuda_array_interface__"):
+        return _in_numpy_type(np.asarray(x))
+    if not hasattr(x, "__dlpack__"):
+        return None
+    is_on_host = x.__dlpack_device__()[0] == _DLPACK_CPU
+    return _in_numpy_type(np.from_dlpack(x) if is_on_host else np.from_dlpack(x, device="cpu"))
+
+
+def _in_numpy_type(data: Array) -> Host:
+    """Hold bfloat16 and the 8-bit floats, which some libraries add to NumPy, as float32. That is exact."""
+    is_added = data.dtype.name.startswith(("bfloat", "float8"))
+    return data.astype(np.float32) if is_added else data, data.dtype.name
