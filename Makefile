@@ -51,7 +51,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	@$(PIP) --editable ".[dev,models,vulkan]" >&2
+	@$(PIP) --editable ".[dev,jax,models,onnx,vulkan]" >&2
 	@touch $@
 
 -include cluster/cluster.mk

@@ -36,7 +36,7 @@ def test_a_toy_axis_conforms(name, framework):
 
 def test_they_are_listed(tmp_path):
     listing = " ".join(sweeps.bitsweep("list", cwd=tmp_path).stdout.split())
-    assert all(words in listing for words in ("vulkan, toy", "adds from the last term", "one row at a time"))
+    assert all(words in listing for words in ("jax, toy", "adds from the last term", "one row at a time"))
 
 
 def test_an_axis_of_one_framework_is_not_swept_under_another():

@@ -7,7 +7,7 @@ import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from bitsweep.interop.adapter import dtype_name
 from bitsweep.method import search
 from bitsweep.probe.backend import settings
 from bitsweep.probe.backend.base import Backend
+from bitsweep.probe.backend.runner import Course
 from bitsweep.probe.measure.series import measure
 from bitsweep.probe.session import Session
 from bitsweep.probe.target import kinds
@@ -34,12 +35,14 @@ def check(
     fn: Callable[..., Any],
     *args: Any,
     sizes: Iterable[int] | str | int | None = None,
-    in_dims: int | Sequence[Any] | None = 0,
+    kwargs: Mapping[str, Any] | None = None,
+    in_dims: int | Sequence[Any] | Mapping[Any, Any] | None = 0,
     out_dims: int | Sequence[int | str] | Mapping[Any, int | str] = 0,
     compare: str | Mapping[Any, str] = "rows",
     reference: Callable[..., Any] | None = None,
     grad: bool = False,
     label: str = "batch size",
+    **misplaced: NoReturn,
 ) -> Series:
     """Measure `fn` at each size, with these arguments as the one trial, under the settings now in force.
 
@@ -50,12 +53,14 @@ def check(
     workload = Workload(
         fn,
         *args,
+        kwargs=kwargs,
         in_dims=in_dims,
         out_dims=out_dims,
         compare=compare,
         reference=reference,
         grad=grad,
         label=label,
+        **misplaced,
     )
     backend = _backend(workload)
     allowed = _sizes(sizes, backend, workload)
@@ -66,6 +71,10 @@ def check(
         stack.enter_context(backend.generators_kept())
         stack.callback(setup.modules.close)
         session = Session(backend, tick=lambda size, done: None)
+        course = Course(
+            sizes=allowed, max_size=setup.max_size, run_trials=session.run_trials, owns_process=False
+        )
+        stack.enter_context(backend.running(course))
         session.add(0, kinds.build(workload, setup, given=None))
         stack.enter_context(settings.in_force(backend, grad))
         effective = settings.read(backend)
@@ -78,16 +87,27 @@ def check(
             status="ok",
             search=search.automatic(allowed),
         )
-        return replace(evidence.worded(measure(session, blank, allowed, seed=0)), effective=effective)
+        series = evidence.worded(measure(session, blank, allowed, seed=0))
+        # Only calls show whether the function is compiled.
+        return replace(series, effective=effective | settings.read(backend))
 
 
 def assert_invariant(
-    fn: Callable[..., Any], *args: Any, sizes: Iterable[int] | str | int | None = None, **options: Any
+    fn: Callable[..., Any],
+    *args: Any,
+    sizes: Iterable[int] | str | int | None = None,
+    allow: Literal["rounding"] | None = None,
+    **options: Any,
 ) -> Series:
-    """Run `check`, and raise `AssertionError` with the series' summary unless every size ran, with no change."""
+    """Run `check`, and raise `AssertionError` with the series' summary unless every size ran, with no change.
+
+    With `allow="rounding"`, that verdict passes too.
+    """
     __tracebackhide__ = True  # pytest then shows the caller's line.
+    if allow not in (None, "rounding"):
+        raise TaskError(f'allow={allow!r} is unknown: write allow="rounding", or leave it out')
     series = check(fn, *args, sizes=sizes, **options)
-    if series.verdict != "no_change" or series.errors:
+    if series.verdict not in ("no_change", allow) or series.errors:
         raise AssertionError(series.summary)
     return series
 
@@ -97,7 +117,8 @@ def _backend(workload: Workload) -> Backend:
 
     If they hold several frameworks' objects, or none, the first framework in the catalog's order is taken.
     """
-    things = [x for root in (workload.args, workload.fn) for x in trees.reachable(root, objects.framework_of)]
+    roots = (workload.args, workload.kwargs, workload.fn)
+    things = [x for root in roots for x in trees.reachable(root, objects.framework_of)]
     held = {objects.framework_of(x) for x in things}
     name = next(name for name in objects.imported() if name in held or not held)
     arrays: list[Any] = []
@@ -119,13 +140,15 @@ def _sizes(sizes: Iterable[int] | str | int | None, backend: Backend, workload: 
         if not parts:
             raise TaskError("sizes is empty")
         return ranges.merge(ranges.parse(part) for part in parts)
+    given = zip((*workload.args, *workload.kwargs.values()), workload.in_dims, strict=True)
+    sliced = [(arg, dim) for arg, dim in given if isinstance(dim, int)]
     lengths = [
         x.shape[dim]
-        for arg, dim in zip(workload.args, workload.in_dims, strict=True)
-        if isinstance(dim, int)
+        for arg, dim in sliced
         for x in trees.reachable(arg, backend.holds_values)
         if -x.ndim <= dim < x.ndim
     ]
+    lengths += [len(arg) for arg, _ in sliced if isinstance(arg, list) and arg and isinstance(arg[0], str)]
     if not lengths or not min(lengths):
         raise TaskError("no argument gives the largest size: pass sizes=, such as sizes=range(1, 65)")
     return ranges.span(1, min(lengths))

@@ -78,6 +78,31 @@ class Flip:
 
 
 @dataclass(frozen=True, kw_only=True)
+class LogProbGaps:
+    """How two sides' log-probabilities of the same tokens differ, in nats, where the gap is largest."""
+
+    # Over the tokens: the largest and the mean absolute gap.
+    largest: float
+    mean: float
+    # The KL divergence of the second side from the first, KL(first || second), over the vocabulary; a mean over positions.
+    kl: float
+    # The row and position of the earliest token whose log-probability differs. None if only other tokens' do.
+    first: tuple[int, ...] | None = None
+    # How many tokens were compared.
+    tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compilation:
+    """A size at which torch.compile changed the code that runs, with sizes met in rising order."""
+
+    size: int
+    # It compiled for these shapes alone, or with dynamic shapes; it reached its recompile limit, and runs what it has no
+    # code for eagerly; or it had been compiled before the series began.
+    kind: Literal["static", "dynamic", "limit", "earlier"]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Difference:
     """How two outputs differ. `dtypes`, `nonfinite` and `shapes` hold both sides, and are None where they agree."""
 
@@ -101,6 +126,12 @@ class Difference:
     # Both sides' shapes of the first field whose shape changed. A side that lacks the field has None.
     shapes: tuple[tuple[int, ...] | None, tuple[int, ...] | None] | None = None
     flip: Flip | None = None
+    # For a flipped token: the largest difference in its row's scores, up to and including its own step.
+    moved_before_flip: float | None = None
+    # For a flipped token: its row's text on each side, where the output holds one text a row.
+    texts: tuple[str, str] | None = None
+    # Where the output holds tokens, and a field named `logprobs` with a distribution for each.
+    logprobs: LogProbGaps | None = None
     # Rounding has grown to the size of the output, through an ill-conditioned step or a near tie.
     amplified: bool = False
 
@@ -206,6 +237,7 @@ class Series:
     other_process: str | None = None
     # What bitsweep cast to the series' dtype, such as "float32 weights".
     casts: tuple[str, ...] = ()
+    compilations: tuple[Compilation, ...] = ()
     status: Status
     # Why the series is unsupported or failed.
     reason: str | None = None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
-from bitsweep.core.errors import TaskError, suggest
+from bitsweep.core.errors import TaskError, nearest, suggest
 
 T = TypeVar("T")
 
@@ -72,6 +73,8 @@ class Case(Protocol):
 class Workload:
     """A function and its arguments. At size n, `fn` gets the first n entries of each along `in_dims`.
 
+    `kwargs` are keyword arguments for `fn`, sliced along dimension 0 unless `in_dims` is a dict that names them.
+
     `compare` says what should not depend on the size: the `"rows"` that two sizes share along `out_dims`,
     the `"whole"` output, or nothing (`"settings"`). Both may be dicts by output field, where `"ignore"`
     skips one. `reference` takes the same arguments as NumPy arrays and returns the true result. `grad`
@@ -82,23 +85,27 @@ class Workload:
         self,
         fn: Callable[..., Any],
         *args: Any,
-        in_dims: int | Sequence[Any] | None = 0,
+        kwargs: Mapping[str, Any] | None = None,
+        in_dims: int | Sequence[Any] | Mapping[Any, Any] | None = 0,
         out_dims: int | Sequence[int | str] | Mapping[Any, int | str] = 0,
         compare: str | Mapping[Any, str] = "rows",
         reference: Callable[..., Any] | None = None,
         grad: bool = False,
         label: str = "batch size",
+        **misplaced: NoReturn,
     ) -> None:
+        if misplaced:
+            raise TypeError(_advice_on(list(misplaced)))
         if not callable(fn):
             raise TaskError(
                 f"the first argument must be the function to call, not a {type(fn).__name__}: "
                 "write Workload(model, x), not Workload(model(x))"
             )
-        dims = tuple(in_dims) if isinstance(in_dims, (list, tuple)) else (in_dims,) * len(args)
-        if len(dims) != len(args):
-            raise TaskError(
-                f"in_dims has {len(dims)} entries for {len(args)} arguments: give one value, or one an argument"
-            )
+        if kwargs is not None and not (
+            isinstance(kwargs, Mapping) and all(isinstance(k, str) for k in kwargs)
+        ):
+            raise TaskError(f"kwargs must be a dict of arguments by name, not a {type(kwargs).__name__}")
+        dims = _dimensions(in_dims, len(args), list(kwargs or ()))
         for mode in compare.values() if isinstance(compare, Mapping) else [compare]:
             if mode not in _COMPARISONS:
                 raise TaskError(f"compare={mode!r} is unknown; {suggest(mode, _COMPARISONS)}")
@@ -111,12 +118,45 @@ class Workload:
                 )
         self.fn = fn
         self.args = args
+        self.kwargs = dict(kwargs or {})
+        # One for each argument, and then one for each keyword argument.
         self.in_dims = dims
         self.out_dims: Any = by_field
         self.compare = compare
         self.reference = reference
         self.grad = grad
         self.label = label
+
+
+def _advice_on(unknown: list[str]) -> str:
+    options = list(inspect.signature(Workload).parameters)[2:-1]
+    if len(unknown) == 1 and (meant := nearest(unknown[0], [*options, "sizes", "allow"], cutoff=0.8)) not in (
+        None,
+        *unknown,
+    ):
+        return f'there is no option "{unknown[0]}"; did you mean "{meant}"?'
+    example = ", ".join(f'"{name}": ...' for name in unknown)
+    return (
+        f"bitsweep has no option {' or '.join(unknown)}. Keyword arguments for the model go in one dict: "
+        f"write kwargs={{{example}}}, or kwargs=encoding in place of **encoding"
+    )
+
+
+def _dimensions(in_dims: Any, positions: int, names: list[str]) -> tuple[Any, ...]:
+    """Give each argument its `in_dims`. Without keyword arguments, a dict names the entries of an argument."""
+    if names and isinstance(in_dims, Mapping):
+        keys = [*range(positions), *names]
+        for key in in_dims.keys() - keys:
+            raise TaskError(f"in_dims names {key!r}, which is no argument; {suggest(key, map(str, keys))}")
+        return tuple(in_dims.get(key, 0) for key in keys)
+    if names and not positions and in_dims != 0:
+        raise TaskError(f"for kwargs, in_dims is a dict: write in_dims={dict.fromkeys(names, in_dims)}")
+    dims = tuple(in_dims) if isinstance(in_dims, (list, tuple)) else (in_dims,) * positions
+    if len(dims) != positions:
+        raise TaskError(
+            f"in_dims has {len(dims)} entries for {positions} arguments: give one value, or one an argument"
+        )
+    return (*dims, *[0] * len(names))
 
 
 class Steps:

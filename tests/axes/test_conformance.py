@@ -9,6 +9,7 @@ VALUES = {
     ("threads", "numpy"): (1, 3),
     ("threads", "opencl"): (1, 3),
     ("threads", "vulkan"): (1, 3),
+    ("threads", "jax"): (1, 3),
     ("blas", "torch"): ("openblas", "reference"),
     ("layout", "torch"): ("transposed", "channels_last"),
     ("offset", "numpy"): (0, 3),
@@ -18,8 +19,8 @@ VALUES = {
     ("autocast", "torch"): ("off", "bfloat16"),
     ("sdpa", "torch"): ("math", "flash"),
 }
-# These choose the backend or the interpreter, or need a task that compiles a kernel.
-TESTED_ELSEWHERE = {"framework", "device", "dtype", "python", "driver", "fma", "fast_math"}
+# These choose the backend or the interpreter, or need a task that compiles something.
+TESTED_ELSEWHERE = {"framework", "device", "dtype", "python", "driver", "fma", "fast_math", "runtime"}
 
 
 @pytest.mark.slow

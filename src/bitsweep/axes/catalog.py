@@ -107,6 +107,11 @@ def varies_by_process(settings: Mapping[str, Any]) -> bool:
     )
 
 
+def reaches(name: str, settings: Mapping[str, Any]) -> bool:
+    """Tell whether an axis can reach the code that does the work, under a series' other settings."""
+    return all(declared.lets_through(value, name) for declared, value in _declared(settings))
+
+
 def may_differ_in_a_probe(name: str) -> bool:
     declared = axes().get(name)
     return declared.shares_probe if declared else name.startswith(KEYWORDS)

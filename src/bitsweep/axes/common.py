@@ -38,6 +38,12 @@ THREADS = Control(
 )
 
 
+DTYPE = Control(
+    read=lambda backend: backend.dtype,
+    holds=lambda requested, in_force: requested in (in_force, values.KEEP),
+)
+
+
 def threads_with(*names: str) -> Control:
     """Make the control of `threads` for a runtime that reads its count from variables of its own."""
     return replace(
@@ -100,7 +106,7 @@ AXES = (
         summary=", ".join(values.DTYPES),
         parse=values.dtype,
         default="float32",
-        control=Control(read=lambda backend: backend.dtype),
+        control=DTYPE,
         shares_probe=True,
         crossed=False,
     ),

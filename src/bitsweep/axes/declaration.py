@@ -111,6 +111,8 @@ class Axis:
     shares_probe: bool = False
     # With this value, the library may give other bits in each process, so every such series is repeated.
     varies_by_process: Callable[[Any], bool] | None = None
+    # Given its value and another axis's name: whether that other axis still reaches the code that does the work.
+    lets_through: Callable[[Any, str], bool] = lambda value, other: True
 
     # Two series that differ in it should give the same bits, and so are compared.
     crossed: bool = True

@@ -22,7 +22,9 @@ _BOOLEANS = {
 }
 _NUMBER = re.compile(r"[+-]?\d[\d_]{0,30}(\.\d{0,30})?(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 
-DTYPES = ("float32", "float64", "float16", "bfloat16")
+# As a dtype: nothing is cast.
+KEEP = "keep"
+DTYPES = ("float32", "float64", "float16", "bfloat16", KEEP)
 
 
 def boolean(text: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.method import flips
+from bitsweep.method import flips, logprobs
 from bitsweep.method.fields import Array, Field, Fields, is_float, squeezed
 from bitsweep.results import Difference
 
@@ -85,11 +85,19 @@ def change(before: Fields, after: Fields) -> Change | None:
         if name in after_flips:
             b = b._replace(data=np.where(after_flips[name], a.data, b.data).astype(b.data.dtype))
         if in_field := _field_change(name, a, b):
-            flip = flips.first(before, after, name) if in_field.flipped else None
-            changes.append(
-                replace(in_field, difference=replace(in_field.difference, flip=flip)) if flip else in_field
-            )
+            changes.append(_with_tokens(in_field, before, after, name))
     return combine(changes) if changes else None
+
+
+def _with_tokens(in_field: Change, before: Fields, after: Fields, name: str) -> Change:
+    """Add to one field's change the figures that need other fields too."""
+    more: dict[str, Any] = {}
+    if in_field.flipped and (flip := flips.first(before, after, name)):
+        moved, texts = flips.moved_before(before, after, flip), flips.texts(before, after, flip)
+        more = {"flip": flip, "moved_before_flip": moved, "texts": texts}
+    elif gaps := logprobs.gaps(before, after, name):
+        more = {"logprobs": gaps}
+    return replace(in_field, difference=replace(in_field.difference, **more)) if more else in_field
 
 
 def combine(changes: Sequence[Change]) -> Change:
@@ -108,13 +116,21 @@ def combine(changes: Sequence[Change]) -> Change:
         name: max(given(name), default=None)
         for name in ("max_abs", "max_ulp", "argmax_flips", "dtypes", "nonfinite")
     }
+    # A token with its margins or its texts says more than the text that it is in.
+    flipped = min(
+        (p for p in parts if p.flip),
+        key=lambda p: (not (p.flip and p.flip.margins), not p.texts),
+        default=Difference(),
+    )
     difference = Difference(
         fields=tuple(dict.fromkeys(name for part in parts for name in part.fields)),
         **largest,
         **_in_eps(floats),
         shapes=next(iter(given("shapes")), None),
-        # A token with its margins says more than the text that it is in.
-        flip=min(given("flip"), key=lambda flip: flip.margins is None, default=None),
+        flip=flipped.flip,
+        moved_before_flip=flipped.moved_before_flip,
+        texts=flipped.texts,
+        logprobs=max(given("logprobs"), key=lambda gaps: gaps.largest, default=None),
     )
     return Change(
         difference, (min(rows), max(rows)) if rows else None, max(c.flipped for c in changes), floats

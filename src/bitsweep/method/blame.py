@@ -8,14 +8,17 @@ if nothing else that was read back differs, and both sides gave their own bits a
 from __future__ import annotations
 
 from bitsweep.axes import catalog
-from bitsweep.protocol.settings import HARDWARE
+from bitsweep.protocol.settings import HARDWARE, RUNTIME, VARIANT
 from bitsweep.results import Crossing
 
 
 def confounders(crossing: Crossing) -> tuple[str, ...]:
     """List the other settings that differ, less those that are part of what the axis changes."""
     axis = catalog.axis(crossing.axis)
-    return () if crossing.axis == HARDWARE or (axis and axis.brings_defaults) else crossing.also_differs
+    if crossing.axis == HARDWARE or (axis and axis.brings_defaults):
+        return ()
+    # A variant may be the task's own way of compiling.
+    return tuple(n for n in crossing.also_differs if not (n == RUNTIME and crossing.axis.startswith(VARIANT)))
 
 
 def is_blamed(crossing: Crossing) -> bool:

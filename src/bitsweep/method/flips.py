@@ -86,8 +86,15 @@ def first_of_each_row(a: Field, b: Field) -> Array:
     return differs & ~_earlier_flips(differs) if _is_sequence(a) else differs
 
 
-def margins(before: Fields, after: Fields, name: str, index: Index) -> tuple[float, float] | None:
-    """Give each side's gap between its top two scores, if the output holds scores whose argmax this entry is."""
+class _Scores(NamedTuple):
+    name: str
+    # Where in that field one entry's scores are, and each side's gap between its top two.
+    place: Index
+    margins: tuple[float, float]
+
+
+def _scores(before: Fields, after: Fields, name: str, index: Index) -> _Scores | None:
+    """Find the scores whose argmax an entry is."""
     shape = before[name].data.shape
     places = [(floats, index) for floats, field in before.items() if field.data.shape[:-1] == shape]
     for floats, steps in _lined_up(before, shape) if shape else ():
@@ -102,8 +109,53 @@ def margins(before: Fields, after: Fields, name: str, index: Index) -> tuple[flo
                 for side in (before, after)
             )
             if first is not None and second is not None:
-                return first, second
+                return _Scores(floats, place, (first, second))
     return None
+
+
+def margins(before: Fields, after: Fields, name: str, index: Index) -> tuple[float, float] | None:
+    """Give each side's gap between its top two scores, if the output holds scores whose argmax this entry is."""
+    scores = _scores(before, after, name, index)
+    return scores.margins if scores else None
+
+
+def moved_before(before: Fields, after: Fields, flip: Flip) -> float | None:
+    """Measure how far the scores of a flip's row are apart, over its steps up to the flip's own."""
+    scores = _scores(before, after, flip.field, flip.index) if flip.margins else None
+    if scores is None:
+        return None
+    parts: list[tuple[str, tuple[Any, ...]]] = [(scores.name, scores.place)]
+    if _is_sequence(before[flip.field]) and len(scores.place) == len(flip.index):
+        parts = [(scores.name, (*scores.place[:-1], slice(scores.place[-1] + 1)))]
+    elif match := _NUMBERED.fullmatch(scores.name):
+        names = (f"{match[1]}.{step}" for step in range(int(match[2]) + 1))
+        parts += [(name, scores.place) for name in names if name in before and name in after]
+    with np.errstate(invalid="ignore"):
+        gaps = [np.abs(before[n].data[place].astype(np.float64) - after[n].data[place]) for n, place in parts]
+    return max(float(gap[np.isfinite(gap)].max(initial=0)) for gap in gaps)
+
+
+def texts(before: Fields, after: Fields, flip: Flip) -> tuple[str, str] | None:
+    """Give both texts of the row in which a token flipped, from the first field of text that differs there."""
+    tokens = before[flip.field]
+    for name, a in before.items() if _is_sequence(tokens) else ():
+        b = after.get(name)
+        if (
+            a.text is None
+            or b is None
+            or b.text is None
+            or not a.text.shape == b.text.shape == tokens.data.shape[:-1]
+        ):
+            continue
+        x, y = (str(side[flip.index[:-1]]) for side in (a.text, b.text))
+        if x != y:
+            return _quoted(x, y)
+    return None
+
+
+def _quoted(a: str, b: str) -> tuple[str, str]:
+    start = max(0, parting(a, b) - _LONGEST_TEXT + 100)
+    return a[start:][:_LONGEST_TEXT], b[start:][:_LONGEST_TEXT]
 
 
 def _margin(scores: Array, chosen: Any) -> float | None:
@@ -126,8 +178,7 @@ def first(before: Fields, after: Fields, name: str) -> Flip | None:
     index = tuple(map(int, np.unravel_index(places[0], a.data.shape)))
     if a.text is not None and b.text is not None:
         x, y = (str(side.flat[places[0]]) for side in (a.text, b.text))
-        start = max(0, parting(x, y) - _LONGEST_TEXT + 100)
-        return Flip(field=name, index=index, values=(x[start:][:_LONGEST_TEXT], y[start:][:_LONGEST_TEXT]))
+        return Flip(field=name, index=index, values=_quoted(x, y))
     values = a.data.flat[places[0]].item(), b.data.flat[places[0]].item()
     scored = a.data.dtype.kind in "iu" and a.text is None
     return Flip(

@@ -22,6 +22,9 @@ def locate(first: Trace, second: Trace) -> Place:
     step = next((s for s in ours if s in theirs and ours[s].outputs != theirs[s].outputs), None)
     if step and ours[step].inputs == theirs[step].inputs:
         return Place(step=step, inputs_agree=True)
+    # Arrays of other shapes always have other digests, though the values that they share may be equal.
+    if step and ours[step].shapes != theirs[step].shapes:
+        return Place(reason=because("other_shapes"))
     only = unmatched(list(ours), theirs, step), unmatched(list(theirs), ours, step)
     return Place(step=step, only=only, reason=None if step or any(only) else because("no_operator_differs"))
 

@@ -15,7 +15,7 @@ from bitsweep.core import ranges, redaction, values
 from bitsweep.core.errors import UserError, nearest, suggest
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import search
-from bitsweep.plan import tasks
+from bitsweep.plan import prompts, tasks
 from bitsweep.plan.compose import COMMAND_LINE, Config
 from bitsweep.plan.tasks import Task
 from bitsweep.protocol.settings import HARDWARE, KEYWORDS, PARAM, VARIABLE, VARIANT
@@ -123,9 +123,12 @@ class _Checker:
             self._list("task", special["task"], lambda item: tasks.find(_text(item), self._folders("task")))
         )
         self._check_keywords(swept, named_tasks)
+        files = self._prompts(swept, named_tasks)
+        named_tasks = {name: prompts.attach(task, files) for name, task in named_tasks.items()}
+        default_sizes = prompts.default_sizes(files) if files else "1..64"
         spans = self._list(
             "size",
-            "1..64" if special["size"] is None else special["size"],
+            default_sizes if special["size"] is None else special["size"],
             lambda item: [ranges.parse(part) for part in _text(item).split(",")],
         )
         allowed = ranges.merge(span for parts in spans for span in parts)
@@ -213,6 +216,12 @@ class _Checker:
                 raise self._fail(key, f'no task has the keyword "{name}"; {suggest(name, known)}')
             if key.startswith(PARAM) and VARIANT + name in swept:
                 raise self._fail(key, f"{VARIANT}{name} sets the same keyword; keep one of them")
+
+    def _prompts(self, swept: dict[str, list[Any]], named_tasks: dict[str, Task]) -> list[prompts.Prompts]:
+        if not any(map(prompts.are_taken_by, named_tasks.values())):
+            return []
+        key = PARAM + prompts.KEYWORD
+        return self._list(key, swept.get(key), lambda typed: prompts.find(typed, self._folders(key)))
 
     def _rule(self, rule: Any, named_tasks: dict[str, Task]) -> dict[str, list[Any]]:
         """Parse one entry of `exclude`."""

@@ -9,7 +9,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from bitsweep.axes import catalog
@@ -18,6 +18,7 @@ from bitsweep.method import draws
 from bitsweep.probe import tasks
 from bitsweep.probe.backend import settings
 from bitsweep.probe.backend.base import Backend
+from bitsweep.probe.backend.runner import Course
 from bitsweep.probe.channel import Channel
 from bitsweep.probe.session import Session
 from bitsweep.probe.target import kinds
@@ -79,23 +80,16 @@ class Probe:
         self, job: Job, numbers: Iterable[int] | None = None, max_size: int | None = None
     ) -> Iterator[Session]:
         """Build the trials with these numbers, by default the series' own, and hold its settings."""
-        backend = self.backend
-        self._channel.setting_up()
-        function = self._function = self._function or self._loader.load(job.task, self._files)
-        _check_keywords(function, job.settings.keywords)
-        session, shared = Session(backend, self._channel.at), SharedByTrials()
-        setup = Setup(
-            backend, max_size or job.sizes[-1][1], SeriesModules(backend), self._loader.root or job.task.root
+        backend, max_size = self.backend, max_size or job.sizes[-1][1]
+        session = Session(backend, self._channel.at)
+        course = Course(
+            sizes=job.sizes, max_size=max_size, compiled_at=job.compiled_at, run_trials=session.run_trials
         )
-        for number in range(job.trials) if numbers is None else numbers:
-            self._channel.setting_up()
-            kind = draws.randn_kind(backend.dtype, number)
-            case = TrialCase(backend, draws.trial_seed(job.seed, number), setup.max_size, shared, kind)
-            session.seed(case.seed)
-            made = function(case, **job.settings.keywords)
-            session.add(number, kinds.build(made, setup, case.take_given()))
-        first = session.trials[0]
-        with settings.in_force(backend, first.needs_autograd):
+        with ExitStack() as stack:
+            stack.enter_context(backend.running(course))
+            setup = self._build(job, session, range(job.trials) if numbers is None else numbers, max_size)
+            first = session.trials[0]
+            stack.enter_context(settings.in_force(backend, first.needs_autograd))
             # Read before the run to fail early, and after it because the workload may have changed one.
             settings.verify(backend, settings.read(backend, first))
             try:
@@ -105,6 +99,22 @@ class Probe:
                 setup.modules.close()
             session.effective = settings.read(backend, first)
             session.unverified = settings.verify(backend, session.effective)
+
+    def _build(self, job: Job, session: Session, numbers: Iterable[int], max_size: int) -> Setup:
+        backend = self.backend
+        self._channel.setting_up()
+        function = self._function = self._function or self._loader.load(job.task, self._files)
+        keywords = self._loader.keywords(job.task, job.settings.keywords)
+        _check_keywords(function, keywords)
+        setup = Setup(backend, max_size, SeriesModules(backend), self._loader.root or job.task.root)
+        shared = SharedByTrials()
+        for number in numbers:
+            self._channel.setting_up()
+            kind = draws.randn_kind(backend.drawn_in, number)
+            case = TrialCase(backend, draws.trial_seed(job.seed, number), max_size, shared, kind)
+            session.seed(case.seed)
+            session.add(number, kinds.build(function(case, **keywords), setup, case.take_given()))
+        return setup
 
 
 def _check_keywords(function: Callable[..., Any], keywords: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ import numpy as np
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.target import inputs
 from bitsweep.probe.target.trial import Trial
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -46,6 +49,15 @@ class Session:
         random.seed(seed)
         np.random.seed(seed)
         self.backend.seed(seed)
+
+    def run_trials(self, size: int) -> None:
+        """Run every trial at a size, for the sake of what that compiles."""
+        self.tick(size, 0)
+        for trial in self.trials:
+            try:
+                trial.run(size)
+            except Exception:  # Whoever asks for this size itself will meet the error.
+                logger.debug("size %d raised on the way to another", size, exc_info=True)
 
     def restore_before_calls(self, on: bool) -> None:
         for trial in self.trials:

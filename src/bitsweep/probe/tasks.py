@@ -15,6 +15,7 @@ from typing import Any
 
 from bitsweep.core.errors import TaskError, suggest
 from bitsweep.protocol.plan import TaskRef
+from bitsweep.protocol.settings import with_paths
 
 _START_FOLDER = os.getcwd()
 
@@ -43,6 +44,11 @@ class Loader:
             )
         return function  # type: ignore[no-any-return]
 
+    def keywords(self, task: TaskRef, typed: dict[str, Any]) -> dict[str, Any]:
+        """Give a loaded task's keywords, with this node's path for each that names a file."""
+        copied_to = "" if self.root == task.root else self.root
+        return with_paths(typed, {text: f"{copied_to}{path}" for text, path in task.keyword_files.items()})
+
     def _forget(self, task: TaskRef) -> None:
         """Drop the modules that an earlier series loaded, and with them any state they hold."""
         if self.root is None:
@@ -63,7 +69,7 @@ class Loader:
             # The supervisor removes this folder's parent when the probe ends.
             self._copies[key] = folder = tempfile.mkdtemp(dir=os.environ.get("BITSWEEP_SCRATCH"))
             for name, sha in task.files.items():
-                path = Path(folder, name)
+                path = Path(folder, name.lstrip("/"))
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(base64.b64decode(files[sha]))
         return self._copies[key]

@@ -10,6 +10,8 @@ _SAME_SCORES = 2.0**-16
 
 ExperimentKind = Literal[
     "plain",
+    # A wide run that accuracy is measured against. Unlike a control, it may run compiled code eagerly.
+    "reference",
     # A plain run that is looked at, to fill in `Seen`.
     "watched",
     # Each float moves by up to about `amount` of itself. The opposite amount moves each the other way.

@@ -7,8 +7,10 @@ from typing import Literal
 
 from bitsweep.protocol.reasons import Reason
 from bitsweep.protocol.request import Request
+from bitsweep.protocol.runtimes import CodeAtThreshold, Departure
 
 Shape = tuple[int, ...]
+Batches = tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,6 +144,9 @@ class ThresholdQuestion:
 class ThresholdFacts:
     place: Place
     sides: tuple[Side, ...] = ()
+    code: CodeAtThreshold | None = None
+    # On each side, the (texts, padded length) of each batch that a tokenizer made.
+    batches: tuple[Batches, Batches] | None = None
     script: ScriptParts | None = None
     no_script: Reason | None = None
 
@@ -163,6 +168,7 @@ class StepDigests:
     step: Step
     inputs: str
     outputs: str
+    shapes: tuple[Shape, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -193,11 +199,15 @@ class SideQuestion:
     step: Step | None = None
     # An output field that differs, if one is known to.
     field: str | None = None
+    # The sides have other runtimes, so each says where its own parts from eager code.
+    against_eager: bool = False
+    may_be_rounding: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class SideFacts:
     side: Side | None
+    departure: Departure | None = None
     script: ScriptParts | None = None
     no_script: Reason | None = None
 

@@ -15,12 +15,15 @@ from bitsweep.protocol.settings import Settings
 class Wrapper:
     """A remedy that is a function of `bitsweep.remedies`, around some layers or else the whole function."""
 
-    function: Literal["pad", "tile", "row_by_row", "widen"]
+    # None where fixing the texts' length is all that it does.
+    function: Literal["pad", "tile", "row_by_row", "widen"] | None
     # Its `minimum`, `multiple` or `rows`.
     counts: dict[str, int] = field(default_factory=dict)
     layers: tuple[str, ...] = ()
     # Its `in_dims` and `out_dims`. Two series that arrange their arguments differently still take one remedy.
     dimensions: dict[str, Any] = field(default_factory=dict, compare=False)
+    # Tokenizers pad to this length, and not to a batch's longest text.
+    text_length: int | None = None
     kind: Literal["wrapper"] = "wrapper"
 
 

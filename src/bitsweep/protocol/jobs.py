@@ -38,6 +38,8 @@ class Job:
     trials: int
     seed: int
     timeout: float
+    # The sizes at which the series' code was compiled when it was measured, in that order.
+    compiled_at: tuple[int, ...] = ()
     # The probe sends what it logs to the driver.
     verbose: bool = False
 

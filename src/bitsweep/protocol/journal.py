@@ -11,11 +11,12 @@ from typing import Any, Literal
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
 from bitsweep.protocol.evidence import Evidence
-from bitsweep.protocol.explaining import Place, Side
+from bitsweep.protocol.explaining import Batches, Place, Side
 from bitsweep.protocol.fixing import NewSettings, Wrapper
 from bitsweep.protocol.measuring import Answer, Observation
 from bitsweep.protocol.plan import Plan
 from bitsweep.protocol.reasons import Reason
+from bitsweep.protocol.runtimes import CodeAtThreshold, Departure
 from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Cause, Crossing, Hardware, Remedy
 
@@ -68,6 +69,11 @@ class Examined:
     size: int
     place: Place
     sides: tuple[Side, ...] = ()
+    # For a threshold, as in `ThresholdFacts`.
+    code: CodeAtThreshold | None = None
+    batches: tuple[Batches, Batches] | None = None
+    # For a crossing between runtimes: one for each side.
+    departures: tuple[Departure, ...] = ()
     # A path within the sweep's folder, or else why there is none.
     script: str | None = None
     no_script: Reason | None = None

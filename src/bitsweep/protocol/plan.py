@@ -25,6 +25,8 @@ class TaskRef:
     path: str | None
     files: dict[str, str]
     bundled: bool = False
+    # The files that its keywords name: from each value as it was typed to the absolute path, which is in `files` too.
+    keyword_files: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

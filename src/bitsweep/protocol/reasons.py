@@ -35,6 +35,14 @@ ReasonKind = Literal[
     "not_lined_up",
     "did_not_recur",
     "in_another_process",
+    "other_shapes",
+    "compiled_code",
+    # No stage, module or node is named.
+    "same_as_eager",
+    "compiles_otherwise",
+    "hooks_disturb",
+    "too_many_modules",
+    "no_node_differs",
     # No kernel is named.
     "not_sampled",
     "no_perf_events",

@@ -6,6 +6,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from bitsweep.results import Series
+
 # An environment variable.
 VARIABLE = "env."
 # A keyword of the task that changes the problem, and one that should not change the result.
@@ -13,6 +15,8 @@ PARAM, VARIANT = "params.", "variant."
 KEYWORDS = (PARAM, VARIANT)
 # What a crossing between two hardware classes gives as its axis.
 HARDWARE = "hardware"
+# The axis that says whether a function is compiled, and by what.
+RUNTIME = "runtime"
 
 
 class Settings(dict[str, Any]):
@@ -44,6 +48,18 @@ class Settings(dict[str, Any]):
 
     def changed(self, changes: Mapping[str, Any]) -> Settings:
         return Settings({**self, **changes})
+
+
+def with_paths(keywords: Mapping[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
+    """Replace each keyword that names a file, as it was typed, by the file's path."""
+    return {
+        name: paths.get(value, value) if isinstance(value, str) else value for name, value in keywords.items()
+    }
+
+
+def float_type(series: Series) -> str:
+    """Name the type that a series computed in. Under dtype=keep, only what was read back tells."""
+    return str(series.effective.get("dtype", series.settings["dtype"]))
 
 
 def as_typed(value: Any) -> str:

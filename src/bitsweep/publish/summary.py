@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bitsweep.results import Results, Series
-from bitsweep.text import accuracy, causes, effects, findings, layout, phrases
+from bitsweep.text import accuracy, causes, effects, findings, layout, phrases, tokens
 from bitsweep.text.findings import Row, grouped
 from bitsweep.text.groups import GroupNamer
 
@@ -25,6 +25,7 @@ def text(results: Results, folder: Path | None = None) -> str:
         _wrapped(accuracy.lines(results)),
         _tables(results),
         layout.columns(axes, max((len(line.axis) for line in axes), default=0), indent=""),
+        tokens.lines(results),
         _wrapped([*findings.evidence(results), *effects.evidence(results), *findings.caveats(results)]),
         causes.lines(results),
         _not_run(results),

@@ -23,7 +23,7 @@ from bitsweep.method.inquiry import Gathered, Inquiry
 from bitsweep.protocol.journal import CrossingMeasured, Repeat
 from bitsweep.protocol.measuring import LARGEST_OUTPUT, SMALL_OUTPUTS, Sample, SamplePlan
 from bitsweep.protocol.reasons import Reason
-from bitsweep.protocol.settings import PARAM
+from bitsweep.protocol.settings import PARAM, float_type
 from bitsweep.results import Crossing
 from bitsweep.store.state import SweepState
 from bitsweep.sweep import judging, repeating, variation
@@ -123,7 +123,7 @@ def _gather(sweep: Sweep, wave: list[_Due], gathered: dict[str, Gathered], sketc
             orders[name].sketch.update(_sizes_to_sketch(state, crossing) if sketch else ())
             for size in (sizes[0], sizes[-1]) if observation.footprint.iterates else sizes:
                 orders[name].experiments += inquiry.ahead(
-                    observation.footprint, observation.series.settings["dtype"], size
+                    observation.footprint, float_type(observation.series), size
                 )
     for name, sample in repeating.repeat(sweep, orders).items():
         gathered[name].outputs |= sample.outputs
@@ -183,9 +183,7 @@ def _examine_wave(sweep: Sweep, wave: list[_Due]) -> None:
         measured[key] = crossings.measured(replace(crossing, repeated=repeated), changes, footprint.iterates)
         if failures.keys().isdisjoint(key):
             to_judge = crossings.to_judge(changes, footprint.iterates)
-            inquiries[key] = Inquiry(
-                (first, second), to_judge, footprint, observation.series.settings["dtype"]
-            )
+            inquiries[key] = Inquiry((first, second), to_judge, footprint, float_type(observation.series))
             totals[key] = [change for by_trial in changes.values() for change in by_trial.values()]
     failures |= judging.run_experiments(sweep, inquiries, gathered)
     evidence = {key: own.evidence for key, own in inquiries.items() if failures.keys().isdisjoint(key)}

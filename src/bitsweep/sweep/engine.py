@@ -62,6 +62,8 @@ class Sweep:
     def _job(self, request: Request[Any]) -> Job:
         plan, slot = self.state.plan, self.state.slot(request.series)
         assert slot.hardware is not None
+        measured = self.state.observations.get(request.series)
+        compilations = measured.series.compilations if measured else ()
         return Job(
             request=cast(AnyRequest, request),
             hardware=slot.hardware,
@@ -72,5 +74,6 @@ class Sweep:
             trials=plan.trials,
             seed=plan.seed,
             timeout=plan.timeout,
+            compiled_at=tuple(dict.fromkeys(each.size for each in compilations)),
             verbose=logger.isEnabledFor(logging.DEBUG),
         )

@@ -39,6 +39,7 @@ from bitsweep.protocol.journal import (
 )
 from bitsweep.protocol.outcomes import Ok
 from bitsweep.protocol.reasons import Reason, because
+from bitsweep.protocol.settings import RUNTIME, float_type
 from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store import folders
 from bitsweep.sweep.engine import Sweep
@@ -158,6 +159,8 @@ def _threshold_causes(sweep: Sweep, series: Series, examined: dict[int, Threshol
                 size=size,
                 place=facts.place,
                 sides=_trimmed(facts.sides),
+                code=facts.code,
+                batches=facts.batches,
                 script=path,
                 no_script=facts.no_script,
             )
@@ -190,6 +193,9 @@ def _explain_crossings(sweep: Sweep, due: list[Crossing]) -> None:
         if sweep.reaches(first.hardware) and sweep.reaches(second.hardware):
             for size in dict.fromkeys([crossing.differs[0][0], _worst_size(crossing, (first, second))]):
                 question = SideQuestion(size=size, field=next(iter(crossing.fields), None))
+                if _have_other_runtimes((first, second)):
+                    is_logic = crossing.verdict == "not_rounding" and size in crossing.judged[-1:]
+                    question = replace(question, against_eager=True, may_be_rounding=not is_logic)
                 opened.append(_OpenCrossing(crossing, (first, second), question, Place()))
         else:
             _give_up(sweep, crossing, because("unreachable"))
@@ -214,15 +220,18 @@ def _worst_size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
         if ranges.contains(crossing.differs, accuracy.size)
     ]
     error, size = max(errors, default=(0.0, 0))
-    summed = all(
-        s.verdict == "not_compared" and s.settings["dtype"] == "float32" and not s.iterates for s in sides
-    )
+    summed = all(s.verdict == "not_compared" and float_type(s) == "float32" and not s.iterates for s in sides)
     return size if summed and error > LARGE_ERROR and crossing.verdict != "not_rounding" else judged
 
 
 def _can_compare_traces(sides: tuple[Series, Series]) -> bool:
     first, second = (series.settings["framework"] for series in sides)
-    return bool(first == second and catalog.frameworks()[first].traces)
+    return bool(first == second and catalog.frameworks()[first].traces and not _have_other_runtimes(sides))
+
+
+def _have_other_runtimes(sides: tuple[Series, Series]) -> bool:
+    first, second = (series.effective.get(RUNTIME) for series in sides)
+    return None not in (first, second) and first != second
 
 
 def _locate(sweep: Sweep, opened: list[_OpenCrossing]) -> list[_OpenCrossing]:
@@ -284,7 +293,8 @@ def _ask_sides(sweep: Sweep, opened: list[_OpenCrossing]) -> None:
 def _crossing_facts(sweep: Sweep, entry: _OpenCrossing, first: SideFacts, second: SideFacts) -> Examined:
     crossing, series, size = entry.crossing, entry.sides[0], entry.question.size
     sides = _trimmed([first.side, second.side]) if first.side and second.side else ()
-    facts = Examined(size=size, place=entry.place, sides=sides)
+    departures = (first.departure, second.departure) if first.departure and second.departure else ()
+    facts = Examined(size=size, place=entry.place, sides=sides, departures=departures)
     if not (first.script and second.script):
         return replace(facts, no_script=first.no_script or second.no_script)
     by_seed = zip(first.script.digests, second.script.digests, strict=False)

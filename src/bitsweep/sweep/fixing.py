@@ -19,6 +19,7 @@ from bitsweep.protocol.fixing import Attempt, NewSettings, SettingsRequest, Symp
 from bitsweep.protocol.journal import Examined, TriedRemedies, TriedRemedy, WordedCause
 from bitsweep.protocol.outcomes import Ok, Outcome
 from bitsweep.protocol.reasons import Reason, because
+from bitsweep.protocol.settings import float_type
 from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store.state import SweepState
@@ -101,7 +102,7 @@ def _relative(threshold: Threshold, series: Series) -> float:
     types = [threshold.computed_in, *(threshold.dtypes or ()), *own]
     epsilon = max(
         (bits.epsilon(dtype) for dtype in types if dtype and "float" in dtype),
-        default=bits.epsilon(series.settings["dtype"]),
+        default=bits.epsilon(float_type(series)),
     )
     return (threshold.max_eps or 0) * epsilon
 
@@ -200,6 +201,8 @@ def _would_change(series: Series, remedy: NewSettings) -> bool:
     for name, value in remedy.changes.items():
         axis, control = catalog.axis(name), catalog.control(name, framework, device)
         if not (axis and control and axis.belongs(value, device) and control.can_change(series.effective)):
+            return False
+        if not catalog.reaches(name, series.settings):
             return False
     return any(
         series.effective.get(name, series.settings.get(name)) != v for name, v in remedy.changes.items()

@@ -25,6 +25,7 @@ from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import Repeat
 from bitsweep.protocol.measuring import Observation, Wanted
 from bitsweep.protocol.plan import Plan
+from bitsweep.protocol.settings import float_type
 from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store import folders
@@ -118,7 +119,7 @@ def _prepare_for_crossing(sweep: Sweep) -> None:
 def _likely_wanted(observation: Observation, share: int) -> Order:
     """Choose sizes, and then experiments at them, whose outputs fit in about twice `share` bytes."""
     series, footprint = observation.series, observation.footprint
-    sizes, each, dtype = sorted(series.digests), max(footprint.output_bytes, 1), series.settings["dtype"]
+    sizes, each, dtype = sorted(series.digests), max(footprint.output_bytes, 1), float_type(series)
     likeliest = dict.fromkeys(
         [sizes[-1], sizes[0], *(threshold.size for threshold in series.thresholds), *sizes]
     )

@@ -11,7 +11,7 @@ from bitsweep.core.errors import unhandled
 from bitsweep.protocol.explaining import Kernel, Order, Place, Side, Step
 from bitsweep.protocol.journal import CauseFacts, Examined, NotExamined, PastLimit, SamePeriod, WordedCause
 from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold, Verdict
-from bitsweep.text import details, orders, phrases, reasons
+from bitsweep.text import details, orders, phrases, reasons, runtimes, tokens
 from bitsweep.text.details import CauseDetails
 
 # The two sides, such as ("at batch size 1", "at batch size 2") or ("with threads=1", "with threads=2").
@@ -141,12 +141,22 @@ def _parts(facts: Examined, names: Names, arithmetic: str | None, verdict: Verdi
     # A fingerprint is of a test expression, and a library's own sum may well do otherwise.
     summed = pair and all(order.grouping for order in pair)
     parts = {
-        "where": _where(facts.place, facts.sides, names),
+        "code": facts.code and runtimes.at_threshold(facts.code, names),
+        "texts": facts.batches and tokens.batching(facts.batches, names),
+        **(
+            runtimes.of_crossing(facts.departures, names)
+            if facts.departures
+            else {"where": _where(facts.place, facts.sides, names)}
+        ),
         "arithmetic": None if summed or is_logic else arithmetic,
     }
-    if facts.sides and not is_logic:
+    # Between runtimes the whole call's kernel says little, unless that call is one sum.
+    if facts.departures and not summed:
+        pair = None
+    elif facts.sides and not is_logic:
         place = facts.place
-        scope = "of the whole call, " if (place.step or any(place.only)) and not place.inputs_agree else ""
+        is_whole = (place.step or any(place.only) or facts.code) and not place.inputs_agree
+        scope = "of the whole call, " if is_whole else ""
         parts["kernel"] = scope + _kernels([side.kernel for side in facts.sides], names)
     if pair and not all(order.reason and order.reason.kind == "not_a_sum" for order in pair):
         texts = [orders.describe(order) for order in pair]
@@ -187,6 +197,7 @@ def _examined(
     ]
     shown = details.written(CauseDetails(parts=parts, script=facts.script, size=size))
     more = {"place": _with_words(facts.place), "layers": facts.layers, "sides": sides, "script": facts.script}
+    more |= {name: own for name in ("code", "departures") if (own := getattr(facts, name))}
     summary = " ".join(f"{topic.capitalize()}: {text}." for topic, text in parts.items())
     return Cause(summary=summary, details=shown | records.encode(more))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from bitsweep.protocol.settings import float_type
 from bitsweep.results import Results, Series
 from bitsweep.text import phrases
 from bitsweep.text.findings import grouped, measured
@@ -46,7 +47,7 @@ def lines(results: Results) -> list[str]:
 
 def mantissa_bits(series: Series) -> int:
     """Count the mantissa bits of the series' dtype. An unknown dtype counts as coarse, so little is claimed of it."""
-    return _MANTISSA_BITS.get(series.settings["dtype"], 0)
+    return _MANTISSA_BITS.get(float_type(series), 0)
 
 
 def _narrower_output(series: Series) -> str | None:
@@ -61,7 +62,7 @@ def _nonfinite(series: Series) -> tuple[int, int]:
 
 def _kept_bits(series: Series) -> float:
     bits = series.fingerprint.matmul_mantissa_bits if series.fingerprint else None
-    return bits if bits is not None and series.settings["dtype"] == "float32" else math.inf
+    return bits if bits is not None and float_type(series) == "float32" else math.inf
 
 
 def _without_tf32(*symptoms: list[Series]) -> bool:

@@ -93,10 +93,7 @@ def flip(first: Flip) -> str:
     """Word a flip, as in "tokens[0, 3] flips from 18 to 1270 (margins 0 and 0.062)"."""
     a, b = first.values
     if isinstance(a, str) and isinstance(b, str):
-        start = max(
-            0,
-            flips.parting(a, b) - _QUOTED // 2,
-        )
+        start = max(0, flips.parting(a, b) - _QUOTED // 2)
         a, b = (
             "…" * bool(start) + text[start : start + _QUOTED] + "…" * (len(text) > start + _QUOTED)
             for text in (a, b)
@@ -161,6 +158,23 @@ def severity(crossing: Crossing) -> tuple[int, bool, bool]:
     return VERDICTS.index(crossing.verdict or VERDICTS[0]), crossing.amplified, bool(crossing.nonfinite)
 
 
+def compilations(series: Series) -> str:
+    """Say at which sizes torch.compile changed the code."""
+
+    def at(kind: str) -> str:
+        sizes = ranges.of(each.size for each in series.compilations if each.kind == kind)
+        return f"{series.label} {coverage(sizes)}" if sizes else ""
+
+    clauses = [
+        at("earlier") and "had compiled it before the series began",
+        at("static") and f"made code for fixed shapes at {at('static')}",
+        at("dynamic") and f"made code for dynamic shapes at {at('dynamic')}",
+        at("limit") and f"reached its recompile limit at {at('limit')}, after which new shapes run eagerly",
+    ]
+    order = ". Sizes that come in another order may get other code" * (len(series.compilations) > 1)
+    return f"torch.compile {listed(filter(None, clauses))}{order}"
+
+
 def limits(series: Series) -> list[str]:
     """Say what bitsweep changed, could not see or left out, in clauses."""
     passed_over = series.output.passed_over if series.output else None
@@ -169,6 +183,7 @@ def limits(series: Series) -> list[str]:
         and f"The work ran in another process, reached through {series.other_process}, which bitsweep can neither "
         "set up nor look into",
         series.casts and f"Cast to {series.settings['dtype']}: {listed(series.casts)}",
+        series.compilations and compilations(series),
         passed_over
         and f"Not compared, being no array, number or text of the output's own: {listed(passed_over)}",
     ]

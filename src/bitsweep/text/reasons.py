@@ -27,6 +27,13 @@ CLAUSES: dict[ReasonKind, str] = {
     "not_lined_up": "the two sizes' values could not be lined up at every operator, as when rows are grouped anew",
     "did_not_recur": "the variation did not show again when it was looked for",
     "in_another_process": "the work ran in another process, reached through {route}",
+    "other_shapes": "the sides run their operators on arrays of other shapes, which cannot be compared one by one",
+    "compiled_code": "compiled code has no operators to trace, and running it eagerly gives other bits",
+    "same_as_eager": "it gives the same bits when it runs eagerly, in the trials that were tried",
+    "compiles_otherwise": "compiling it anew gives other bits than the series had",
+    "hooks_disturb": "looking at the modules' inputs changes the output's bits",
+    "too_many_modules": "only {most} modules are compiled alone",
+    "no_node_differs": "no value that can be fetched without changing the output's bits differs",
     "not_sampled": "{framework} runs its kernels where they cannot be sampled",
     "no_perf_events": "sampling needs Linux's perf events, which {platform} lacks",
     "sampling_refused": "sampling is not permitted (perf_event_open: {error}); it needs "

@@ -37,11 +37,14 @@ def name(remedy: Wrapper | NewSettings) -> str:
     if isinstance(remedy, NewSettings):
         return phrases.settings(remedy.changes)
     layers = [f"{len(remedy.layers)} layers"] if len(remedy.layers) > 1 else remedy.layers
-    return " in ".join([_wrapper(remedy), *layers])
+    padding = f"texts padded to a fixed {remedy.text_length} tokens" if remedy.text_length else ""
+    return ", in ".join(filter(None, [padding, " in ".join([_wrapper(remedy), *layers])]))
 
 
 def _wrapper(wrapper: Wrapper) -> str:
     match wrapper.function:
+        case None:
+            return ""
         case "pad":
             least, multiple = wrapper.counts.get("minimum"), wrapper.counts.get("multiple")
             return f"pad to at least {least}" if least else f"pad to a multiple of {multiple}"

@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 import torch
 
-from bitsweep.frameworks.torch import kernels, libraries, modes
+from bitsweep.frameworks.torch import dynamo_internals, kernels, libraries, modes
 from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.frameworks.torch.axes import ATTENTION
+from bitsweep.frameworks.torch.compiling import CompileRunner
 from bitsweep.frameworks.torch.modules import TorchModules
+from bitsweep.frameworks.torch.onnx_runtime import OnnxRunner
+from bitsweep.frameworks.torch.runtimes import INDUCTOR_OPTIONS
 from bitsweep.interop.adapter import Host, dtype_name
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend.base import Backend, SeenInFloat64, SeenOperators
+from bitsweep.probe.backend.runner import Course, Runner
 from bitsweep.probe.backend.tracing import TracedCall, Tracing
 from bitsweep.protocol.explaining import Kernel
+from bitsweep.protocol.settings import RUNTIME
 from bitsweep.workload import Unsupported
 
 # Parts of the messages with which torch says that it has no kernel for a call.
@@ -26,6 +31,7 @@ _NO_KERNEL = (
     "No available kernel",
     "No viable backend",
     "deterministic implementation",
+    "No working C++ compiler",
 )
 
 
@@ -43,9 +49,7 @@ class TorchBackend(Backend):
                 else f"torch {torch.__version__} is a CPU build: install a CUDA build"
             )
         super().__init__(settings)
-        self.modules = TorchModules(
-            lambda x: self.convert(x, self.dtype), settings.get("layout") == "channels_last"
-        )
+        self.modules = TorchModules(self.convert, settings.get("layout") == "channels_last")
 
     def begin(self, settings: Mapping[str, Any]) -> None:
         super().begin(settings)
@@ -62,16 +66,14 @@ class TorchBackend(Backend):
     def from_host(self, data: Array, dtype: str | None) -> Any:
         if not data.flags.writeable or min(data.strides, default=0) < 0 or not data.dtype.isnative:
             data = np.array(data, dtype=data.dtype.newbyteorder("="))
-        return self.convert(torch.from_numpy(data), dtype or dtype_name(data.dtype))
+        return self.convert(torch.from_numpy(data), dtype)
 
     def to_host(self, x: Any) -> Host:
         return tensor_to_host(x)
 
     def convert(self, x: Any, dtype: str | None) -> Any:
-        if dtype is None:
-            return x
         # Cast on the host, so that no device's rounding of subnormals reaches the inputs.
-        cast = x.to(getattr(torch, dtype)) if x.is_floating_point() else x
+        cast = x.to(getattr(torch, dtype)) if dtype and x.is_floating_point() else x
         return cast if cast.device.type == self.device else cast.to(self.device)
 
     def memory(self, x: Any) -> tuple[int, tuple[int, ...]]:
@@ -105,6 +107,8 @@ class TorchBackend(Backend):
 
     def libraries(self) -> dict[str, str]:
         versions = {"torch": str(torch.__version__), "numpy": np.__version__}
+        if isinstance(self.runner, OnnxRunner):
+            return versions | {"onnxruntime": self.runner.version}
         if self.device == "cuda":
             return versions | {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
         pool = libraries.blas_pool()
@@ -115,6 +119,8 @@ class TorchBackend(Backend):
         torch.set_num_threads(count)
 
     def threads(self) -> int:
+        if isinstance(self.runner, OnnxRunner) and self.runner.threads:
+            return self.runner.threads
         count, pool = int(torch.get_num_threads()), libraries.blas_pool()
         # A BLAS that was built with a lower cap is what holds the count back.
         return min(count, int(pool["num_threads"])) if pool else count
@@ -125,7 +131,12 @@ class TorchBackend(Backend):
         return libraries.blas_name(self.settings.get("blas"))
 
     def watch(self, call: Callable[[], object]) -> None:
-        if self.device == "cpu" and self.blas() != "mkl" and libraries.batches_stay_in_mkl():
+        if (
+            self.device == "cpu"
+            and not self.runner.library
+            and self.blas() != "mkl"
+            and libraries.batches_stay_in_mkl()
+        ):
             with modes.Operators() as seen:
                 call()
             self.bypasses_blas = bool(seen.names & {"bmm", "baddbmm"})
@@ -163,7 +174,16 @@ class TorchBackend(Backend):
         return enabled[0] if len(enabled) == 1 else "auto"
 
     def variable(self, name: str) -> str | None:
+        if name in INDUCTOR_OPTIONS:
+            option = dynamo_internals.inductor_option(INDUCTOR_OPTIONS[name].path)
+            return None if option is None else str(int(option))
         return libraries.variable(name) if self.device == "cpu" else None
+
+    def new_runner(self, course: Course) -> Runner:
+        runtime = self.settings.get(RUNTIME, "eager")
+        if runtime == "onnxruntime":
+            return OnnxRunner(course, self.settings)
+        return CompileRunner(course, expects_compiling=runtime != "eager")
 
     def state(self) -> object:
         return libraries.global_state()

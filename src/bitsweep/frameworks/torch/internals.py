@@ -58,7 +58,7 @@ def name_of(operator: Any) -> str:
 
 
 def arguments_of(operator: Any) -> list[Any]:
-    """List an operator's declared arguments. Each has a `name`, a `type` and `is_out`."""
+    """List an operator's declared arguments. Each has a `name`, a `type`, a `default_value` and `is_out`."""
     return list(operator._schema.arguments)
 
 

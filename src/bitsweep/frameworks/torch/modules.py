@@ -15,8 +15,8 @@ from bitsweep.protocol.evidence import Hint
 
 
 class TorchModules:
-    def __init__(self, convert: Callable[[Any], Any], channels_last: bool) -> None:
-        """`convert` moves one tensor to the series' device and dtype."""
+    def __init__(self, convert: Callable[[Any, str | None], Any], channels_last: bool) -> None:
+        """`convert` moves one tensor to the series' device, and to a dtype."""
         self._convert, self._channels_last = convert, channels_last
 
     def owns(self, x: Any) -> bool:
@@ -28,8 +28,8 @@ class TorchModules:
     def buffers(self, module: Any) -> list[Any]:
         return list(module.buffers())
 
-    def place(self, module: Any) -> None:
-        internals.convert_tensors(module, self._convert)
+    def place(self, module: Any, dtype: str | None) -> None:
+        internals.convert_tensors(module, lambda x: self._convert(x, dtype))
         if self._channels_last:
             internals.convert_tensors(module, _to_channels_last)
 

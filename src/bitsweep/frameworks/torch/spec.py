@@ -8,6 +8,7 @@ from dataclasses import replace
 from bitsweep.axes import blas, common, variables
 from bitsweep.axes.declaration import Control, Variables
 from bitsweep.axes.frameworks import Framework
+from bitsweep.frameworks.torch import runtimes
 from bitsweep.frameworks.torch.axes import AXES
 
 ISA_VARIABLES = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
@@ -32,6 +33,7 @@ def _blas_statements(name: str, device: str) -> list[str]:
 
 _CONTROLS = {
     **common.ARRANGEMENT,
+    **runtimes.CONTROLS,
     "threads": replace(
         common.THREADS,
         user_environment=_thread_variables,
@@ -71,7 +73,7 @@ FRAMEWORK = Framework(
     adapter="bitsweep.frameworks.torch.adapter:TorchAdapter",
     traces=True,
     controls=_CONTROLS,
-    axes=AXES,
+    axes=(*AXES, runtimes.AXIS),
     surveyed=tuple({"blas": name} for name in blas.SWAPPABLE),
     distributions=("torch",),
     variables=(

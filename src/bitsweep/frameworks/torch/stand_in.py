@@ -18,8 +18,15 @@ class Case(stand_ins.Case):
         torch.manual_seed(seed)
 
     def place(self, x: Any) -> Any:
-        has_floats = isinstance(x, torch.nn.Module) or (x := torch.as_tensor(x)).is_floating_point()
-        return x.to(self.device, getattr(torch, self.dtype) if has_floats else None)
+        own = (
+            [*x.parameters()] or [*x.buffers()]
+            if isinstance(x, torch.nn.Module)
+            else [x := torch.as_tensor(x)]
+        )
+        dtype = getattr(torch, self.dtype, None)
+        return x.to(
+            self.device, dtype if any(t.is_floating_point() and t.dtype != dtype for t in own) else None
+        )
 
     def init(self, module: Any) -> Any:
         return self.place(module)

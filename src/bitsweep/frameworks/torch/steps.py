@@ -58,9 +58,11 @@ class OperatorCall:
             value = given.get(argument.name)
             if argument.is_out or (position == 0 and _SHAPE_ONLY.search(internals.name_of(self.operator))):
                 continue
-            if isinstance(value, float) or (
+            is_number = isinstance(value, float) or (
                 isinstance(value, int) and str(argument.type) in ("Tensor", "number")
-            ):
+            )
+            # A default is spelled out only if a later argument is given.
+            if is_number and value != argument.default_value:
                 values[argument.name] = (np.array(value), "number")
             for index, tensor in enumerate(tensors(value)):
                 values[argument.name + (f"[{index}]" if index else "")] = tensor_to_host(tensor)

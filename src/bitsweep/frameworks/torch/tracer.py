@@ -40,7 +40,10 @@ class Tracer:
             inputs = hashing.join([hashing.digest(*host) for host in call.inputs().values()])
             result = call.run()
             if outputs := [hashing.digest(*tensor_to_host(x)) for x in tensors(result)]:
-                hashed.append(StepDigests(step=step, inputs=inputs, outputs=hashing.join(outputs)))
+                shapes = tuple(tuple(x.shape) for x in tensors(result))
+                hashed.append(
+                    StepDigests(step=step, inputs=inputs, outputs=hashing.join(outputs), shapes=shapes)
+                )
             return result
 
         steps.run(self._traced, size, self._root, visit, expected)

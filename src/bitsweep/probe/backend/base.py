@@ -6,6 +6,7 @@ default says truly that it cannot be done:
 
     modules         it has modules with parameters (modules.py)
     tracing         it can run a workload operator by operator, for `explain` (tracing.py)
+    new_runner      it can compile or export a task's function (runner.py)
     find_kernel     it can name the native code that a call runs
     KernelBackend   it compiles kernels that tasks write (kernels.py)
 
@@ -16,14 +17,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
-from bitsweep.interop.adapter import dtype_name
+from bitsweep.core import values
+from bitsweep.interop.adapter import float_types
 from bitsweep.probe.backend import arithmetic, native, symbols
 from bitsweep.probe.backend.arrays import Arrays
 from bitsweep.probe.backend.modules import Modules
+from bitsweep.probe.backend.runner import Course, Runner
 from bitsweep.probe.backend.tracing import TracedCall, Tracing
 from bitsweep.protocol.explaining import Kernel
 from bitsweep.protocol.reasons import because
@@ -80,14 +83,25 @@ class Backend(Arrays):
     def begin(self, settings: Mapping[str, Any]) -> None:
         """Start a series. Those that share a probe differ only in dtype and the task's keywords."""
         self.settings = Settings(settings)
-        self.dtype = self.settings.dtype
+        # The type that floats are cast to. Under dtype=keep there is none.
+        self.cast_to = None if self.settings.dtype == values.KEEP else self.settings.dtype
+        # The type that the series computes in. Under dtype=keep, it is known once a trial has been built.
+        self.dtype = self.drawn_in
         # What has been cast to that dtype, such as "float32 weights".
         self.casts: set[str] = set()
+        self.runner = Runner()
+
+    @property
+    def drawn_in(self) -> str:
+        """The type of the random values that a case gives."""
+        return self.cast_to or "float32"
+
+    def would_cast(self, things: Iterable[Any]) -> set[str]:
+        """Name the types of those of these arrays that placing casts."""
+        return set(float_types(things)) - {self.cast_to} if self.cast_to else set()
 
     def note_cast(self, what: str, things: Iterable[Any]) -> None:
-        """Record those of these arrays that placing will cast."""
-        dtypes = {dtype_name(getattr(x, "dtype", "")) for x in things} - {self.dtype}
-        self.casts |= {f"{dtype} {what}" for dtype in dtypes if dtype.startswith(("float", "bfloat"))}
+        self.casts |= {f"{dtype} {what}" for dtype in self.would_cast(things)}
 
     @property
     def xp(self) -> Any:
@@ -127,6 +141,19 @@ class Backend(Arrays):
             arithmetic.of_arrays(self),
             matmul_mantissa_bits=arithmetic.matmul_mantissa_bits(self, self.device),
         )
+
+    def new_runner(self, course: Course) -> Runner:
+        """Make what runs a session's functions. May raise `Unsupported`."""
+        return Runner()
+
+    @contextmanager
+    def running(self, course: Course) -> Iterator[None]:
+        """Hold this around a session, from before its trials are built."""
+        with closing(self.new_runner(course)) as self.runner:
+            try:
+                yield
+            finally:
+                self.runner = Runner()
 
     # The process
 
@@ -177,4 +204,4 @@ class Backend(Arrays):
 
     def script_facts(self) -> dict[str, Any]:
         """Give the values that the framework's stand-in for `case` needs as attributes."""
-        return {"framework": self.name, "device": self.device, "dtype": self.dtype}
+        return {"framework": self.name, "device": self.device, "dtype": self.settings.dtype}

@@ -49,6 +49,8 @@ class KernelBackend(Backend):
 
     def begin(self, settings: Mapping[str, Any]) -> None:
         super().begin(settings)
+        if self.cast_to is None:
+            raise Unsupported(f"a kernel is written for one type, so {self.name} takes no dtype=keep")
         # The axes that have reached code which the task compiled.
         self.reached: set[str] = set()
         self._compiled = False

@@ -46,8 +46,8 @@ class Modules(Protocol):
 
     def buffers(self, module: Any) -> list[Any]: ...
 
-    def place(self, module: Any) -> None:
-        """Move a module to the series' device, dtype and layout."""
+    def place(self, module: Any, dtype: str | None) -> None:
+        """Move a module to the series' device and layout, and cast its floats if a `dtype` is given."""
 
     def redraw(self, module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
         """Replace a module's parameters, given a source of standard normal values."""

@@ -28,7 +28,7 @@ _TO_PROCESSES = {
     "zmq": "a socket",
 }
 # These keep thread pools that no setting of another framework reaches.
-_RUNTIMES = {"jax", "jaxlib", "onnxruntime", "tensorflow", "numba", "openvino", "tvm", "mlx", "llama_cpp"}
+_RUNTIMES = {"jax", "onnxruntime", "tensorflow", "numba", "openvino", "tvm", "mlx", "llama_cpp"}
 _OTHER_ARITHMETIC = {"numpy", "scipy", "cupy", "triton", "ctypes", "cffi", *_RUNTIMES}
 # The functions through which an array's memory leaves its framework, or enters it.
 _HANDING_OVER = {"numpy", "from_numpy", "frombuffer", "data_ptr", "tolist", "_to_dlpack", "_from_dlpack"}
@@ -63,7 +63,7 @@ class Reach:
     def _enter(self, module: str) -> None:
         if module not in self._modules:
             self._modules.add(module)
-            package = module.partition(".")[0]
+            package = module.partition(".")[0].replace("jaxlib", "jax")
             self.leaves_framework = self.leaves_framework or package in _OTHER_ARITHMETIC
             self.other_runtime = self.other_runtime or (package if package in _RUNTIMES else None)
             self.other_process = self.other_process or _TO_PROCESSES.get(module) or _TO_PROCESSES.get(package)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bitsweep.method import hashing
 from bitsweep.probe.backend.tracing import Subject
+from bitsweep.probe.explain import runtimes
 from bitsweep.probe.explain.examiner import Examiner, seeds
 from bitsweep.probe.failures import reason_for
 from bitsweep.probe.measure.cells import hash_output
@@ -36,7 +37,7 @@ def trace_trial(examiner: Examiner, trial: Trial, size: int) -> Trace:
     try:
         return replace(untraced, steps=trial.tracing.digests(size, output))
     except Exception as error:
-        return replace(untraced, reason=reason_for(error, "tracing_raised"))
+        return replace(untraced, reason=runtimes.why_untraced(examiner, error))
 
 
 def examine(request: SideRequest, job: Job, probe: Probe) -> tuple[SideFacts, ...]:
@@ -57,7 +58,12 @@ def _answer(examiner: Examiner, task: TaskRef, question: SideQuestion) -> SideFa
         output = trial.run(size)
         field = question.field if question.field and question.field in output else next(iter(output))
         side = _side(examiner, trial, replaying.subject(size, field), question)
-        return _with_script(examiner, side, lambda: replaying.script(task, size, field, None), size)
+        departure = (
+            runtimes.departure(examiner, size, question.may_be_rounding) if question.against_eager else None
+        )
+        with examiner.session.backend.runner.aside():
+            facts = _with_script(examiner, side, lambda: replaying.script(task, size, field, None), size)
+        return replace(facts, departure=departure)
     return SideFacts(side=None, no_script=because("cannot_be_replayed"))
 
 

@@ -16,6 +16,7 @@ from bitsweep.method import alignment, bits, fields, verdicts
 from bitsweep.method.fields import Fields
 from bitsweep.probe.backend.operation import Element
 from bitsweep.probe.backend.tracing import Located, Subject
+from bitsweep.probe.explain import runtimes
 from bitsweep.probe.explain.examiner import Examiner, seeds
 from bitsweep.probe.failures import reason_for
 from bitsweep.probe.measure import rare
@@ -36,10 +37,17 @@ from bitsweep.protocol.reasons import Reason, because
 def examine(request: ThresholdRequest, job: Job, probe: Probe) -> dict[int, ThresholdFacts]:
     with probe.session(job) as session:
         examiner = Examiner(rare.with_sensitive(session, request.sensitive, job.sizes[-1][1]))
-        return {question.size: _examine(examiner, job.task, question) for question in request.thresholds}
+        found, put_off = {}, {}
+        for question in request.thresholds:
+            put_off[question.size] = _examine(examiner, job.task, question)
+            # The last steps drop all compiled code, so they wait until every threshold has been examined with it.
+            if not session.backend.runner.is_compiled:
+                found[question.size] = put_off.pop(question.size)()
+        return found | {size: finish() for size, finish in put_off.items()}
 
 
-def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> ThresholdFacts:
+def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> Callable[[], ThresholdFacts]:
+    """Examine a threshold, and return the function that takes the last steps."""
     examiner.start(question.size)
     sizes = (question.previous, question.size)
     changes = {}
@@ -50,7 +58,7 @@ def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> 
             if question.may_be_rounding:
                 break
     if not changes:
-        return ThresholdFacts(place=Place(reason=because("not_reproduced")))
+        return lambda: ThresholdFacts(place=Place(reason=because("not_reproduced")))
     worst = verdicts.worst_first(changes, question.previous)[0]
     trial = examiner.session.trials[worst]
     before, after = _shared(trial, sizes)
@@ -83,12 +91,21 @@ def _examine(examiner: Examiner, task: TaskRef, question: ThresholdQuestion) -> 
         script = _script(
             examiner, lambda: (culprit.write_script(),), sizes, refuse_gross=question.may_be_rounding
         )
-    if replaying and isinstance(script, Reason):
-        script = _script(
-            examiner, lambda: replaying.script(task, question.size, field, question.previous), sizes
+    code = runtimes.code_at(examiner, trial, sizes)
+    batches = trial.batches(sizes[0]), trial.batches(sizes[1])
+
+    def finish() -> ThresholdFacts:
+        tested = code and runtimes.with_larger_alone(examiner, trial, code, sizes, (before, after))
+        facts = ThresholdFacts(
+            place=place, sides=sides, code=tested, batches=batches if all(batches) else None
         )
-    facts = ThresholdFacts(place=place, sides=sides)
-    return replace(facts, no_script=script) if isinstance(script, Reason) else replace(facts, script=script)
+        last = script
+        if replaying and isinstance(script, Reason):
+            with examiner.session.backend.runner.aside():
+                last = _script(examiner, lambda: replaying.script(task, sizes[1], field, sizes[0]), sizes)
+        return replace(facts, no_script=last) if isinstance(last, Reason) else replace(facts, script=last)
+
+    return finish
 
 
 def _shared(trial: Trial, sizes: tuple[int, int]) -> tuple[Fields, Fields]:
@@ -104,7 +121,7 @@ def _locate(examiner: Examiner, trial: Trial, question: ThresholdQuestion) -> Lo
             (question.previous, question.size), question.may_be_rounding, examiner.tick
         )
     except Exception as error:
-        return Located(Place(reason=reason_for(error, "tracing_raised")))
+        return Located(Place(reason=runtimes.why_untraced(examiner, error)))
     return (
         Located(Place(reason=examiner.other_process))
         if not located.culprit and examiner.other_process

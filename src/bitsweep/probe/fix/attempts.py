@@ -109,7 +109,7 @@ class _Attempts:
             return ()
         plain = {size: _Plain(self._first.keep(size), self._in_float64(size)) for size in self._timed}
         attempts = []
-        for kind in wrapping.candidates(self._symptoms):
+        for kind in wrapping.candidates(self._symptoms, self._own.trials):
             for wrapper in kind:
                 applied = functools.partial(wrapping.applied, wrapper, self._session.trials)
                 # Widening rightly moves the result, by as much as it was wrong.
@@ -127,6 +127,7 @@ class _Attempts:
         """Make one attempt inside `applied()`. `plain` holds outputs, by size, that it must come close to."""
         try:
             with applied():
+                self._session.backend.runner.start_over(self._sizes)
                 return self._measure(plain or {})
         except Mutated:
             # As when a series is first measured, restoring starts once it is seen to be needed.

@@ -76,7 +76,7 @@ def _errors(
 
 def _in_float64(varying: Varying, size: int) -> Fields:
     """Give the fields that are truly wider: none, for a workload that was in float64 already or rounds back."""
-    runs = varying.run(Experiment(wide=True), [size])
+    runs = varying.run(Experiment("reference", wide=True), [size])
     output = runs[0].output if runs else {}
     wide = {
         name: field

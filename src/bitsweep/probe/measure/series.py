@@ -9,10 +9,12 @@ from __future__ import annotations
 import logging
 from dataclasses import replace
 
+from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.core.errors import TaskError
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import bits, fields, search, verdicts
+from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.failures import describe
 from bitsweep.probe.measure import accuracy, controls, dependence, hints, rare, thresholds, variation
 from bitsweep.probe.measure.cells import Cells, Mutated, stored_digest
@@ -76,6 +78,8 @@ def _walk(
     changes = cells.walk(search.first_sizes(allowed, blank.search, seed))
     if not cells.hashed:
         error = next(iter(cells.errors.values()))
+        if advice := session.trials[0].misuse():
+            raise TaskError(f"{advice}. It raised {describe(error)}") from error
         raise Unsupported(describe(error)) if session.backend.lacks(error) else error
     cells, sensitive = rare.sharpen(cells, changes, allowed[-1][1])
     if changes and blank.search == "adaptive" and not cells.unstable:
@@ -115,7 +119,8 @@ def _observe(
     series = replace(
         blank,
         libraries=session.backend.libraries(),
-        unverified=_out_of_reach(blank, seen),
+        unverified=_out_of_reach(blank, session.backend, seen),
+        compilations=session.backend.runner.compilations(),
         other_process=seen.other_process,
         label=first.label,
         iterates=first.iterates,
@@ -195,8 +200,11 @@ def _hint(
     return hints.for_logic(session, session.trials[worst.trial], worst.threshold)
 
 
-def _out_of_reach(series: Series, seen: Seen) -> tuple[str, ...]:
+def _out_of_reach(series: Series, backend: Backend, seen: Seen) -> tuple[str, ...]:
     """List the settings that were read back here, though the work was done where they may not hold."""
+    names = [n for n in series.settings if n not in _OF_THE_ARGUMENTS and not n.startswith(KEYWORDS)]
     if seen.other_process:
-        return tuple(n for n in series.settings if n not in _OF_THE_ARGUMENTS and not n.startswith(KEYWORDS))
-    return ("threads",) if seen.other_runtime and "threads" in series.settings else ()
+        return tuple(names)
+    if seen.other_runtime not in (None, backend.name, backend.runner.library):
+        return tuple(name for name in names if name != "python")
+    return tuple(name for name in names if not catalog.reaches(name, series.settings))

@@ -36,7 +36,7 @@ class TrialCase:
     ) -> None:
         self.framework = backend.name
         self.device = backend.device
-        self.dtype = backend.dtype
+        self.dtype = backend.settings.dtype
         self.seed = seed
         self.max_size = max_size
         self._backend = backend
@@ -77,10 +77,10 @@ class TrialCase:
         return draws.draw(kind, tuple(map(operator.index, shape)), self.seed, self._draws, dtype)
 
     def randn(self, *shape: int) -> Any:
-        return self._give(self._draw(self._kind, shape, self.dtype))
+        return self._give(self._draw(self._kind, shape, self._backend.drawn_in))
 
     def rand(self, *shape: int) -> Any:
-        return self._give(self._draw("uniform", shape, self.dtype))
+        return self._give(self._draw("uniform", shape, self._backend.drawn_in))
 
     def place(self, x: Any) -> Any:
         return trees.apply(self._place, x)
@@ -94,7 +94,7 @@ class TrialCase:
         return x
 
     def _give(self, values: Any) -> Any:
-        self._given.append(self._backend.place(values, self.dtype))
+        self._given.append(self._backend.place(values, self._backend.cast_to))
         return self._given[-1]
 
     def init(self, module: T) -> T:
@@ -105,7 +105,9 @@ class TrialCase:
         self._shared.redrawn[id(module)] = module
         self._given.append(modules.place(self._backend, module, to_redraw=True))
         # Wide weights would multiply from layer to layer until they overflow.
-        kind, dtype = ("cancelling", self.dtype) if self._kind == "cancelling" else ("normal", "float64")
+        kind, dtype = (
+            ("cancelling", self._backend.drawn_in) if self._kind == "cancelling" else ("normal", "float64")
+        )
         assert self._backend.modules is not None
         self._backend.modules.redraw(module, lambda shape: self._draw(kind, shape, dtype).astype("float64"))
         return module

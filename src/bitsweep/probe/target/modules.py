@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from bitsweep.interop import objects
+from bitsweep.interop.adapter import float_types
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.modules import ModuleState
 from bitsweep.probe.target import inputs
@@ -17,9 +18,15 @@ def place(backend: Backend, module: Any, to_redraw: bool = False) -> Any:
         raise Unsupported(
             f"the task builds a {objects.framework_of(module)} module, which {backend.name} cannot run"
         )
-    backend.note_cast("weights", [] if to_redraw else backend.modules.parameters(module))
-    backend.note_cast("buffers", backend.modules.buffers(module))
-    backend.modules.place(module)
+    parameters, buffers = backend.modules.parameters(module), backend.modules.buffers(module)
+    # A model that was loaded in this dtype keeps some buffers wider on purpose, such as rotary frequencies.
+    dtype = (
+        backend.cast_to if backend.would_cast(parameters if float_types(parameters) else buffers) else None
+    )
+    if dtype:
+        backend.note_cast("weights", [] if to_redraw else parameters)
+        backend.note_cast("buffers", buffers)
+    backend.modules.place(module, dtype)
     return module
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from bitsweep.core import trees
 from bitsweep.core.errors import TaskError, suggest
+from bitsweep.interop.adapter import exported
 from bitsweep.method.fields import Array, Field
 from bitsweep.probe.backend.base import Backend
 
@@ -87,7 +88,7 @@ class Reader:
         usually its own bookkeeping, such as a length.
         """
         name = path or _ROOT
-        host = self._backend.host(node)
+        host = self._backend.host(node) or exported(node)
         if host is None:
             field = None if inside_object else _plain_values(node)
         elif inside_object and not host[0].ndim:

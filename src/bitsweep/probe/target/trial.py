@@ -11,6 +11,7 @@ its finding and does not guess:
     varying       in float64, or nudged  verdicts, and the error against a float64 run
     rearranging   on other rows          dependence on position, and changes that few values show
     tracing       operator by operator   where a difference starts
+    single_call   as one bare call       which compiled code runs, and where that parts from eager code
     replaying     on chosen values       the kernel, the order of adding, and a script
     wrapping      inside a remedy        padding, tiling and float64 in `fix`
 """
@@ -25,10 +26,11 @@ from typing import Any, NamedTuple, Protocol
 
 from bitsweep.method import fields
 from bitsweep.method.fields import Array, Fields
-from bitsweep.probe.backend.tracing import Subject, Tracing
+from bitsweep.probe.backend.tracing import Subject, TracedCall, Tracing
 from bitsweep.probe.target.inputs import Inputs
 from bitsweep.protocol.evidence import Hint
 from bitsweep.protocol.experiments import Experiment, Seen
+from bitsweep.protocol.explaining import Batches
 from bitsweep.protocol.fixing import Symptoms, Wrapper
 from bitsweep.protocol.plan import TaskRef
 from bitsweep.results import Reference
@@ -66,7 +68,7 @@ class Replaying(Protocol):
 
 
 class Wrapping(Protocol):
-    def candidates(self, symptoms: Symptoms) -> list[list[Wrapper]]:
+    def candidates(self, symptoms: Symptoms, trials: Sequence[Trial]) -> list[list[Wrapper]]:
         """List the wrappers that suit, by kind of remedy. The first that holds makes the rest of its kind needless."""
 
     def code(self, wrapper: Wrapper) -> str:
@@ -105,6 +107,10 @@ class Trial(ABC):
 
     @property
     def tracing(self) -> Tracing | None:
+        return None
+
+    @property
+    def single_call(self) -> TracedCall | None:
         return None
 
     @property
@@ -151,6 +157,14 @@ class Trial(ABC):
     def hints(self) -> list[Hint]:
         """List the layers that are known to lead to a verdict, should the difference start in one."""
         return []
+
+    def batches(self, size: int) -> Batches:
+        """Run at a size, and list the batches of padded text that it makes."""
+        return ()
+
+    def misuse(self) -> str | None:
+        """Say what to change, where every size raised and the way that the task calls its function may be why."""
+        return None
 
     def passed_over(self) -> tuple[str, ...]:
         """Name the parts of the latest output that could not be compared."""

@@ -12,7 +12,7 @@ from bitsweep.publish import summary
 from bitsweep.publish.report import rows
 from bitsweep.publish.report.scale import WIDTH, Scale
 from bitsweep.results import Results
-from bitsweep.text import accuracy, causes, effects, findings, phrases
+from bitsweep.text import accuracy, causes, effects, findings, phrases, tokens
 from bitsweep.text.names import Namer, machine
 
 MOST_LISTED = 50
@@ -66,7 +66,11 @@ def render(results: Results) -> str:
         answer=" ".join(findings.lead(results)),
         notes=[*findings.evidence(results), *effects.evidence(results), *findings.caveats(results)],
         settings=effects.axis_lines(results),
-        blocks={"Accuracy": accuracy.lines(results), "Causes and remedies": causes.lines(results)},
+        blocks={
+            "Tokens": tokens.lines(results),
+            "Accuracy": accuracy.lines(results),
+            "Causes and remedies": causes.lines(results),
+        },
         summary=summary.text(results),
         data=data,
         label=findings.label_of(findings.measured(results)),

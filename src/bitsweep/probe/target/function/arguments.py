@@ -24,7 +24,7 @@ from bitsweep.method import bits
 from bitsweep.probe.backend.arrays import ALIGNMENT, Arrays, HostArrays
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.target import modules
-from bitsweep.workload import SIZE
+from bitsweep.workload import SIZE, Workload
 
 logger = logging.getLogger(__name__)
 
@@ -69,9 +69,9 @@ def _layout_order(layout: str | None, rank: int) -> Order | None:
 
 
 class Arguments:
-    def __init__(
-        self, backend: Backend, args: Sequence[Any], in_dims: Sequence[Any], max_size: int, place: bool
-    ):
+    """They are built as one list, in which those that are passed by keyword come last."""
+
+    def __init__(self, backend: Backend, workload: Workload, max_size: int, place: bool):
         """With `place`, arrays move to the series' framework, device and dtype; without, they stay as given."""
         self.sources: list[Source] = []
         # The arrays as the workload sees them at the largest size, and other values that it is given.
@@ -84,9 +84,11 @@ class Arguments:
         self._offset = backend.settings.get("offset", 0)
         self._views: list[_View] = []
         self._known: dict[Any, int] = {}
+        self._keywords = list(workload.kwargs)
+        named = dict(enumerate(workload.args, 1)) | workload.kwargs
         self._builders = [
-            self._builder(arg, dim, f"argument {position}")
-            for position, (arg, dim) in enumerate(zip(args, in_dims, strict=True), 1)
+            self._builder(arg, dim, f"argument {name}")
+            for (name, arg), dim in zip(named.items(), workload.in_dims, strict=True)
         ]
         self._whole: dict[int, Any] = {}
 
@@ -106,6 +108,13 @@ class Arguments:
             x = x if view.order is None else arrays.transpose(x, view.order)
             views.append(arrays.with_gradient(x) if view.needs_gradient else x)
         return [build(size, views) for build in self._builders]
+
+    def split(self, values: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        """Part a list of the arguments into the positional ones and those passed by keyword."""
+        if not self._keywords:
+            return values, {}
+        count = len(values) - len(self._keywords)
+        return values[:count], dict(zip(self._keywords, values[count:], strict=True))
 
     def dirty(self) -> bool:
         """Tell whether a call has written to an argument that is passed whole."""
@@ -236,7 +245,7 @@ class Arguments:
             owner = self._backend if self._place else holder
             self._backend.note_cast("inputs", [base] if self._place else [])
             self.sources.append(
-                Source(owner, owner.place(base, self._backend.dtype) if self._place else base, axis)
+                Source(owner, owner.place(base, self._backend.cast_to) if self._place else base, axis)
             )
         source = self.sources[self._known[key]]
         back = None if unmoved else tuple(order.index(d) for d in range(rank))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from bitsweep.core.errors import TaskError
@@ -48,6 +48,7 @@ class Call:
 
     def arguments_at(self, size: int) -> list[Any]:
         """Ready the modules, and build the arguments. Those that are passed whole may be an earlier call's."""
+        self.backend.runner.lead_up_to(size)
         if self.restore_before_call:
             self.arguments.restore()
         for module in self.modules:
@@ -61,22 +62,26 @@ class Call:
         self.arguments.restore()
         return arguments
 
+    def invoke(self, size: int, values: Sequence[Any]) -> Any:
+        """Call the function once, on a list of its arguments at this size."""
+        return self.backend.runner.call(self.fn, *self.arguments.split(values), size)
+
     def prepared(self, size: int) -> Callable[[], Any]:
-        return functools.partial(self.fn, *self.own_arguments(size))
+        return functools.partial(self.invoke, size, self.own_arguments(size))
 
     def to_time(self, size: int) -> Callable[[], Any]:
         """Prepare the call whose time stands for this size's."""
-        return functools.partial(self.fn, *self.arguments_at(size))
+        return functools.partial(self.invoke, size, self.arguments_at(size))
 
     def bound(self, arguments: Arguments, size: int) -> Callable[[], Any]:
         """Prepare the call on other arguments, leaving the modules as the caller has set them."""
-        return functools.partial(self.fn, *arguments.at(size))
+        return functools.partial(self.invoke, size, arguments.at(size))
 
     def read(self, result: Any, size: int) -> Fields:
         return self.reader.read(result, size)
 
     def run(self, size: int) -> Fields:
-        return self.read(self.fn(*self.arguments_at(size)), size)
+        return self.read(self.invoke(size, self.arguments_at(size)), size)
 
     def rerun(self, size: int) -> Fields:
         return self.run(size)
@@ -95,8 +100,8 @@ class Iteration(Call):
         """The steps done and the state, of the first run and of the one that repeats it."""
         return {}
 
-    def _step(self, state: Any) -> Any:
-        state = self.fn(state)
+    def _step(self, state: Any, number: int) -> Any:
+        state = self.invoke(number, [state])
         if state is None:
             raise TaskError("the step function returned None: it must return the next state")
         return state
@@ -108,10 +113,10 @@ class Iteration(Call):
         if done > size or (run and done == size):
             self.arguments.restore()
             done, [state] = 0, self.arguments.at(size)
-        for _ in range(size - done):
+        for number in range(done + 1, size + 1):
             for module in self.modules:
                 module.clear_gradients()
-            state = self._step(state)
+            state = self._step(state, number)
         if not done and any(module.dirty() for module in self.modules):
             raise TaskError(
                 "the step changes a module's parameters or buffers, and all that changes must be in the state: "
@@ -129,8 +134,8 @@ class Iteration(Call):
 
     def own_arguments(self, size: int) -> list[Any]:
         [state] = super().own_arguments(size)
-        for _ in range(size - 1):
-            state = self.fn(state)
+        for number in range(1, size):
+            state = self._step(state, number)
         return [state]
 
     def to_time(self, size: int) -> Callable[[], Any]:
@@ -138,4 +143,4 @@ class Iteration(Call):
 
     def bound(self, arguments: Arguments, size: int) -> Callable[[], Any]:
         [start] = arguments.at(size)
-        return lambda: functools.reduce(lambda state, _: self._step(state), range(size), start)
+        return lambda: functools.reduce(self._step, range(1, size + 1), start)

@@ -15,6 +15,7 @@ from bitsweep.probe.target.function import source
 from bitsweep.probe.target.function.calls import Call
 from bitsweep.protocol.plan import TaskRef
 from bitsweep.protocol.reasons import NoFinding, because
+from bitsweep.protocol.settings import with_paths
 from bitsweep.workload import SIZE, Workload
 
 
@@ -28,7 +29,7 @@ class FunctionReplaying:
         call = self._call
         operation = Operation(
             self._backend,
-            call.fn,
+            lambda *values: call.invoke(size, values),
             call.own_arguments(size),
             lambda result: call.read(result, size)[field].data,
         )
@@ -60,7 +61,8 @@ class FunctionReplaying:
 
     def _compute(self, task: TaskRef, size: int, field: str, rows: int | None) -> str:
         call, workload, settings = self._call, self._workload, self._backend.settings
-        given = ["stand_in", *(f"{name}={value!r}" for name, value in settings.keywords.items())]
+        keywords = with_paths(settings.keywords, task.keyword_files)
+        given = ["stand_in", *(f"{name}={value!r}" for name, value in keywords.items())]
         lines = [
             "stand_in.begin(seed)",
             f"fn, {'output' if call.iterates else 'args'} = {task.function}({', '.join(given)})",
@@ -70,9 +72,16 @@ class FunctionReplaying:
         if call.iterates:
             lines += ["for _ in range(size):", "    output = fn(output)"]
         else:
-            arguments = enumerate(zip(workload.args, workload.in_dims, strict=True))
-            sliced = (self._argument(f"args[{position}]", value, dim) for position, (value, dim) in arguments)
-            lines.append(f"output = fn({', '.join(sliced)})")
+            arguments = enumerate(
+                zip((*workload.args, *workload.kwargs.values()), workload.in_dims, strict=True)
+            )
+            sliced, named = call.arguments.split(
+                [self._argument(f"args[{k}]", x, dim) for k, (x, dim) in arguments]
+            )
+            by_name = (
+                f"{name}={x}" if name.isidentifier() else f"**{{{name!r}: {x}}}" for name, x in named.items()
+            )
+            lines.append(f"output = fn({', '.join([*sliced, *by_name])})")
         dim, compare = call.reader.rule(field)
         cut = f".take(range({rows}), {dim})" if rows and compare == "rows" else ""
         values = call.reader.expression(call.prepared(size)(), field)

@@ -15,8 +15,8 @@ SIZE = None
 Unsupported = RuntimeError
 
 
-def Workload(fn: Any, *args: Any, **options: Any) -> Any:
-    return fn, args
+def Workload(fn: Any, *args: Any, kwargs: Any = (), **options: Any) -> Any:
+    return fn, (*args, *dict(kwargs or ()).values())
 
 
 def Steps(step: Any, state: Any) -> Any:
@@ -36,16 +36,19 @@ class Case:
         self.seed, self.rng = seed, np.random.default_rng(seed)
 
     def randn(self, *shape: int) -> Any:
-        return self.place(self.rng.standard_normal(shape))
+        return self.place(self.drawn(self.rng.standard_normal(shape)))
 
     def rand(self, *shape: int) -> Any:
-        return self.place(self.rng.random(shape))
+        return self.place(self.drawn(self.rng.random(shape)))
+
+    def drawn(self, x: Any) -> Any:
+        return x.astype("float32") if self.dtype == "keep" else x
 
     def once(self, load: Callable[[], Any]) -> Any:
         return load()
 
     def place(self, x: Any) -> Any:
-        return self.from_numpy(x.astype(self.dtype) if x.dtype.kind == "f" else x)
+        return self.from_numpy(x.astype(self.dtype) if x.dtype.kind == "f" and self.dtype != "keep" else x)
 
     def from_numpy(self, x: Any) -> Any:
         return x

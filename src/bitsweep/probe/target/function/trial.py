@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bitsweep import exact
 from bitsweep.core import trees
+from bitsweep.interop.adapter import float_types
 from bitsweep.method.fields import Array, Fields
 from bitsweep.probe.backend import settings
 from bitsweep.probe.backend.base import Backend
-from bitsweep.probe.backend.tracing import Tracing
+from bitsweep.probe.backend.runner import Function
+from bitsweep.probe.backend.tracing import TracedCall, Tracing
 from bitsweep.probe.target import inputs, modules
 from bitsweep.probe.target.case import TrialCase
+from bitsweep.probe.target.function import tokenizers
 from bitsweep.probe.target.function.arguments import Arguments, Source
 from bitsweep.probe.target.function.calls import Call, Iteration
 from bitsweep.probe.target.function.script import FunctionReplaying
@@ -25,6 +30,7 @@ from bitsweep.probe.target.outputs import Reader
 from bitsweep.probe.target.setup import Setup
 from bitsweep.probe.target.trial import OwnReference, Trial
 from bitsweep.protocol.evidence import Hint
+from bitsweep.protocol.explaining import Batches
 from bitsweep.workload import Steps, Workload
 
 # Only these themselves count as exact: a function that calls one may round before or after it.
@@ -62,7 +68,12 @@ class FunctionTrial(Trial):
 
     @property
     def tracing(self) -> Tracing | None:
-        return self.call.backend.tracing(self.call, self._root)
+        backend = self.call.backend
+        return None if backend.runner.library else backend.tracing(self.call, self._root)
+
+    @property
+    def single_call(self) -> TracedCall:
+        return self.call
 
     @property
     def replaying(self) -> FunctionReplaying:
@@ -110,6 +121,25 @@ class FunctionTrial(Trial):
     def passed_over(self) -> tuple[str, ...]:
         return tuple(self.call.reader.passed_over)
 
+    def batches(self, size: int) -> Batches:
+        return tokenizers.batches(lambda: self.call.run(size))
+
+    def misuse(self) -> str | None:
+        workload = self._workload
+        given = workload.args[-1] if workload.args else None
+        if not (isinstance(given, Mapping) and given):
+            return None
+        try:
+            names = inspect.signature(getattr(workload.fn, "forward", workload.fn)).parameters
+        except (TypeError, ValueError):  # A built-in function may not tell.
+            return None
+        if next(iter(given)) not in names:
+            return None
+        return (
+            f"the function got {', '.join(map(str, given))} in one dict, and takes them by name: "
+            "write (model, kwargs=encoding) in place of (model, encoding)"
+        )
+
     def with_rows(self, rows: Array) -> FunctionTrial:
         def gather(source: Source) -> Any:
             if source.axis is None:
@@ -136,8 +166,16 @@ class FunctionTrial(Trial):
             host = backend.host(x)
             return x if host is None else host[0]
 
-        result = workload.reference(*trees.apply(on_host, self.call.own_arguments(size)))
+        args, kwargs = self.call.arguments.split(trees.apply(on_host, self.call.own_arguments(size)))
+        result = workload.reference(*args, **kwargs)
         return Reader(backend, workload.out_dims, workload.compare).read(result, size)
+
+
+def _main_type(backend: Backend, own_modules: list[Any], others: list[Any]) -> str:
+    """Name the type of most weights or, where there are none, of most other floats."""
+    weights = [x for module in own_modules if backend.modules for x in backend.modules.parameters(module)]
+    counts = float_types(weights) or float_types(filter(backend.holds_values, others))
+    return max(counts, key=counts.__getitem__, default=backend.drawn_in)
 
 
 def build(made: Workload | Steps, setup: Setup, given: list[Any] | None) -> FunctionTrial:
@@ -149,16 +187,24 @@ def build(made: Workload | Steps, setup: Setup, given: list[Any] | None) -> Func
         workload = made
     if given is not None and modules.is_module(backend, workload.fn):
         given = [*given, modules.place(backend, workload.fn)]
-    arguments = Arguments(backend, workload.args, workload.in_dims, setup.max_size, place=given is not None)
+    arguments = Arguments(backend, workload, setup.max_size, place=given is not None)
     given = [*(given or ()), *arguments.given]
     # What the function holds without having been given it.
     held = trees.reachable(
         workload.fn, lambda x: backend.is_module(x) or backend.holds_values(x), skip=(Backend, TrialCase)
     )
     own = {id(x): x for x in (*given, *held) if backend.is_module(x)}
+    if backend.cast_to is None:
+        backend.dtype = _main_type(backend, list(own.values()), [*given, *held])
+    function = Function(
+        settings.wrapped(backend, workload.fn),
+        list(own.values()),
+        lambda size: arguments.split(arguments.at(size)),
+        arguments.only_arrays_follow,
+    )
     call = (Iteration if isinstance(made, Steps) else Call)(
         backend,
-        settings.wrapped(backend, workload.fn),
+        backend.runner.bind(function),
         arguments,
         Reader(backend, workload.out_dims, workload.compare),
         [setup.modules.state(module) for module in own.values()],

@@ -53,6 +53,7 @@ class FunctionVarying:
         return sum(source.arrays.to_host(source.array)[0].nbytes for source in self._call.arguments.sources)
 
     def run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun] | None:
+        self._backend.runner.lead_up_to(max(sizes))
         if not self._applies(experiment):
             return None
         if experiment.kind == "watched":
@@ -65,6 +66,9 @@ class FunctionVarying:
     def _applies(self, experiment: Experiment) -> bool:
         arguments = self._call.arguments
         if experiment.wide and (self._backend.runs_compiled_code or self._bytes > _WIDENED_BYTES):
+            return False
+        # In float64 it would be other code, and any fault of the compiler's would be gone with it.
+        if experiment.wide and self._backend.runner.is_compiled and experiment.kind != "reference":
             return False
         if (experiment.mixed_signs or experiment.kind == "scaled") and not self._altered:
             return False
@@ -144,6 +148,9 @@ class FunctionVarying:
             for arrays, x, data in [(a, x, nudged(a.to_host(x)[0])) for a, x in holders if a.is_array(x)]:
                 if data is not None:
                     stack.enter_context(arrays.holding(x, data))
+            stack.enter_context(
+                backend.runner.eagerly() if experiment.wide else backend.runner.controlled(is_nudged)
+            )
             yield widened
 
     def _run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun]:
@@ -182,16 +189,18 @@ class FunctionVarying:
     def _watched(self, size: int) -> VariedRun:
         call, backend = self._call, self._backend
         arguments = call.own_arguments(1 if call.iterates else size)
-        with backend.watching_operators() as operators, reach.watching() as reached:
-            result = call.fn(*arguments)
+        runner = backend.runner
+        with runner.eagerly(), backend.watching_operators() as operators, reach.watching() as reached:
+            result = call.invoke(size, arguments)
         outputs = max(sum(field.data.size for field in call.read(result, size).values()), 1)
         shapes = [tuple(x.shape) for x in (*trees.reachable(arguments, backend.holds_values), *self._held)]
         terms = (max((*shape, math.prod(shape) // outputs)) for shape in shapes)
         seen = Seen(
             types=tuple(sorted(operators.types)),
-            all_visible=operators.all_widen and not (reached.leaves_framework or reached.other_process),
+            all_visible=operators.all_widen
+            and not (reached.leaves_framework or reached.other_process or runner.is_compiled),
             other_process=reached.other_process,
-            other_runtime=reached.other_runtime,
+            other_runtime=reached.other_runtime or runner.library,
             has_float_argument=bool(self._altered),
             terms=max((*terms, size)),
         )

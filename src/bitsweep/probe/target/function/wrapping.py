@@ -10,18 +10,20 @@ from typing import Any
 
 from bitsweep import remedies
 from bitsweep.method.fields import Fields
+from bitsweep.probe.target.function import tokenizers
 from bitsweep.probe.target.function.calls import Call
 from bitsweep.probe.target.trial import Trial
 from bitsweep.protocol.fixing import Symptoms, Wrapper
 
 _ROWS = 16
+_TEXT_MULTIPLE = 8
 
 
 class FunctionWrapping:
     def __init__(self, call: Call, in_dims: Sequence[Any]) -> None:
         self._call, self._in_dims = call, in_dims
 
-    def candidates(self, symptoms: Symptoms) -> list[list[Wrapper]]:
+    def candidates(self, symptoms: Symptoms, trials: Sequence[Trial]) -> list[list[Wrapper]]:
         """Within each kind, a wrapper around the blamed layers comes before one around the whole function."""
         output = self._call.run(symptoms.sizes[-1][1])
         compared = {field.compare for field in output.values()}
@@ -42,7 +44,13 @@ class FunctionWrapping:
             ]
             for kind in kinds
         ]
-        if self._call.backend.dtype != "float64":
+        if symptoms.thresholds and (length := _text_length(symptoms, trials)):
+            # A product's bits often depend on its number of rows, so the batch's size may have to be fixed too.
+            tiles = Wrapper("tile", {"rows": min(symptoms.sizes[-1][1], _ROWS)}, (), dimensions, length)
+            candidates.insert(0, [Wrapper(None, text_length=length), *[tiles] * (compared == {"rows"})])
+        backend = self._call.backend
+        # Compiled code keeps its types.
+        if backend.dtype != "float64" and not backend.runner.is_compiled:
             candidates.append([Wrapper("widen", layers=chosen) for chosen in dict.fromkeys((layers, ()))])
         return candidates
 
@@ -59,8 +67,10 @@ class FunctionWrapping:
             int(part) if part.isdigit() else part: dim
             for part, dim in zip(parts, by_field.values(), strict=True)
         }
+        by_position, by_name = self._call.arguments.split(given)
+        by_argument = dict(enumerate(by_position)) | by_name if by_name else given
         both = {
-            "in_dims": given[0] if all(dim == given[0] for dim in given) else given,
+            "in_dims": given[0] if all(dim == given[0] for dim in given) else by_argument,
             "out_dims": dims.pop() if len(dims) == 1 else by_key,
         }
         return {name: value for name, value in both.items() if value != 0}
@@ -70,7 +80,12 @@ class FunctionWrapping:
             options = (f"{name}={value!r}" for name, value in _options(wrapper).items())
             return f"remedies.{wrapper.function}({', '.join([target, *options])})"
 
-        layers = wrapper.layers
+        layers, padding = (
+            wrapper.layers,
+            [tokenizers.line(wrapper.text_length)] if wrapper.text_length else [],
+        )
+        if wrapper.function is None:
+            return "\n".join(padding)
         if not layers:
             target = "model" if self._call.backend.is_module(self._call.fn) else "fn"
             lines = [f"{target} = {wrapped(target)}"]
@@ -81,7 +96,7 @@ class FunctionWrapping:
                 f"for name in {json.dumps(layers)}:",
                 f"    model.set_submodule(name, {wrapped('model.get_submodule(name)')})",
             ]
-        return "\n".join(["from bitsweep import remedies", *lines])
+        return "\n".join([*padding, "from bitsweep import remedies", *lines])
 
     @contextmanager
     def applied(self, wrapper: Wrapper, trials: Sequence[Trial]) -> Iterator[None]:
@@ -93,9 +108,13 @@ class FunctionWrapping:
             for owner, attribute in trial.wrapping._places(wrapper)
         }
         with ExitStack() as stack:
-            for owner, attribute in places.values():
+            if wrapper.text_length:
+                stack.enter_context(tokenizers.padding_to(wrapper.text_length))
+            for owner, attribute in places.values() if wrapper.function else ():
                 original = getattr(owner, attribute)
-                setattr(owner, attribute, getattr(remedies, wrapper.function)(original, **_options(wrapper)))
+                setattr(
+                    owner, attribute, getattr(remedies, str(wrapper.function))(original, **_options(wrapper))
+                )
                 stack.callback(setattr, owner, attribute, original)
             yield
 
@@ -111,6 +130,14 @@ class FunctionWrapping:
 
 def _options(wrapper: Wrapper) -> dict[str, Any]:
     return wrapper.counts | wrapper.dimensions
+
+
+def _text_length(symptoms: Symptoms, trials: Sequence[Trial]) -> int | None:
+    """Choose a length that every text fits in, if a tokenizer pads them."""
+    longest = max(
+        (length for trial in trials for _, length in trial.batches(symptoms.sizes[-1][1])), default=0
+    )
+    return -(-longest // _TEXT_MULTIPLE) * _TEXT_MULTIPLE or None
 
 
 def _paddings(symptoms: Symptoms) -> list[Wrapper]:
