@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bitsweep.protocol.reasons import Reason
@@ -23,7 +23,8 @@ class Step:
     module_class: str | None = None
     # The innermost line outside the framework, and the innermost in the task's own files if that is another.
     source: str | None = None
-    caller: str | None = None
+    # It is no part of the step's identity, since two variants may call one model from different lines.
+    caller: str | None = field(default=None, compare=False)
     # How many times this had happened before.
     count: int = 0
 

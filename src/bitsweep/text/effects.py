@@ -80,6 +80,8 @@ def _effect(crossings: list[Crossing], by_id: dict[str, Series]) -> str:
     parts = []
     if differing:
         parts.append(_differences(differing, len(differing) + len(same), by_id))
+        if doubtful := sum(c.unverified for c in same):
+            parts.append(f"the setting is unverified in {doubtful:,} of those that agree")
     elif same:
         caveat = ", but the setting is unverified, so it may have been ignored"
         parts.append(

@@ -155,7 +155,7 @@ def _parts(facts: Examined, names: Names, arithmetic: str | None, verdict: Verdi
         pair = None
     elif facts.sides and not is_logic:
         place = facts.place
-        is_whole = (place.step or any(place.only) or facts.code) and not place.inputs_agree
+        is_whole = (place.step or any(place.only) or place.reason or facts.code) and not place.inputs_agree
         scope = "of the whole call, " if is_whole else ""
         parts["kernel"] = scope + _kernels([side.kernel for side in facts.sides], names)
     if pair and not all(order.reason and order.reason.kind == "not_a_sum" for order in pair):

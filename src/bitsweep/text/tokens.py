@@ -13,6 +13,7 @@ from bitsweep.text.findings import measured
 from bitsweep.text.names import Namer
 
 MOST_SHOWN = 3
+_MOST_GROUPS = 6
 # A text is quoted from this many characters before the two part, and to this many in all.
 _BEFORE, _QUOTED = 40, 72
 
@@ -89,17 +90,25 @@ def _gaps(gaps: LogProbGaps) -> str:
 
 
 def batching(sides: tuple[Batches, Batches], names: tuple[str, str]) -> str | None:
-    """Say how a tokenizer grouped and padded the texts, if it padded them to other lengths."""
-    lengths = [sorted({length for _, length in batches}) for batches in sides]
-    if not all(sides) or lengths[0] == lengths[1]:
+    """Say how a tokenizer grouped and padded the texts, if it did either in another way."""
+    if not all(sides):
         return None
-    are_regrouped = len({sum(rows for rows, _ in batches) for batches in sides}) == 1 and len(
-        sides[0]
-    ) != len(sides[1])
-    parts = (
-        f"{name}, {phrases.counted(len(batches), 'group')} of length {phrases.listed(own)}"
-        if len(batches) > 1
-        else f"{name}, to {phrases.counted(own[0], 'token')}"
-        for name, batches, own in zip(names, sides, lengths, strict=True)
+    first, second = (sorted(length for rows, length in batches for _ in range(rows)) for batches in sides)
+    if len(first) == len(second):
+        groups = [[rows for rows, _ in batches] for batches in sides]
+        is_regrouped, is_repadded = groups[0] != groups[1], first != second
+    else:
+        is_regrouped, is_repadded = False, set(first) != set(second)
+    if not (is_regrouped or is_repadded):
+        return None
+    what = phrases.listed(["regrouped"] * is_regrouped + ["padded to other lengths"] * is_repadded)
+    parts = (f"{name}, {_groups(batches)}" for name, batches in zip(names, sides, strict=True))
+    return f"the texts are {what}: {'; '.join(parts)}"
+
+
+def _groups(batches: Batches) -> str:
+    if len(batches) == 1:
+        return f"{phrases.counted(batches[0][0], 'text')} of {phrases.counted(batches[0][1], 'token')}"
+    return (
+        f"{phrases.listed((f'{rows}×{length}' for rows, length in batches), _MOST_GROUPS)} (texts × tokens)"
     )
-    return f"the texts are {'regrouped and ' * are_regrouped}padded to other lengths: {'; '.join(parts)}"
