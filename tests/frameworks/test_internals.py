@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
 import torch
 
 from bitsweep.frameworks.numpy import internals as numpy_internals
-from bitsweep.frameworks.torch import internals
+from bitsweep.frameworks.torch import dynamo_internals as dynamo
+from bitsweep.frameworks.torch import internals, runtimes
 from bitsweep.probe.backend import native
 
 
@@ -64,3 +66,56 @@ def test_torchs_own_library_is_found_and_its_mkl_tells_its_branch():
 def test_numpys_core_library_leads_to_its_blas():
     core = numpy_internals.core_library()
     assert any(native.library_of(symbol, core) for symbol in numpy_internals.GEMM_SYMBOLS)
+
+
+@pytest.fixture
+def fresh_dynamo():
+    torch.compiler.reset()
+    yield
+    dynamo.use_oldest_code(False)
+    torch.compiler.reset()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("fresh_dynamo")
+class TestDynamo:
+    def test_compiled_code_is_listed_and_seen_to_run(self):
+        fn, before = torch.compile(lambda x: x + 1, backend="aot_eager"), dynamo.progress()
+        dynamo.use_oldest_code(True)
+        fn(torch.ones(2)), fn(torch.ones(3))
+        entries = dynamo.compiled_since(before[0])
+        assert [(entry.dynamic, entry.backend_name) for entry in entries] == [
+            (False, "aot_eager"),
+            (True, "aot_eager"),
+        ]
+        assert [entry.dynamic for entry in dynamo.watch(lambda: fn(torch.ones(2))).compiled] == [False]
+
+    def test_the_limit_is_seen_and_forgetting_lifts_it(self):
+        fn, shapes = torch.compile(lambda x: x + 2, backend="eager", dynamic=False), dynamo.shapes_seen()
+        count, at_limit, past = dynamo.progress()[0], dynamo.times_at_limit(), dynamo.recompile_limit() + 1
+        for size in range(1, past + 1):
+            fn(torch.ones(size))
+        assert dynamo.times_at_limit() == at_limit + 1
+        assert dynamo.watch(lambda: fn(torch.ones(past))).passed_by
+        dynamo.forget([entry.original for entry in dynamo.compiled_since(count)], shapes)
+        assert dynamo.watch(lambda: fn(torch.ones(past))).compiled
+
+    def test_uncompiled_code_knows_where_it_is(self):
+        seen, layer = [], torch.nn.ReLU()
+        layer.register_forward_hook(lambda *_: seen.append(dynamo.is_within_compile(sys._getframe())))
+        with internals.uncompiled():
+            assert dynamo.is_forced_eager()
+            layer(torch.ones(1)), torch.compile(layer, backend="eager")(torch.ones(1))
+        assert seen == [False, True]
+        assert dynamo.is_compiled_wrapper(torch.compile(layer, backend="eager"))
+
+    @pytest.mark.parametrize("variable", runtimes.INDUCTOR_OPTIONS)
+    def test_each_of_inductors_variables_sets_its_option(self, variable):
+        script = (
+            "import torch._inductor.config; from bitsweep.frameworks.torch import dynamo_internals as dynamo\n"
+            f"print(dynamo.inductor_option({runtimes.INDUCTOR_OPTIONS[variable].path!r}))"
+        )
+        assert (
+            subprocess.check_output([sys.executable, "-c", script], env=os.environ | {variable: "1"})
+            == b"True\n"
+        )

@@ -8,6 +8,7 @@ from bitsweep.plan import sources
 from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store.journal import Journal
+from bitsweep.sweep import explaining
 from bitsweep.sweep.engine import Sweep
 from bitsweep.sweep.run import run_passes
 
@@ -33,6 +34,15 @@ def plan_of(*arguments):
 def sweep(*arguments, folder=None):
     """Return the results of `bitsweep run ARGUMENTS`."""
     with running(plan_of(*arguments), folder) as finished:
+        return finished.state.results()
+
+
+def explained(folder, *arguments):
+    with running(plan_of(*arguments), folder) as finished:
+        explaining.explain(finished)
+        before = (folder / "journal.jsonl").read_bytes()
+        explaining.explain(finished)
+        assert (folder / "journal.jsonl").read_bytes() == before, "explaining again must have nothing to do"
         return finished.state.results()
 
 

@@ -6,17 +6,9 @@ import pytest
 from bitsweep.sweep import explaining
 from bitsweep.text import causes, layout
 from support import frameworks, probing, scripts, skips
+from support.probing import explained
 
 CULPRITS = Path(__file__).parents[1] / "support" / "culprits.py"
-
-
-def explained(folder, *arguments):
-    with probing.running(probing.plan_of(*arguments), folder) as sweep:
-        explaining.explain(sweep)
-        before = (folder / "journal.jsonl").read_bytes()
-        explaining.explain(sweep)
-        assert (folder / "journal.jsonl").read_bytes() == before, "explaining again must have nothing to do"
-        return sweep.state.results()
 
 
 @pytest.fixture(scope="module")
