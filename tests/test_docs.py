@@ -1,20 +1,15 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from bitsweep.axes import catalog
 from bitsweep.plan import spec
+from support.manual import ROOT, blocks
 from support.probing import plan_of, sweep
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tasks.md"])
