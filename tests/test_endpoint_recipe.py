@@ -25,12 +25,15 @@ def scales_the_third_request(rows):
 def measured(write, model, *arguments):
     with serving(model) as url:
         task = f"task={write('endpoint.py', RECIPE)}:endpoint"
-        [series] = sweep(task, f"params.url='{url}'", "framework=numpy", "size=1..4", "trials=1", *arguments).series
+        [series] = sweep(
+            task, f"params.url='{url}'", "framework=numpy", "size=1..4", "trials=1", *arguments
+        ).series
     return series
 
 
 @pytest.mark.parametrize(
-    ("model", "verdict"), [(adds_backwards_from_three, "rounding"), (scales_the_third_request, "not_rounding")]
+    ("model", "verdict"),
+    [(adds_backwards_from_three, "rounding"), (scales_the_third_request, "not_rounding")],
 )
 def test_the_number_of_requests_that_changes_a_reply_is_found_and_judged(write, model, verdict):
     series = measured(write, model)

@@ -112,7 +112,11 @@ def test_gaps_in_log_probability_are_the_loops(write):
         assert crossing.status == "same"
         return
     gaps = crossing.logprobs
-    assert (crossing.verdict, gaps.tokens, gaps.first and list(gaps.first)) == ("rounding", NEW, expected.pop("first"))
+    assert (crossing.verdict, gaps.tokens, gaps.first and list(gaps.first)) == (
+        "rounding",
+        NEW,
+        expected.pop("first"),
+    )
     assert {"largest": gaps.largest, "mean": gaps.mean, "kl": gaps.kl} == pytest.approx(expected, rel=1e-2)
 
 

@@ -97,7 +97,8 @@ def test_check_takes_jax_arrays_and_leaves_its_config_alone():
 import bitsweep, json
 before = dict(jax.config.values)
 series = bitsweep.check(scaled, jax.random.normal(jax.random.key(0), (5, 64)))
-print(json.dumps([series.settings["framework"], series.verdict, [t.size for t in series.thresholds], before == jax.config.values]))
+sizes = [t.size for t in series.thresholds]
+print(json.dumps([series.settings["framework"], series.verdict, sizes, before == jax.config.values]))
 """
     )
     assert json.loads(subprocess.check_output([sys.executable, "-c", script])) == [

@@ -39,7 +39,9 @@ def left_padding(case, positions):
     tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left", pad_token="<|endoftext|>")
 
     def next_token(length):
-        batch = tokenizer(["The bakery opens at six"], padding="max_length", max_length=length, return_tensors="pt")
+        batch = tokenizer(
+            ["The bakery opens at six"], padding="max_length", max_length=length, return_tensors="pt"
+        )
         if positions:
             batch["position_ids"] = (batch.attention_mask.cumsum(1) - 1).clamp(min=0)
         return model(**batch).logits[:, -1]
