@@ -24,8 +24,9 @@ torch.manual_seed(0)
 """
 
 
-def printed_by(script, before=""):
-    return json.loads(subprocess.check_output([sys.executable, "-c", before + PRELUDE + script]))
+def printed_by(script, shell_line=""):
+    shell = ["sh", "-c", shell_line + '\nexec "$@"', "sh"]
+    return json.loads(subprocess.check_output([*shell, sys.executable, "-c", PRELUDE + script]))
 
 
 def sizes(series):
@@ -94,7 +95,7 @@ def test_emulating_casts_is_found_to_give_eagers_bits_and_a_loop_agrees():
 model, x = tasks["Chain"](), torch.randn(2, 64).bfloat16()
 print(json.dumps(torch.equal(model(x), torch.compile(model)(x))))
 """
-    assert (printed_by(loop), printed_by(loop, before=remedy.code)) == (False, True)
+    assert (printed_by(loop), printed_by(loop, remedy.code)) == (False, True)
 
 
 def test_eager_turns_off_a_tasks_own_compiling():
@@ -102,9 +103,9 @@ def test_eager_turns_off_a_tasks_own_compiling():
     assert (series.verdict, series.compilations) == ("no_change", ())
 
 
-def test_a_runtime_that_a_task_overrides_is_never_reported_as_having_run():
+def test_the_runtime_takes_the_place_of_a_tasks_own_backend():
     [series] = sweep(f"task={TASKS}:past_the_limit", "size=1..2", "runtime=inductor").series
-    assert series.status == "unsupported" or series.effective["runtime"] == "inductor"
+    assert (series.status, series.effective["runtime"]) == ("ok", "inductor")
 
 
 CHECK = """

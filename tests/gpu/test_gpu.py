@@ -123,6 +123,29 @@ def test_a_cupy_kernel_that_does_not_compile_shows_the_log():
     assert '"missing" is undefined' in series.reason
 
 
+def test_jax_conforms_and_takes_tf32():
+    require_cuda("torch", (8, 0))
+    frameworks.require("jax")
+    own = {"framework": "jax", "device": "cuda"}
+    full, short = measure(*(("linear", own | {"tf32": on}) for on in (False, True)), last=64)
+    if "JAX sees no GPU" in (full.reason or ""):
+        pytest.skip(full.reason)
+    ran(full, short)
+    assert full.accuracy[-1].max_rel < 1e-5 < short.accuracy[-1].max_rel < 1e-2
+    conformance.check_framework("jax", "cuda")
+
+
+@pytest.mark.parametrize("runtime", ["aot_eager", "inductor", "onnxruntime"])
+def test_a_runtime_is_read_back_and_the_result_is_right(runtime):
+    require_cuda("torch")
+    [series] = measure(("linear", TORCH | {"runtime": runtime}), last=4)
+    if "pip install onnxruntime-gpu" in (series.reason or ""):
+        pytest.skip(series.reason)
+    ran(series)
+    assert (series.effective["runtime"], series.nondeterministic_from) == (runtime, None)
+    assert series.accuracy[-1].max_rel < 0.02
+
+
 def test_a_cuda_product_names_its_kernel():
     require_cuda("torch")
     import torch

@@ -4,6 +4,8 @@ import ctypes
 import shutil
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -95,6 +97,15 @@ def test_a_server_that_takes_only_integers_is_undetermined_for_the_true_reason(s
     assert series.verdict == "undetermined"
     assert "another process" in series.evidence
     assert "To settle it" in series.evidence
+
+
+def test_a_server_that_is_asked_from_a_new_thread_is_seen(server):
+    def from_a_thread(x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(server, x).result()
+
+    assert bitsweep.check(from_a_thread, X).other_process == "a pipe"
+    assert threading.getprofile() is None
 
 
 def test_reading_a_file_is_not_another_process(tmp_path):

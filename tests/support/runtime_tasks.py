@@ -43,7 +43,7 @@ class Chain(nn.Module):
     """Eager code rounds after each operator, and Inductor only once."""
 
     def forward(self, x):
-        return (x * 1.1 + 0.3) * x
+        return (x * x + x) * x
 
 
 def fused(case):

@@ -12,6 +12,7 @@ import re
 import socket
 import stat
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -79,14 +80,23 @@ def _channel(stream: Any) -> str | None:
 
 @contextmanager
 def watching() -> Iterator[Reach]:
-    """Watch the calling thread. Under a native profiler, which could not be put back, nothing is seen."""
-    reach, earlier = Reach(), sys.getprofile()
+    """Watch the calling thread and those that it starts. Under a native profiler, which could not be put back, none is."""
+    reach, earlier, earlier_for_threads = Reach(), sys.getprofile(), threading.getprofile()
     if earlier is not None and not callable(earlier):
         reach.leaves_framework = True
         yield reach
         return
+
+    def see_from_thread(frame: FrameType, event: str, function: Any) -> None:
+        if threading.getprofile() is see_from_thread:
+            reach.see(frame, event, function)
+        else:  # The thread has outlived the call.
+            sys.setprofile(earlier_for_threads)
+
+    threading.setprofile(see_from_thread)
     sys.setprofile(reach.see)
     try:
         yield reach
     finally:
         sys.setprofile(earlier)
+        threading.setprofile(earlier_for_threads)
