@@ -18,6 +18,7 @@ pytest.importorskip("transformers", reason="needs the models extra")
 
 TASKS = Path(language_tasks.__file__)
 NEW = 4
+TOKENIZING = 'batch = tokenizer(texts, padding=True, return_tensors="pt")'
 LOADING = f"""
 import json, torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -27,10 +28,11 @@ torch.set_grad_enabled(False)
 prompts, new = {PROMPTS!r}, {NEW}
 model = AutoModelForCausalLM.from_pretrained({CHAT!r}, dtype="bfloat16")
 tokenizer = AutoTokenizer.from_pretrained({CHAT!r}, padding_side="left")
+options = dict(min_new_tokens=new, max_new_tokens=new, do_sample=False, output_logits=True, return_dict_in_generate=True)
 
 def fn(texts):
-    batch = tokenizer(texts, padding=True, return_tensors="pt")
-    made = model.generate(**batch, max_new_tokens=new, do_sample=False, output_logits=True, return_dict_in_generate=True)
+    {TOKENIZING}
+    made = model.generate(**batch, **options)
     return {{"tokens": made.sequences[:, -new:], "logits": torch.stack(made.logits, 1)}}
 """
 GENERATING = """
@@ -46,7 +48,7 @@ print(json.dumps(found))
 """
 SCORING = """
 batch = tokenizer(prompts[1:], return_tensors="pt")
-made = model.generate(**batch, max_new_tokens=new, do_sample=False, output_logits=True, return_dict_in_generate=True)
+made = model.generate(**batch, **options)
 sampler = torch.cat(made.logits).float().log_softmax(-1).double()
 trainer = model(made.sequences, use_cache=False).logits[0, -new - 1 : -1].float().log_softmax(-1).double()
 gaps = (sampler - trainer)[range(new), made.sequences[0, -new:]].abs()
@@ -99,9 +101,10 @@ def test_a_users_own_generate_keeps_its_model_as_loaded_and_gets_remedies_that_a
     assert not series.casts
     held, failed = by_name(series.remedies), by_name(series.failed_remedies)
     assert printed_by(LOADING + held["row by row"].code + GENERATING)["differs"] is False
-    [padding] = [name for name in held | failed if name.startswith("texts padded to a fixed")]
-    if padding in held:
-        assert printed_by(LOADING + held[padding].code + GENERATING)["differs"] is False
+    assert any("texts padded to a fixed" in name for name in held | failed)
+    for padding in (remedy for name, remedy in held.items() if "texts padded" in name):
+        tokenizing, _, wrapping = padding.code.partition("\n")
+        assert printed_by(LOADING.replace(TOKENIZING, tokenizing) + wrapping + GENERATING)["differs"] is False
 
 
 def test_gaps_in_log_probability_are_the_loops(write):

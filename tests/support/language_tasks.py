@@ -24,7 +24,12 @@ def generate(case, new=4):
     def continued(texts):
         batch = tokenizer(texts, padding=True, return_tensors="pt")
         made = model.generate(
-            **batch, max_new_tokens=new, do_sample=False, output_logits=True, return_dict_in_generate=True
+            **batch,
+            min_new_tokens=new,
+            max_new_tokens=new,
+            do_sample=False,
+            output_logits=True,
+            return_dict_in_generate=True,
         )
         return {"tokens": made.sequences[:, -new:], "logits": torch.stack(made.logits, 1)}
 
