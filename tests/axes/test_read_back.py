@@ -138,6 +138,7 @@ def test_a_blas_by_path_is_read_back_and_one_that_bmm_bypasses_is_unverified():
     assert only(results, "bmm").unverified == ("blas",)
 
 
+@pytest.mark.slow
 def test_a_task_that_replaces_a_setting_is_unsupported_and_spoils_no_other_series(write):
     write(
         "meddles.py",

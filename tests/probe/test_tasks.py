@@ -86,6 +86,7 @@ def test_a_change_that_only_one_trial_shows_is_found(write):
     assert [[t.size for t in series.thresholds] for series in results.series] == [[3], [3]]
 
 
+@pytest.mark.slow
 def test_a_row_that_shows_a_rare_change_finds_all_its_sizes(write):
     write(
         "rarer.py",
@@ -139,12 +140,14 @@ def test_a_broken_task_fails_its_own_series_with_its_own_traceback(write):
     assert 'syntax.py", line 1' in only(results, "head").traceback
 
 
+@pytest.mark.slow
 def test_a_shared_probe_gives_the_bits_of_a_fresh_one():
     shared = sweep("task=conv2d,attention,linear", "size=1..6", "dtype=fp64,fp32")
     [fresh] = sweep("task=linear", "size=1..6").series
     assert only(shared, "linear", dtype="float32").digests == fresh.digests
 
 
+@pytest.mark.slow
 def test_a_training_step_covers_gradients():
     results = sweep("train-step", "size=1..10", "threads=1", "trials=2")
     [crossing] = results.crossings

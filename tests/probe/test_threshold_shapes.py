@@ -65,6 +65,7 @@ def test_half_types_show_changes_that_normal_inputs_hide(write, dtype):
     ]
 
 
+@pytest.mark.slow
 def test_a_change_in_few_values_is_found(write):
     write(
         "rare.py",

@@ -120,6 +120,7 @@ def test_it_is_explained_where_it_is_worst_and_where_it_starts_and_gets_no_remed
 
 
 @pytest.mark.parametrize(("task", "between"), [("racy", False), ("by_process", True)])
+@pytest.mark.slow
 def test_nondeterminism_has_a_size_its_settings_and_a_remedy_and_keeps_the_thresholds_below(
     tasks, task, between
 ):

@@ -110,6 +110,7 @@ def test_an_adaptive_crossing_is_narrowed_to_its_edge(run):
     assert ranges.count(crossing.compared) < 2000
 
 
+@pytest.mark.slow
 def test_iterations_part_at_a_step_and_their_gap_stays_bounded_or_grows(run):
     [stable] = run("drifts", "variant.nudge=0,1e-6", "size=1..400").crossings
     assert (stable.differs[0][0], stable.growth) == (10, "bounded")
