@@ -89,15 +89,18 @@ def shapes(sides: tuple[tuple[int, ...] | None, ...], field: str | None = None) 
     return f"shape{f' of `{field}`' if field else ''} {change}"
 
 
+def excerpts(texts: tuple[str, str], before: int, length: int) -> list[str]:
+    """Cut two texts to `length` characters, starting `before` characters ahead of where they part."""
+    start = max(0, flips.parting(*texts) - before)
+    end = start + length
+    return ["…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in texts]
+
+
 def flip(first: Flip) -> str:
     """Word a flip, as in "tokens[0, 3] flips from 18 to 1270 (margins 0 and 0.062)"."""
     a, b = first.values
     if isinstance(a, str) and isinstance(b, str):
-        start = max(0, flips.parting(a, b) - _QUOTED // 2)
-        a, b = (
-            "…" * bool(start) + text[start : start + _QUOTED] + "…" * (len(text) > start + _QUOTED)
-            for text in (a, b)
-        )
+        a, b = excerpts((a, b), _QUOTED // 2, _QUOTED)
     margins = " (margins {:.2g} and {:.2g})".format(*first.margins) if first.margins else ""
     return f"{first.field}{list(first.index) or ''} flips from {a!r} to {b!r}{margins}"
 

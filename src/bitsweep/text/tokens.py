@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bitsweep.method import flips
 from bitsweep.protocol.explaining import Batches
 from bitsweep.results import Difference, LogProbGaps, Results
 from bitsweep.text import layout, phrases
@@ -27,24 +26,32 @@ class _Finding(NamedTuple):
 def _findings(results: Results) -> Iterator[_Finding]:
     ran = measured(results)
     namer = Namer((series.task, series.settings) for series in results.series)
-    names = {series.id: namer(series, with_hardware=len(results.hardware) > 1) for series in ran}
+    by_id = {series.id: series for series in ran}
+
+    def name(series_id: str) -> str:
+        return namer(by_id[series_id], with_hardware=len(results.hardware) > 1)
+
     for series in ran:
-        for t in series.thresholds:
-            where = f"At {series.label} {t.size}" + f" ({names[series.id]})" * (len(ran) > 1)
+        for t in filter(_is_notable, series.thresholds):
+            where = f"At {series.label} {t.size}" + f" ({name(series.id)})" * (len(ran) > 1)
             yield _Finding(t, where, (f"{series.label} {t.previous}", f"{series.label} {t.size}"))
     for crossing in results.crossings:
-        if crossing.status == "differs":
+        if crossing.status == "differs" and _is_notable(crossing):
             first, second = (phrases.settings({crossing.axis: value}) for value in crossing.values)
-            a, b = (names[name] for name in crossing.series) if len(ran) > 2 else (first, second)
+            a, b = map(name, crossing.series) if len(ran) > 2 else (first, second)
             yield _Finding(crossing, f"Between {a} and {b}", (first, second))
 
 
 def lines(results: Results) -> list[str]:
-    notable = [each for each in _findings(results) if _texts(each.difference) or each.difference.logprobs]
+    notable = list(_findings(results))
     shown = [line for each in notable[:MOST_SHOWN] for line in _lines(each)]
     if hidden := notable[MOST_SHOWN:]:
         shown.append(f"results.json has {len(hidden):,} more of these.")
     return shown
+
+
+def _is_notable(difference: Difference) -> bool:
+    return bool(_texts(difference) or difference.logprobs)
 
 
 def _texts(difference: Difference) -> tuple[str, str] | None:
@@ -66,12 +73,9 @@ def _lines(finding: _Finding) -> list[str]:
         sentences.append("There the top two scores are {:.2g} and {:.2g} apart.".format(*flip.margins))
     if difference.moved_before_flip is not None:
         sentences.append(f"By then the row's scores had moved by up to {difference.moved_before_flip:.2g}.")
-    start, width = max(0, flips.parting(*texts) - _BEFORE), max(map(len, finding.sides))
+    width = max(map(len, finding.sides))
     # Quoting shows a text's spaces, and keeps its line breaks and control characters out of the terminal.
-    quoted = (
-        repr("…" * bool(start) + text[start:][:_QUOTED] + "…" * (len(text) > start + _QUOTED))
-        for text in texts
-    )
+    quoted = map(repr, phrases.excerpts(texts, _BEFORE, _QUOTED))
     return [
         *layout.wrapped(" ".join(sentences)),
         *(f"  {side:{width}}  {text}" for side, text in zip(finding.sides, quoted, strict=True)),

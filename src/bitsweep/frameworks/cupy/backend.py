@@ -16,8 +16,6 @@ from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.results import Fingerprint
 from bitsweep.workload import Unsupported
 
-_TF32_MANTISSA_BITS = 10
-
 
 def nvrtc_options(settings: Mapping[str, Any]) -> list[str]:
     options = ["--use_fast_math"] if settings.get("fast_math") else []
@@ -91,7 +89,7 @@ class CupyBackend(KernelBackend):
         return None
 
     def tf32(self) -> bool:
-        return arithmetic.matmul_mantissa_bits(self, self.device) == _TF32_MANTISSA_BITS
+        return arithmetic.uses_tf32(self, self.device)
 
     def fingerprint(self) -> Fingerprint:
         # Each operator of an array expression is a kernel of its own, so those never fuse.

@@ -18,7 +18,6 @@ from bitsweep.probe.backend import arithmetic
 from bitsweep.probe.backend.base import Backend, SeenInFloat64
 from bitsweep.workload import Unsupported
 
-_TF32_MANTISSA_BITS = 10
 # The name of each thread in the pool among which XLA splits an operator on a CPU.
 _POOL_THREAD = "tf_XLAEigen"
 
@@ -78,7 +77,7 @@ class JaxBackend(Backend):
         return count or None
 
     def tf32(self) -> bool:
-        return arithmetic.matmul_mantissa_bits(self, self.device) == _TF32_MANTISSA_BITS
+        return arithmetic.uses_tf32(self, self.device)
 
     def state(self) -> object:
         return {name: value for name, value in jax.config.values.items() if name != "jax_enable_x64"}

@@ -119,11 +119,7 @@ class CompileRunner(Runner):
         return tuple(self._compilations)
 
     def lead_up_to(self, size: int) -> None:
-        if (
-            self._led == len(self._history)
-            or self._is_leading
-            or (dynamo.is_loaded() and dynamo.is_forced_eager())
-        ):
+        if self._led == len(self._history) or self._is_leading or dynamo.is_forced_eager():
             return
         self._is_leading = True
         try:
@@ -134,7 +130,7 @@ class CompileRunner(Runner):
             self._is_leading = False
 
     def start_over(self, sizes: Sequence[int]) -> None:
-        if self.is_compiled or (self._history and not (dynamo.is_loaded() and dynamo.is_forced_eager())):
+        if self.is_compiled or (self._history and not dynamo.is_forced_eager()):
             self._reset()
             self._history = list(sizes)
 

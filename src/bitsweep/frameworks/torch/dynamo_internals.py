@@ -1,6 +1,7 @@
 """The private parts of torch.compile that bitsweep uses. tests/frameworks/test_internals.py fails when one goes.
 
-Importing dynamo takes seconds, so nothing here does. Call the rest only once `is_loaded`.
+Importing dynamo takes seconds, so nothing here does. Call any but `is_forced_eager` and `inductor_option` only
+once `is_loaded`.
 """
 
 from __future__ import annotations
@@ -98,7 +99,7 @@ def set_recompile_limit(limit: int) -> None:
 
 
 def is_forced_eager() -> bool:
-    return bool(torch._dynamo.eval_frame._stance.stance == "force_eager")
+    return is_loaded() and bool(torch._dynamo.eval_frame._stance.stance == "force_eager")
 
 
 def shapes_seen() -> Any:

@@ -23,9 +23,8 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.held = torch.nn.ModuleList(function.modules)
         self._call = function.fn, example
-        self.training = (
-            False  # The exporter warns of this one alone. Those that it holds keep their own modes.
-        )
+        # The exporter warns of this one alone. Those that it holds keep their own modes.
+        self.training = False
 
     def forward(self, *tensors: Any) -> Any:
         fn, example = self._call

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import torch
 
 from bitsweep.frameworks.torch import dynamo_internals as dynamo
-from bitsweep.frameworks.torch import internals, leaves
+from bitsweep.frameworks.torch import internals, leaves, steps
 from bitsweep.method import bits, departing
 from bitsweep.method.fields import Fields
 from bitsweep.probe.backend.tracing import Tick, TracedCall
@@ -58,8 +58,7 @@ class Search:
         self._compiled = call.keep(size)
         self._beyond_rounding = not may_be_rounding
         self._departs = departing.test(eager, self._compiled, may_be_rounding)
-        models = sorted((state.layers() for state in call.modules), key=len)
-        self._layers = {id(layer): (path, layer) for layers in models for path, layer in layers.items()}
+        self._layers = {id(layer): (path, layer) for path, layer in steps.named_layers(call)}
 
     def run(self, runtime: str, own_backend: Any) -> Departure:
         stage, backend, output = _LAST_STAGE.get(runtime, "backend"), own_backend, self._compiled
@@ -92,10 +91,8 @@ class Search:
                     if (tried := tried + 1) > MOST_MODULES:
                         raise NoFinding(because("too_many_modules", most=MOST_MODULES))
                     if self._departs_alone(child, backend):
-                        parent, path = (
-                            child.module,
-                            child.path.replace("_orig_mod.", "").removesuffix("_orig_mod"),
-                        )
+                        parent = child.module
+                        path = child.path.replace("_orig_mod.", "").removesuffix("_orig_mod")
                         found = replace(found, module=path, module_class=type(parent).__name__)
                         break
                 else:

@@ -85,14 +85,18 @@ def tensors(value: Any) -> list[Any]:
     ]
 
 
+def named_layers(traced: TracedCall) -> list[tuple[str, Any]]:
+    """List each layer once, with its path. One that the task also holds by itself keeps its path in the model."""
+    models = sorted((state.layers() for state in traced.modules), key=len)
+    return list({id(layer): (path, layer) for layers in models for path, layer in layers.items()}.values())
+
+
 class _Visiting(internals.WatchingMode):
     def __init__(self, traced: TracedCall, root: str, visit: Visit) -> None:
         super().__init__()
         self._root, self._visit = root + os.sep, visit
         self._seen: Counter[Step] = Counter()
-        # A layer that the task also holds by itself keeps its path in the model.
-        models = sorted((state.layers() for state in traced.modules), key=len)
-        self._names = {id(layer): path for layers in models for path, layer in layers.items()}
+        self._names = {id(layer): path for path, layer in named_layers(traced)}
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = internals.name_of(operator)

@@ -25,6 +25,7 @@ STATEMENTS = """
 """
 
 _MANTISSA_BITS = 23
+_TF32_MANTISSA_BITS = 10
 
 
 def read(results: Array) -> Fingerprint:
@@ -54,3 +55,7 @@ def matmul_mantissa_bits(arrays: Arrays, device: str) -> int:
     x = np.tile(kept.astype(np.float32), (side, 1))
     product = arrays.from_host(x, None) @ arrays.from_host(np.eye(side, dtype=np.float32), None)
     return int((arrays.to_host(product)[0] == x).all(axis=0)[:_MANTISSA_BITS].sum())
+
+
+def uses_tf32(arrays: Arrays, device: str) -> bool:
+    return matmul_mantissa_bits(arrays, device) == _TF32_MANTISSA_BITS

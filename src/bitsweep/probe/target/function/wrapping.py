@@ -80,10 +80,8 @@ class FunctionWrapping:
             options = (f"{name}={value!r}" for name, value in _options(wrapper).items())
             return f"remedies.{wrapper.function}({', '.join([target, *options])})"
 
-        layers, padding = (
-            wrapper.layers,
-            [tokenizers.line(wrapper.text_length)] if wrapper.text_length else [],
-        )
+        layers = wrapper.layers
+        padding = [tokenizers.line(wrapper.text_length)] if wrapper.text_length else []
         if wrapper.function is None:
             return "\n".join(padding)
         if not layers:
