@@ -225,6 +225,8 @@ class Series:
     task: str
     # A key of the sweep's hardware. None where no class can run the series.
     hardware: str | None = None
+    # The GPU that it ran on, as its framework names it.
+    gpu: str | None = None
     # Versions by name, as the probe loaded them.
     libraries: dict[str, str] = field(default_factory=dict)
     # Framework, device, dtype, threads and the requested values that apply.
@@ -257,6 +259,8 @@ class Series:
     measured: Ranges = ranges.EMPTY
     # Single sizes that raised.
     errors: tuple[SizeError, ...] = ()
+    # Where memory ran out: the largest size that ran. None above the first that did not fit was tried.
+    largest_that_fits: int | None = None
     # Of the inputs and parameters of all trials, at the largest size.
     inputs_digest: str | None = None
     # Of the outputs of all trials, by size. Sizes that do not repeat their bits have none.

@@ -30,6 +30,8 @@ class Failed:
 
     reason: str
     traceback: str | None = None
+    # The size at which the system killed its probe, as it does when memory runs out.
+    killed_at: int | None = None
     status: Literal["failed"] = "failed"
 
 

@@ -49,10 +49,10 @@ def setup_limit(timeout: float) -> float:
 class _JobFailed(Exception):
     """A job got no reply from its probe. `answer` is the line of JSON that says why."""
 
-    def __init__(self, reason: str, output: str | None, retry: bool, status: str = "failed") -> None:
+    def __init__(self, reason: str, output: str | None, retry: bool, **more: Any) -> None:
         super().__init__(reason)
         self.answer = json.dumps(
-            {"answer": {"status": status, "reason": reason, "traceback": output or None}}
+            {"answer": {"status": "failed", "reason": reason, "traceback": output or None, **more}}
         )
         self.retry = retry
 
@@ -127,7 +127,7 @@ class ProbeProcess:
             where = "while setting up" if size is None else f"at size {size}"
             # The pipe alone cannot tell, since a process that the task forked may hold it open.
             if not chunk and (readable or self._process.poll() is not None):
-                raise self._crash(where, shared)
+                raise self._crash(where, size, shared)
             limit = setup_limit(job["timeout"]) if size is None else job["timeout"]
             if time.monotonic() - last_progress > limit:
                 reason = f"timed out {where} after {limit:g} s: raise timeout= if it needs longer"
@@ -136,13 +136,16 @@ class ProbeProcess:
                 last_report = time.monotonic()
                 yield "progress", cells
 
-    def _crash(self, where: str, shared: bool) -> _JobFailed:
+    def _crash(self, where: str, size: int | None, shared: bool) -> _JobFailed:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         code = self._process.returncode
         if code == -signal.SIGKILL:
             return _JobFailed(
-                f"killed {where}, most likely for running out of memory", self._tail(), retry=True
+                f"killed {where}, most likely for running out of memory",
+                self._tail(),
+                retry=True,
+                killed_at=size,
             )
         if code in (-signal.SIGTERM, -signal.SIGHUP):  # As when its node is shutting down.
             return _JobFailed(f"stopped from outside {where}", None, retry=True, status="lost")

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from bitsweep.frameworks.torch import dynamo_internals, kernels, libraries, modes
-from bitsweep.frameworks.torch.adapter import tensor_to_host
+from bitsweep.frameworks.torch import devices, dynamo_internals, kernels, libraries, modes
+from bitsweep.frameworks.torch.arrays import TorchArrays
 from bitsweep.frameworks.torch.axes import ATTENTION
 from bitsweep.frameworks.torch.compiling import CompileRunner
 from bitsweep.frameworks.torch.modules import TorchModules
 from bitsweep.frameworks.torch.onnx_runtime import OnnxRunner
 from bitsweep.frameworks.torch.runtimes import INDUCTOR_OPTIONS
-from bitsweep.interop.adapter import Host, dtype_name
-from bitsweep.method.fields import Array
+from bitsweep.interop.adapter import dtype_name
 from bitsweep.probe.backend.base import Backend, SeenInFloat64, SeenOperators
 from bitsweep.probe.backend.runner import Course, Runner
 from bitsweep.probe.backend.tracing import TracedCall, Tracing
@@ -35,19 +34,13 @@ _NO_KERNEL = (
 )
 
 
-class TorchBackend(Backend):
+class TorchBackend(TorchArrays, Backend):
     name = "torch"
     takes_remedies = True
     synchronous = True
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        if settings["device"] == "cuda" and not torch.cuda.is_available():
-            built = torch.version.cuda or torch.version.hip
-            raise Unsupported(
-                "torch sees no GPU"
-                if built
-                else f"torch {torch.__version__} is a CPU build: install a CUDA build"
-            )
+        devices.require(settings["device"])
         super().__init__(settings)
         self.modules = TorchModules(self.convert, settings.get("layout") == "channels_last")
 
@@ -59,51 +52,6 @@ class TorchBackend(Backend):
     @property
     def xp(self) -> Any:
         return torch
-
-    def is_array(self, x: Any) -> bool:
-        return isinstance(x, torch.Tensor)
-
-    def from_host(self, data: Array, dtype: str | None) -> Any:
-        if not data.flags.writeable or min(data.strides, default=0) < 0 or not data.dtype.isnative:
-            data = np.array(data, dtype=data.dtype.newbyteorder("="))
-        return self.convert(torch.from_numpy(data), dtype)
-
-    def to_host(self, x: Any) -> Host:
-        return tensor_to_host(x)
-
-    def convert(self, x: Any, dtype: str | None) -> Any:
-        # Cast on the host, so that no device's rounding of subnormals reaches the inputs.
-        cast = x.to(getattr(torch, dtype)) if dtype and x.is_floating_point() else x
-        return cast if cast.device.type == self.device else cast.to(self.device)
-
-    def memory(self, x: Any) -> tuple[int, tuple[int, ...]]:
-        return x.data_ptr(), tuple(stride * x.element_size() for stride in x.stride())
-
-    def transpose(self, x: Any, order: tuple[int, ...]) -> Any:
-        return x.permute(order)
-
-    def copy(self, x: Any, axis: int | None, size: int, offset: int = 0) -> Any:
-        part = x.detach() if x.requires_grad else x
-        part = part if axis is None else part.narrow(axis, 0, size)
-        if offset:
-            return part.new_empty(part.numel() + offset)[offset:].view(part.shape).copy_(part)
-        return part.clone(memory_format=torch.contiguous_format)
-
-    @contextmanager
-    def holding(self, x: Any, data: Array) -> Iterator[None]:
-        # Its memory may be shared or mapped, so the tensor is pointed at other memory and not written to.
-        original = x.data
-        try:
-            x.data = torch.empty_like(original).copy_(torch.from_numpy(data))
-            yield
-        finally:
-            x.data = original
-
-    def needs_gradient(self, x: Any) -> bool:
-        return bool(getattr(x, "requires_grad", False))
-
-    def with_gradient(self, x: Any) -> Any:
-        return x.detach().requires_grad_()
 
     def libraries(self) -> dict[str, str]:
         versions = {"torch": str(torch.__version__), "numpy": np.__version__}
@@ -189,12 +137,13 @@ class TorchBackend(Backend):
         return libraries.global_state()
 
     def seed(self, seed: int) -> None:
-        torch.default_generator.manual_seed(seed)
-        if self.device == "cuda":
-            torch.cuda.manual_seed_all(seed)
+        devices.seed(self.device, seed)
 
     def generators_kept(self) -> Any:
-        return torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else [])
+        return devices.generators_kept()
+
+    def gpu(self) -> str | None:
+        return devices.name(self.device)
 
     def implied_settings(self, needs_autograd: bool) -> dict[str, Any]:
         if needs_autograd and self.settings.get("grad") is False:

@@ -121,6 +121,10 @@ class Backend(Arrays):
     def threads(self) -> int | None:
         """Read the thread count in force; None if it cannot be read."""
 
+    def gpu(self) -> str | None:
+        """Name the GPU that this process computes on, as its own library reports it. None on a CPU."""
+        return None
+
     def set_threads(self, count: int) -> None:
         native.limit(count)
 

@@ -118,6 +118,7 @@ def _observe(
     session.backend.watch(lambda: first.run(sizes[-1]))
     series = replace(
         blank,
+        gpu=session.backend.gpu(),
         libraries=session.backend.libraries(),
         unverified=_out_of_reach(blank, session.backend, seen),
         compilations=session.backend.runner.compilations(),
