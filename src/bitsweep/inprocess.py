@@ -70,7 +70,7 @@ def check(
         stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(backend.generators_kept())
         stack.callback(setup.modules.close)
-        session = Session(backend, tick=lambda size, done: None)
+        session = Session(backend)
         course = Course(
             sizes=allowed, max_size=setup.max_size, run_trials=session.run_trials, owns_process=False
         )

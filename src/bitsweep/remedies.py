@@ -45,16 +45,17 @@ def row_by_row(fn: F, *, in_dims: Any = 0, out_dims: Any = 0) -> F:
     return tile(fn, 1, in_dims=in_dims, out_dims=out_dims)
 
 
-def widen(fn: F) -> F:
+def widen(fn: F, *, copy_weights: bool = True) -> F:
     """Compute in float64, and round the output to the dtype of the first float argument.
 
-    That makes a change of bits rare, and not impossible. A module gets float64 copies of its parameters.
+    That makes a change of bits rare, and not impossible. A module gets float64 copies of its parameters. With
+    `copy_weights=False` it shares the large ones, and widens them piece by piece in each call, for inference only.
     """
     adapter = objects.of_module(fn)
     if adapter is None:
         return _wrap(fn, lambda inner: _Widened(inner, None, casts_inside=True))
     own = next((x.dtype for x in adapter.parameters(fn) if adapter.is_float(x)), None)
-    wide: F = adapter.widened_copy(fn)
+    wide: F = adapter.widened_copy(fn, copy_weights)
     return _wrap(wide, lambda inner: _Widened(inner, own, casts_inside=False))
 
 
@@ -167,8 +168,10 @@ class _Widened(_Remedy):
 
         args, kwargs = trees.apply(wide, (args, kwargs))
         with ExitStack() as stack:
-            for framework in objects.imported() if self.casts_inside else ():
-                stack.enter_context(objects.ADAPTERS[framework].widening_casts())
+            for framework in objects.imported():
+                stack.enter_context(objects.ADAPTERS[framework].with_wide_kernels())
+                if self.casts_inside:
+                    stack.enter_context(objects.ADAPTERS[framework].widening_casts())
             output = self.fn(*args, **kwargs)
         dtype = dtype_name(dtypes[0] if dtypes else self.dtype or "float32")
 

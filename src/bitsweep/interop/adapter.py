@@ -59,6 +59,10 @@ class Adapter:
         """Hold this around a call to have narrower floats inside it turned into float64, if that can be done."""
         return nullcontext()
 
+    def with_wide_kernels(self) -> AbstractContextManager[Any]:
+        """Hold this around a call in float64, where a setting may have ruled out the only kernel that takes it."""
+        return nullcontext()
+
     # Modules: objects that hold parameters, and whose `forward` attribute is what a call runs.
 
     def is_module(self, x: Any) -> bool:
@@ -67,7 +71,7 @@ class Adapter:
     def parameters(self, module: Any) -> Iterable[Any]:
         raise NotImplementedError
 
-    def widened_copy(self, module: Any) -> Any:
+    def widened_copy(self, module: Any, copy_weights: bool) -> Any:
         raise NotImplementedError
 
 

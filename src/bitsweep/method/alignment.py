@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bitsweep.method import bits
 from bitsweep.method.fields import Array, is_float
+from bitsweep.method.gaps import unequal, widen
 
 _MOST_TRIED = 96
 # Arrays are close if their mean distance is within this part of their mean magnitude.
@@ -74,7 +74,7 @@ def _distance(small: Array, part: Array) -> float:
     if not is_float(small):
         return 0.0 if np.array_equal(small, part) else math.inf
     with np.errstate(all="ignore"):
-        a, b = bits.widen(small), bits.widen(part)
+        a, b = widen(small), widen(part)
         gaps = np.where((a == b) | ((a != a) & (b != b)), 0, np.abs(a - b))
         total, magnitude = gaps.sum(), np.abs(a[np.isfinite(a)]).sum()
     return 0.0 if not total else float(total / magnitude) if magnitude and np.isfinite(total) else math.inf
@@ -145,7 +145,7 @@ def _index(way: tuple[_Layout, ...]) -> tuple[Any, ...]:
 
 
 def equal(a: Array, b: Array) -> bool:
-    return not bits.unequal(np.asarray(a), np.asarray(b)).any()
+    return not unequal(np.asarray(a), np.asarray(b)).any()
 
 
 def in_larger(element: tuple[int, ...], index: tuple[Any, ...]) -> tuple[int, ...]:
@@ -157,6 +157,6 @@ def in_larger(element: tuple[int, ...], index: tuple[Any, ...]) -> tuple[int, ..
 
 def differing_elements(a: Array, b: Array, most: int = 3) -> list[tuple[int, ...]]:
     """Pick a few elements that differ. Those near the middle come first: a convolution's border has fewer terms."""
-    differing = np.argwhere(bits.unequal(np.asarray(a), np.asarray(b)))
+    differing = np.argwhere(unequal(np.asarray(a), np.asarray(b)))
     nearest = np.argsort(np.abs(differing - np.array(a.shape) // 2).sum(axis=1), kind="stable")
     return [tuple(map(int, element)) for element in differing[nearest[:most]]]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bitsweep.method import flips, logprobs
+from bitsweep.method import flips, gaps, logprobs
 from bitsweep.method.fields import Array, Field, Fields, is_float, squeezed
 from bitsweep.results import Difference
 
@@ -56,15 +55,7 @@ class Change:
 
 
 def count_nonfinite(fields: Fields) -> int:
-    return sum(int(f.data.size - np.isfinite(f.data).sum()) for f in fields.values() if is_float(f.data))
-
-
-def unequal(a: Array, b: Array) -> Array:
-    """Mark the elements that differ in their bits: -0.0 from 0.0 does, a NaN from the same NaN does not."""
-    if a.dtype != b.dtype:
-        return np.ones(a.shape, bool)
-    word = f"u{a.itemsize}" if a.itemsize in (1, 2, 4, 8) else f"V{a.itemsize}"
-    return np.asarray(a.view(word) != b.view(word))
+    return sum(gaps.count_nonfinite(f.data) for f in fields.values() if is_float(f.data))
 
 
 def change(before: Fields, after: Fields) -> Change | None:
@@ -82,9 +73,7 @@ def change(before: Fields, after: Fields) -> Change | None:
             changes.append(Change(Difference(fields=(name,), shapes=(first, second))))
             continue
         b = b._replace(data=b.data.reshape(a.data.shape))
-        if name in after_flips:
-            b = b._replace(data=np.where(after_flips[name], a.data, b.data).astype(b.data.dtype))
-        if in_field := _field_change(name, a, b):
+        if in_field := _field_change(name, a, b, after_flips.get(name)):
             changes.append(_with_tokens(in_field, before, after, name))
     return combine(changes) if changes else None
 
@@ -95,8 +84,8 @@ def _with_tokens(in_field: Change, before: Fields, after: Fields, name: str) -> 
     if in_field.flipped and (flip := flips.first(before, after, name)):
         moved, texts = flips.moved_before(before, after, flip), flips.texts(before, after, flip)
         more = {"flip": flip, "moved_before_flip": moved, "texts": texts}
-    elif gaps := logprobs.gaps(before, after, name):
-        more = {"logprobs": gaps}
+    elif in_logprobs := logprobs.gaps(before, after, name):
+        more = {"logprobs": in_logprobs}
     return replace(in_field, difference=replace(in_field.difference, **more)) if more else in_field
 
 
@@ -130,7 +119,7 @@ def combine(changes: Sequence[Change]) -> Change:
         flip=flipped.flip,
         moved_before_flip=flipped.moved_before_flip,
         texts=flipped.texts,
-        logprobs=max(given("logprobs"), key=lambda gaps: gaps.largest, default=None),
+        logprobs=max(given("logprobs"), key=lambda each: each.largest, default=None),
     )
     return Change(
         difference, (min(rows), max(rows)) if rows else None, max(c.flipped for c in changes), floats
@@ -145,79 +134,42 @@ def _in_eps(floats: tuple[tuple[str, float, float], ...]) -> dict[str, Any]:
     }
 
 
-def widen(data: Array) -> Array:
-    with np.errstate(invalid="ignore"):  # A signalling NaN raises the flag when it is cast.
-        return data.astype(np.complex128 if data.dtype.kind == "c" else np.float64)
-
-
 def epsilon(dtype: str) -> float:
     if dtype in _EPSILON:
         return _EPSILON[dtype]
     return float(np.finfo(dtype).eps) if dtype.startswith(("complex", "float128")) else 2.0**-3
 
 
-def largest_finite(data: Array) -> float:
-    if data.dtype.kind == "f":
-        ends = [float(data.max(initial=0)), -float(data.min(initial=0))]
-        if math.isfinite(ends[0]) and math.isfinite(ends[1]):
-            return max(ends)
-    size = np.abs(data)
-    return float(size[np.isfinite(size)].max(initial=0))
-
-
-def _field_change(name: str, a: Field, b: Field) -> Change | None:
-    mask = unequal(a.data, b.data)
-    rows, whole = None, (a, b)
-    if (
-        a.compare == "rows"
-        and mask.size
-        and (changed := np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))).size
-    ):
-        # Often only the last few rows differ, and the rest need no second look.
-        rows = (int(changed[0]), int(changed[-1]))
-        span = slice(rows[0], rows[1] + 1)
-        a, b, mask = a._replace(data=a.data[span]), b._replace(data=b.data[span]), mask[span]
-    elif a.dtype == b.dtype and not mask.any():
-        return None
+def _field_change(name: str, a: Field, b: Field, skipped: Array | None) -> Change | None:
     difference = Difference(fields=(name,), dtypes=(a.dtype, b.dtype) if a.dtype != b.dtype else None)
     if not (is_float(a.data) and is_float(b.data)):
-        return Change(difference, rows, flipped=int((a.data != b.data).sum()))
-    x, y = a.data[mask], b.data[mask]
-    finite = np.isfinite(x) & np.isfinite(y)
-    with np.errstate(over="ignore"):
-        gap = float(np.abs(widen(x[finite]) - widen(y[finite])).max(initial=0))
-    scale = max(largest_finite(whole[0].data), largest_finite(y))
-    before, after = (0 if finite.all() else count_nonfinite({name: side}) for side in whole)
+        return _integer_change(difference, a, b)
+    # An argmax along the last dimension is no choice if that is the rows.
+    has_choice = a.data.ndim > (a.compare == "rows") and a.data.shape[-1] > 1 and a.data.dtype.kind != "c"
+    gap = gaps.Gap(a.data, b.data, skipped, has_choice)
+    if not gap.differs and a.dtype == b.dtype:
+        return None
+    before = gaps.count_nonfinite(a.data) if gap.more_nonfinite else 0
+    floats = ((name, gap.largest / gap.scale if gap.scale else 0.0, max(epsilon(a.dtype), epsilon(b.dtype))),)
     in_steps = a.dtype == b.dtype and a.dtype in _EPSILON and a.data.dtype.kind == "f"
-    floats = ((name, gap / scale if scale else 0.0, max(epsilon(a.dtype), epsilon(b.dtype))),)
     difference = replace(
         difference,
-        max_abs=gap,
+        max_abs=gap.largest,
         **_in_eps(floats),
-        max_ulp=_ulps(x[finite], y[finite], a.dtype) if in_steps else None,
-        argmax_flips=_argmax_flips(a, b, mask),
-        nonfinite=(before, after) if before != after else None,
+        max_ulp=(gap.ulps >> 16 if a.dtype == "bfloat16" else gap.ulps) if in_steps else None,
+        argmax_flips=gap.argmax_flips,
+        nonfinite=(before, before + gap.more_nonfinite) if gap.more_nonfinite else None,
     )
-    return Change(difference, rows, floats=floats)
+    return Change(difference, gap.span if a.compare == "rows" else None, floats=floats)
 
 
-def _ulps(x: Array, y: Array, dtype: str) -> int:
-    """Find the largest distance between corresponding values, in units in the last place."""
-    sign = np.uint64(1 << (8 * x.itemsize - 1))
-
-    def ordered(values: Array) -> Array:
-        words = values.view(f"u{values.itemsize}").astype(np.uint64)
-        size = words & ~sign
-        return np.where(words & sign, sign - size, sign + size)
-
-    p, q = ordered(x), ordered(y)
-    distance = int((np.maximum(p, q) - np.minimum(p, q)).max(initial=0))
-    return distance >> 16 if dtype == "bfloat16" else distance
-
-
-def _argmax_flips(a: Field, b: Field, mask: Array) -> bool | None:
-    """Tell whether an argmax along the last dimension moves. None if that is the rows, or holds no choice."""
-    if a.data.ndim < (2 if a.compare == "rows" else 1) or a.data.shape[-1] < 2 or a.data.dtype.kind == "c":
+def _integer_change(difference: Difference, a: Field, b: Field) -> Change | None:
+    first, second = np.asarray(a.data), np.asarray(b.data)
+    mask = gaps.unequal(first, second)
+    if a.dtype == b.dtype and not mask.any():
         return None
-    touched = mask.any(axis=-1)
-    return bool((a.data[touched].argmax(axis=-1) != b.data[touched].argmax(axis=-1)).any())
+    span = None
+    if a.compare == "rows" and mask.size:
+        rows = np.flatnonzero(mask.reshape(len(mask), -1).any(axis=1))
+        span = (int(rows[0]), int(rows[-1])) if rows.size else None
+    return Change(difference, span, flipped=int(np.count_nonzero(first != second)))

@@ -81,11 +81,12 @@ def randn_kind(dtype: str, trial: int) -> str:
     return ("normal", "normal", "wide", "cancelling")[trial % 4] if half else "normal"
 
 
-def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str) -> Array:
+def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str, first_row: int = 0) -> Array:
     """Draw the values of a task's `call`-th request for an array.
 
     The word hashed for index (i, j) is `key + i * step_0 + j * step_1`, so a larger shape starts with the values
-    of a smaller one. bfloat16 values come as float32, for the framework to round.
+    of a smaller one. bfloat16 values come as float32, for the framework to round. An array of two or more
+    dimensions can be drawn in parts, each from its `first_row`.
     """
     result = np.empty(shape, "float32" if dtype == "bfloat16" else dtype)
     if not result.size:
@@ -93,9 +94,9 @@ def draw(kind: str, shape: tuple[int, ...], seed: int, call: int, dtype: str) ->
     *outer, width = shape or (1,)
     starts = np.array([_constant("key", seed, call)])
     for dimension, length in enumerate(outer):
-        starts = np.add.outer(
-            starts, np.arange(length, dtype=np.uint64) * _constant("step", dimension)
-        ).ravel()
+        first = 0 if dimension else first_row
+        places = np.arange(first, first + length, dtype=np.uint64)
+        starts = np.add.outer(starts, places * _constant("step", dimension)).ravel()
     step = _constant("step", len(outer))
     columns = np.arange(min(width, _CHUNK), dtype=np.uint64) * step
     rows, height = result.reshape(-1, width), max(1, _CHUNK // width)

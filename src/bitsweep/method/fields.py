@@ -17,7 +17,8 @@ Shape = tuple[int, ...]
 class Field(NamedTuple):
     """One array of an output, in C order. Under `compare="rows"` its rows are its first dimension.
 
-    NumPy has no bfloat16, so `data` holds those values as float32 and `dtype` keeps the true name.
+    NumPy has no bfloat16, so `data` holds those values as float32 and `dtype` keeps the true name. In an output
+    that was read lazily, `data` may be a `pieces.Distant`.
     """
 
     data: Array
@@ -59,6 +60,11 @@ def shared(fields: Fields, size: int) -> dict[str, Field]:
 
 def copied(fields: Fields) -> dict[str, Field]:
     return {name: field._replace(data=field.data.copy()) for name, field in fields.items()}
+
+
+def on_host(fields: Fields) -> dict[str, Field]:
+    """Copy an output, which may have been read lazily, into the host's memory."""
+    return {name: field._replace(data=np.array(field.data, order="C")) for name, field in fields.items()}
 
 
 def size_in_bytes(fields: Fields) -> int:

@@ -105,7 +105,7 @@ def _scores(before: Fields, after: Fields, name: str, index: Index) -> _Scores |
     for floats, place in places:
         if floats in after and after[floats].data.shape == before[floats].data.shape:
             first, second = (
-                _margin(side[floats].data[place], side[name].data.reshape(shape)[index])
+                _margin(np.asarray(side[floats].data[place]), side[name].data.reshape(shape)[index])
                 for side in (before, after)
             )
             if first is not None and second is not None:
@@ -131,7 +131,7 @@ def moved_before(before: Fields, after: Fields, flip: Flip) -> float | None:
         names = (f"{match[1]}.{step}" for step in range(int(match[2]) + 1))
         parts += [(name, scores.place) for name in names if name in before and name in after]
     with np.errstate(invalid="ignore"):
-        gaps = [np.abs(before[n].data[place].astype(np.float64) - after[n].data[place]) for n, place in parts]
+        gaps = [np.abs(np.asarray(before[n].data[k], float) - np.asarray(after[n].data[k])) for n, k in parts]
     return max(float(gap[np.isfinite(gap)].max(initial=0)) for gap in gaps)
 
 

@@ -5,12 +5,14 @@ Digests from every machine and interpreter must compare, so the fallback is the 
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 import numpy as np
 
+from bitsweep.method import pieces
 from bitsweep.method.fields import Array
 
 
@@ -18,6 +20,8 @@ class Hasher(Protocol):
     def update(self, data: Any, /) -> None: ...
 
     def intdigest(self) -> int: ...
+
+    def copy(self) -> Hasher: ...
 
 
 # The constants of the XXH3 specification.
@@ -62,6 +66,9 @@ class NumpyXxh3:
         for start in range(0, len(raw), 1024 * _BLOCK):
             self._absorb(raw[start : start + 1024 * _BLOCK].tobytes())
 
+    def copy(self) -> NumpyXxh3:
+        return copy.copy(self)
+
     def _absorb(self, data: bytes) -> None:
         self._length += len(data)
         pending = self._rest + data
@@ -93,6 +100,7 @@ try:
     from xxhash import xxh3_64 as _new
 except ImportError:
     _new = NumpyXxh3
+IS_SLOW = _new is NumpyXxh3
 
 
 @functools.cache
@@ -105,10 +113,26 @@ def start(dtype: str) -> Hasher:
     return _new(_header(dtype))
 
 
+def feed(hasher: Hasher, data: Array | pieces.Distant) -> None:
+    for piece in pieces.on_host(data) if isinstance(data, pieces.Distant) else (data,):
+        hasher.update(piece)
+
+
 def digest(data: Array, dtype: str) -> int:
     hasher = start(dtype)
     hasher.update(np.ascontiguousarray(data))
     return hasher.intdigest()
+
+
+def of_parts(parts: Iterable[tuple[Array, str]]) -> tuple[int, int]:
+    """Hash an array that comes in pieces, each with its dtype. Give its digest and its bytes."""
+    hasher, length = None, 0
+    for data, dtype in parts:
+        hasher = hasher or start(dtype)
+        hasher.update(data)
+        length += data.nbytes
+    assert hasher is not None
+    return hasher.intdigest(), length
 
 
 def join(digests: list[int]) -> str:

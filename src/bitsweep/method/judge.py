@@ -69,6 +69,11 @@ def further_experiments(dtype: str, rows: int, wide: bool = False) -> list[Exper
     ]
 
 
+def left_in_float64(part: float, epsilon: float) -> float:
+    """Give the most that rounding leaves in float64 of a gap in a type. Both are parts of the largest value."""
+    return max(bits.ORDINARY_EPS * _EPS, part * _SLACK * _EPS / epsilon if epsilon > _EPS else 0)
+
+
 def judge(plain: Pair, change: Change, run: Run, dtype: str, rows: int) -> Evidence:
     """`dtype` is the series'. To test the other rows, the first `rows` are kept as they are."""
     if change.difference.shapes:
@@ -122,15 +127,12 @@ class _Judge:
         return wide if (max(moves) and min(moves) <= bits.GROSS) or self._seen.all_visible else None
 
     def _allowances(self, wide: Pair) -> dict[str, float]:
-        allowed = {
-            name: bits.ORDINARY_EPS * _EPS * wide.scale(name)
+        changed = {name: (part, epsilon) for name, part, epsilon in self._change.floats}
+        return {
+            name: left_in_float64(*changed.get(name, (0, _EPS))) * wide.scale(name)
             for name, field in wide.before.items()
             if fields.is_float(field.data)
         }
-        for name, part, epsilon in self._change.floats:
-            if name in allowed and epsilon > _EPS:
-                allowed[name] = max(allowed[name], part * wide.scale(name) * _SLACK * _EPS / epsilon)
-        return allowed
 
     def _kept_in_float64(self, evidence: Evidence, wide: Pair) -> Evidence:
         if evidence.kind != "survives_nudging" or evidence.field is None:

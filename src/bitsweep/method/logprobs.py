@@ -19,7 +19,7 @@ def gaps(before: Fields, after: Fields, name: str) -> LogProbGaps | None:
     tokens = _tokens(before, after, before[name].data.shape)
     if tokens is None or before[name].data.shape != after[name].data.shape:
         return None
-    first, second = (side[name].data.reshape(tokens.size, -1) for side in (before, after))
+    first, second = (np.asarray(side[name].data).reshape(tokens.size, -1) for side in (before, after))
     divergences = [_divergence(p, q) for p, q in zip(first, second, strict=True)]
     with np.errstate(invalid="ignore"):
         chosen = np.arange(tokens.size), tokens.ravel()

@@ -7,15 +7,23 @@ and two frameworks get the same moved values, and a symmetric matrix stays symme
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from bitsweep.method import bits, draws
+from bitsweep.method import draws
 from bitsweep.method.fields import Array
+from bitsweep.method.gaps import largest_finite
 
 _CHUNK = 2**15  # Few enough values to stay in cache.
 _PERIOD = 8191  # A prime, so that the noise's repeats line up with no row.
 _LARGEST_COUNT = 2**18
+
+
+class Nudge(NamedTuple):
+    amount: float
+    draw: int
+    key: int = 0
 
 
 def real_view(data: Array) -> Array:
@@ -33,7 +41,7 @@ def is_whole(data: Array) -> bool:
 
 def holds_counts(data: Array) -> bool:
     """Tell whether floats may be a mask or indices, whose meaning a nudge would break."""
-    return is_whole(data) and bits.largest_finite(data) <= _LARGEST_COUNT
+    return is_whole(data) and largest_finite(data) <= _LARGEST_COUNT
 
 
 @functools.lru_cache(64)
@@ -42,20 +50,25 @@ def _noise(draw: int, key: int) -> Array:
     return np.asarray((2 * draws.draw("uniform", (_PERIOD,), draw, key, "float64") - 1) * 3**0.5)
 
 
-def _by_index_sum(table: Array, shape: tuple[int, ...]) -> Array:
-    line = np.resize(table, sum(shape) + 1)
+def factors(nudge: Nudge, shape: tuple[int, ...]) -> Array:
+    """List what a nudge multiplies an array's values by, for each sum of their indices."""
+    return np.resize(1 + nudge.amount * _noise(nudge.draw, nudge.key), sum(shape) + 1)
+
+
+def _by_index_sum(line: Array, shape: tuple[int, ...]) -> Array:
     return np.lib.stride_tricks.as_strided(line, shape, line.strides * len(shape), writeable=False)
 
 
 def nudged(data: Array, amount: float, draw: int, key: int = 0) -> Array:
     """Multiply each value by 1 + amount * noise. Arrays whose keys differ get other noise."""
-    factors = (1 + amount * _noise(draw, key)).astype(np.promote_types(data.real.dtype, np.float32))
+    line = factors(Nudge(amount, draw, key), data.shape).astype(np.promote_types(data.real.dtype, np.float32))
     with np.errstate(over="ignore"):
-        moved = np.asarray(data * _by_index_sum(factors, data.shape), data.dtype)
+        moved = np.asarray(data * _by_index_sum(line, data.shape), data.dtype)
     # A mask may hold the largest finite value, which must not overflow.
     return np.where(np.isinf(moved), data, moved) if np.isinf(moved).any() else moved
 
 
 def with_mixed_signs(data: Array, key: int) -> Array:
     """Negate about half the values."""
-    return np.asarray(data * _by_index_sum(np.sign(_noise(-1, key)).astype(data.real.dtype), data.shape))
+    signs = np.resize(np.sign(_noise(-1, key)).astype(data.real.dtype), sum(data.shape) + 1)
+    return np.asarray(data * _by_index_sum(signs, data.shape))

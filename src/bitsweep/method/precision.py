@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitsweep.method import bits, nudges
+from bitsweep.method import bits, nudges, pieces
 from bitsweep.method.bits import Change
 from bitsweep.method.fields import Array, is_float
 from bitsweep.method.suspects import Pair
@@ -68,17 +68,31 @@ def with_type(evidence: Evidence, plain: Pair, change: Change, seen: Seen, dtype
 
 def holding(data: Array) -> str | None:
     """Name the coarsest type that holds every one of these values exactly."""
-    flat = nudges.real_view(data)
-    flat = flat[np.isfinite(flat)]
-    if len(np.unique(flat[: 64 * _ENOUGH])) < _ENOUGH or nudges.is_whole(flat):
-        return None
+    fitting: list[str] | None = None
+    is_whole = True
+    for piece in pieces.on_host(data):
+        flat = nudges.real_view(piece)
+        flat = flat[np.isfinite(flat)]
+        if fitting is None and len(np.unique(flat[: 64 * _ENOUGH])) < _ENOUGH:
+            return None
+        fitting = [dtype for dtype in _fitting(flat) if fitting is None or dtype in fitting]
+        is_whole = is_whole and nudges.is_whole(flat)
+        if not fitting:
+            return None
+    return fitting[0] if fitting and not is_whole else None
+
+
+def _fitting(flat: Array) -> list[str]:
     with np.errstate(over="ignore"):
         single = flat.astype(np.float32)
         if (single != flat).any():
-            return None
-        if not (single.view(np.uint32) & 0xFFFF).any():
-            return "bfloat16"
-        return "float16" if (single.astype(np.float16) == single).all() else "float32"
+            return []
+        fits = {
+            "bfloat16": not (single.view(np.uint32) & 0xFFFF).any(),
+            "float16": (single.astype(np.float16) == single).all(),
+            "float32": True,
+        }
+    return [dtype for dtype, holds in fits.items() if holds]
 
 
 def _resembled(pair: Pair, name: str) -> str | None:

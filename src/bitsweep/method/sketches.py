@@ -12,6 +12,7 @@ import numpy as np
 
 from bitsweep.method import bits, fields, hashing, nudges
 from bitsweep.method.fields import Fields
+from bitsweep.method.gaps import largest_finite
 from bitsweep.protocol.measuring import Sketch
 
 _SUMS = 31  # A prime, so that the sums line up with no row.
@@ -33,7 +34,7 @@ def of(output: Fields) -> Sketch:
         whole = len(flat) // _SUMS * _SUMS
         folded = flat[:whole].reshape(-1, _SUMS).sum(0, np.float64)
         folded[: len(flat) - whole] += flat[whole:]
-        sums.append((bits.largest_finite(flat), *(folded / math.sqrt(len(flat) // _SUMS + 1)).tolist()))
+        sums.append((largest_finite(flat), *(folded / math.sqrt(len(flat) // _SUMS + 1)).tolist()))
     return Sketch(hashing.join(form), tuple(sums))
 
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from bitsweep.method import bits, flips
 from bitsweep.method.fields import Array, Field, Fields, is_float, squeezed
+from bitsweep.method.gaps import largest_finite
 from bitsweep.method.nudges import real_view
 from bitsweep.protocol.experiments import Seen
 
@@ -53,10 +54,10 @@ class Pair:
         return _distances(self.before[name], self.after[name])
 
     def scale(self, name: str) -> float:
-        return max(bits.largest_finite(side[name].data) for side in (self.before, self.after))
+        return max(largest_finite(side[name].data) for side in (self.before, self.after))
 
     def largest_gap(self, name: str) -> float:
-        return bits.largest_finite(self.gaps(name))
+        return largest_finite(self.gaps(name))
 
     def moves(self, other: Pair) -> tuple[float, float]:
         """Measure how far each side's values are from another pair's, as a part of the largest."""
@@ -88,8 +89,8 @@ def _move(first: Fields, second: Fields) -> float:
         largest = float(distances.max(initial=0))
         if not np.isfinite(largest):
             same_places = np.array_equal(np.isfinite(a.data), np.isfinite(b.data))
-            largest = bits.largest_finite(distances) if same_places else np.inf
-        moves.append(largest and largest / (bits.largest_finite(a.data) or largest))
+            largest = largest_finite(distances) if same_places else np.inf
+        moves.append(largest and largest / (largest_finite(a.data) or largest))
     return max(moves)
 
 

@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from bitsweep.core import ranges
-from bitsweep.method import bits, fields
+from bitsweep.method import bits, fields, pieces
 from bitsweep.method.bits import Change
 from bitsweep.method.fields import Fields
 from bitsweep.protocol import evidence as kinds
@@ -58,10 +58,8 @@ def figures(change: Change, evidence: Evidence) -> Difference:
 
 def is_empty(output: Fields) -> bool:
     """Tell whether an output has no value but NaNs, so that its agreeing with another shows nothing."""
-    return all(
-        not field.data.size or (fields.is_float(field.data) and np.isnan(field.data).all())
-        for field in output.values()
-    )
+    parts = (part for field in output.values() for part in pieces.on_host(field.data))
+    return all(not part.size or (fields.is_float(part) and np.isnan(part).all()) for part in parts)
 
 
 def worst_threshold(thresholds: tuple[Threshold, ...]) -> Threshold:
@@ -71,9 +69,9 @@ def worst_threshold(thresholds: tuple[Threshold, ...]) -> Threshold:
 
 
 def of_series(
-    series: Series, threshold_evidence: dict[int, Evidence], comparable: Fields
+    series: Series, threshold_evidence: dict[int, Evidence], comparable: bool, empty: bool
 ) -> tuple[Verdict, Evidence | None]:
-    """Judge a series by its worst threshold. `comparable` is the part of its output that should not depend on the size."""
+    """Judge a series by its worst threshold. Some of its output is `comparable` across sizes, and that may be `empty`."""
     if series.nondeterministic_from is not None:
         evidence = Evidence("call_does_not_repeat", size=series.nondeterministic_from)
     elif series.thresholds:
@@ -83,7 +81,7 @@ def of_series(
         return "not_compared", None
     elif ranges.count(series.measured) == 1:
         evidence = Evidence("one_size")
-    elif is_empty(comparable):
+    elif empty:
         evidence = Evidence("empty_output")
     else:
         return "no_change", None

@@ -24,9 +24,9 @@ class Channel:
         """Say that what follows is slow, and has the longer time limit."""
         self.send(at=None, done=0)
 
-    def at(self, size: int, done: int = 0) -> None:
-        """Say that what follows is work at one size. `done` counts cells for the progress bar."""
-        self.send(at=size, done=done)
+    def at(self, size: int, done: int = 0, during: str | None = None) -> None:
+        """Say that what follows is work at one size, in some optional experiment. `done` counts cells for the bar."""
+        self.send(at=size, done=done, during=during)
 
 
 class LogHandler(logging.Handler):

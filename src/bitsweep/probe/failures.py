@@ -10,15 +10,40 @@ from bitsweep.core import bundled
 from bitsweep.core.errors import TaskError
 from bitsweep.core.redaction import redact
 from bitsweep.protocol.reasons import NoFinding, Reason, ReasonKind, because
+from bitsweep.protocol.setbacks import Setback
 
 _NOT_THE_TASKS = (str(bundled.PACKAGE), "<frozen", os.path.dirname(os.__file__) + os.sep)
+
+
+class Poisoned(BaseException):
+    """An error has left the device unable to run anything. It is no `Exception`, since many of those are passed over."""
+
+    def __init__(self, setback: Setback) -> None:
+        super().__init__(setback)
+        self.setback = setback
+
+
+class Recalled(Exception):
+    """An error that an earlier probe met, and described."""
+
+
+def let_go(error: BaseException) -> None:
+    """Free what an error's frames hold, which is every activation of the call. It can still be printed."""
+    seen: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in seen:
+        traceback.clear_frames(link.__traceback__)
+        seen.append(link)
+        link = link.__cause__ or link.__context__
 
 
 def describe(error: BaseException) -> str:
     """Put an error in one line."""
     text = str(error).strip().partition("\n")[0][:400]
     return redact(
-        text if isinstance(error, TaskError) else f"{type(error).__name__}: {text}".removesuffix(": ")
+        text
+        if isinstance(error, (TaskError, Recalled))
+        else f"{type(error).__name__}: {text}".removesuffix(": ")
     )
 
 

@@ -22,7 +22,7 @@ def _as_reply(request: Request[Reply], reply: Reply) -> Reply:
 def reply(job: Job, probe: Probe) -> object:
     match request := job.request:
         case MeasureRequest():
-            return _as_reply(request, series.observe(job, probe))
+            return _as_reply(request, series.observe(request, job, probe))
         case SampleRequest():
             return _as_reply(request, sample.take(request, job, probe))
         case ThresholdRequest():

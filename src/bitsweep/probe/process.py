@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
+
 from bitsweep.axes import catalog
 from bitsweep.core.errors import TaskError
 from bitsweep.method import draws
@@ -20,7 +22,7 @@ from bitsweep.probe.backend import settings
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.runner import Course
 from bitsweep.probe.channel import Channel
-from bitsweep.probe.session import Session
+from bitsweep.probe.session import Progress, Session
 from bitsweep.probe.target import kinds
 from bitsweep.probe.target.case import SharedByTrials, TrialCase
 from bitsweep.probe.target.modules import SeriesModules
@@ -30,6 +32,8 @@ from bitsweep.protocol.settings import Settings
 from bitsweep.workload import Unsupported
 
 logger = logging.getLogger(__name__)
+
+_REUSED_BYTES = 8 * 2**20
 
 
 class Probe:
@@ -51,6 +55,9 @@ class Probe:
             gc.freeze()
             gc.enable()
         self.backend: Backend = make(first)
+        # glibc maps a block afresh, and the system clears it, unless it has seen a larger one freed. With sizes that
+        # only rise, that would be every block.
+        np.empty(_REUSED_BYTES, np.uint8)
         settings.apply(self.backend)
         self._loader = tasks.Loader()
         self._raised = False
@@ -81,24 +88,30 @@ class Probe:
     ) -> Iterator[Session]:
         """Build the trials with these numbers, by default the series' own, and hold its settings."""
         backend, max_size = self.backend, max_size or job.sizes[-1][1]
-        session = Session(backend, self._channel.at)
+        session = Session(backend, Progress(self._channel.at))
         course = Course(
             sizes=job.sizes, max_size=max_size, compiled_at=job.compiled_at, run_trials=session.run_trials
         )
         with ExitStack() as stack:
             stack.enter_context(backend.running(course))
             setup = self._build(job, session, range(job.trials) if numbers is None else numbers, max_size)
+            session.restore_before_calls(job.restores)
             first = session.trials[0]
             stack.enter_context(settings.in_force(backend, first.needs_autograd))
             # Read before the run to fail early, and after it because the workload may have changed one.
             settings.verify(backend, settings.read(backend, first))
             try:
                 yield session
-            finally:
-                self._raised = self._raised or (session.raised and backend.device != "cpu")
-                setup.modules.close()
+            except Unsupported:  # After any other error the probe ends, and its device may be unusable.
+                self._leave(session, setup)
+                raise
+            self._leave(session, setup)
             session.effective = settings.read(backend, first)
             session.unverified = settings.verify(backend, session.effective)
+
+    def _leave(self, session: Session, setup: Setup) -> None:
+        self._raised = self._raised or (session.progress.raised and self.backend.device != "cpu")
+        setup.modules.close()
 
     def _build(self, job: Job, session: Session, numbers: Iterable[int], max_size: int) -> Setup:
         backend = self.backend
@@ -107,13 +120,19 @@ class Probe:
         keywords = self._loader.keywords(job.task, job.settings.keywords)
         _check_keywords(function, keywords)
         setup = Setup(backend, max_size, SeriesModules(backend), self._loader.root or job.task.root)
-        shared = SharedByTrials()
+        turns = setup.modules.turns
+        shared = SharedByTrials(shelf=turns.shelf)
         for number in numbers:
             self._channel.setting_up()
             kind = draws.randn_kind(backend.drawn_in, number)
             case = TrialCase(backend, draws.trial_seed(job.seed, number), max_size, shared, kind)
             session.seed(case.seed)
-            session.add(number, kinds.build(function(case, **keywords), setup, case.take_given()))
+            mark, redrawn = setup.modules.mark(), len(shared.redrawn)
+            if not session.add(number, kinds.build(function(case, **keywords), setup, case.take_given())):
+                setup.modules.forget_since(mark)
+                turns.pass_over()
+            elif len(shared.redrawn) > redrawn and not shared.loaded and backend.device == "cpu":
+                turns.take(None)  # The next trial will draw weights of its own, and needs the room.
         return setup
 
 

@@ -62,6 +62,10 @@ def main(requests: str, answers: str, refusal: str | None = None) -> None:
             outcome = outcomes.Ok(handlers.reply(job, probe))
         except Unsupported as error:
             outcome = outcomes.Unsupported(redact(str(error)))
+        except failures.Poisoned as error:
+            where = error.setback
+            reason = f"at size {where.size}, an error left the device unusable: {where.message}"
+            outcome = outcomes.Failed(reason, failures.own_traceback(error.__cause__ or error), where)
         except BaseException as error:  # A task's sys.exit() is its failure, not the probe's end.
             logger.debug("the job failed", exc_info=True)
             outcome = outcomes.Failed(failures.describe(error), failures.own_traceback(error))

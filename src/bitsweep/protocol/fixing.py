@@ -24,6 +24,8 @@ class Wrapper:
     dimensions: dict[str, Any] = field(default_factory=dict, compare=False)
     # Tokenizers pad to this length, and not to a batch's longest text.
     text_length: int | None = None
+    # `widen` leaves a large model's weights as they are, and widens them as they are used.
+    copy_weights: bool = True
     kind: Literal["wrapper"] = "wrapper"
 
 

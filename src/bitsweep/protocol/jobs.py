@@ -40,6 +40,8 @@ class Job:
     timeout: float
     # The sizes at which the series' code was compiled when it was measured, in that order.
     compiled_at: tuple[int, ...] = ()
+    # Its weights and arguments are restored before each call, unless measuring showed that no call changes them.
+    restores: bool = True
     # The probe sends what it logs to the driver.
     verbose: bool = False
 

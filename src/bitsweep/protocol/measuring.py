@@ -8,6 +8,7 @@ from typing import Literal
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.experiments import Experiment, Seen
 from bitsweep.protocol.request import Request
+from bitsweep.protocol.setbacks import Setback
 from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Series
 
@@ -34,6 +35,8 @@ class Footprint:
     vacuous: bool = False
     # The further trials that found rare changes: each repeats one row, given as (trial's index, row).
     sensitive: tuple[tuple[int, int], ...] = ()
+    # A call changes its weights or arguments, or it is not known that none does.
+    restores: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +50,8 @@ class Observation:
     variation: VariationFacts | None = None
     # The infrastructure failed and the task did not, so `resume` runs it again.
     lost: bool = False
+    # Its interpreter lacks xxhash.
+    hashes_slowly: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +61,8 @@ class MeasureRequest(Request[Observation]):
     probe_group = "measuring"
 
     kind: Literal["measure"] = "measure"
+    # What ended its earlier probes.
+    setbacks: tuple[Setback, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
+from bitsweep.protocol.setbacks import Setback
+
 Reply = TypeVar("Reply")
 
 
@@ -30,8 +32,8 @@ class Failed:
 
     reason: str
     traceback: str | None = None
-    # The size at which the system killed its probe, as it does when memory runs out.
-    killed_at: int | None = None
+    # Where that can be stepped around in a new probe.
+    setback: Setback | None = None
     status: Literal["failed"] = "failed"
 
 

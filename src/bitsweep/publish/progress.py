@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
+from rich.text import Text
 
 from bitsweep.method import search
 from bitsweep.protocol.jobs import Job
@@ -73,6 +74,12 @@ class Bar(Watcher):
         self._partial.pop(job.series, None)
         self._done += 1
         self._show()
+
+    def note(self, text: str) -> None:
+        if self._live:
+            console().print(Text(terminal.plain(text)), soft_wrap=True)
+        else:
+            terminal.say(text, error=True)
 
     def _show(self) -> None:
         count = f"{self._done:,}/{self._total:,} series"

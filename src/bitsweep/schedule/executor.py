@@ -33,6 +33,9 @@ class Watcher:
     def done(self, job: Job) -> None:
         """A job has its outcome."""
 
+    def note(self, text: str) -> None:
+        """The user should read this now."""
+
 
 class Executor(Protocol):
     def classes(self) -> list[HardwareClass]:

@@ -98,7 +98,7 @@ class ProbeProcess:
         shared, self.used = self.used, True
         self._output.truncate(0)
         self._output.seek(0)
-        size, cells = None, 0
+        size, during, cells = None, None, 0
         began = last_progress = last_report = time.monotonic()
         while True:
             readable, writable, _ = select.select(
@@ -119,15 +119,16 @@ class ProbeProcess:
                     if "answer" in message:
                         answer = message["answer"]
                         if answer["status"] == "failed":
-                            raise _JobFailed(answer["reason"], answer["traceback"], retry=shared)
+                            setback = answer.get("setback")
+                            raise _JobFailed(answer["reason"], answer["traceback"], shared, setback=setback)
                         self.reusable = message["reusable"]
                         return line.decode()
-                    size, cells = message["at"], max(cells, message["done"])
+                    size, during, cells = message["at"], message.get("during"), max(cells, message["done"])
                 time.sleep(min(_LONGEST_PAUSE, (last_progress - began) / 10))
             where = "while setting up" if size is None else f"at size {size}"
             # The pipe alone cannot tell, since a process that the task forked may hold it open.
             if not chunk and (readable or self._process.poll() is not None):
-                raise self._crash(where, size, shared)
+                raise self._crash(where, shared, size and {"kind": "killed", "size": size, "during": during})
             limit = setup_limit(job["timeout"]) if size is None else job["timeout"]
             if time.monotonic() - last_progress > limit:
                 reason = f"timed out {where} after {limit:g} s: raise timeout= if it needs longer"
@@ -136,7 +137,7 @@ class ProbeProcess:
                 last_report = time.monotonic()
                 yield "progress", cells
 
-    def _crash(self, where: str, size: int | None, shared: bool) -> _JobFailed:
+    def _crash(self, where: str, shared: bool, if_killed: dict[str, Any] | None) -> _JobFailed:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         code = self._process.returncode
@@ -145,7 +146,7 @@ class ProbeProcess:
                 f"killed {where}, most likely for running out of memory",
                 self._tail(),
                 retry=True,
-                killed_at=size,
+                setback=if_killed,
             )
         if code in (-signal.SIGTERM, -signal.SIGHUP):  # As when its node is shutting down.
             return _JobFailed(f"stopped from outside {where}", None, retry=True, status="lost")

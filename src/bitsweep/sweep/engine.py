@@ -37,6 +37,10 @@ class Sweep:
     def record(self, record: Record) -> None:
         self._journal.append(record)
 
+    def tell(self, text: str) -> None:
+        """Say something now that should not wait for the summary."""
+        self._watcher.note(text)
+
     def reaches(self, hardware: str | None) -> bool:
         """Tell whether jobs can be sent to a hardware class."""
         return any(seen.id == hardware for seen in self.classes)
@@ -75,5 +79,6 @@ class Sweep:
             seed=plan.seed,
             timeout=plan.timeout,
             compiled_at=tuple(dict.fromkeys(each.size for each in compilations)),
+            restores=not measured or measured.footprint.restores,
             verbose=logger.isEnabledFor(logging.DEBUG),
         )

@@ -13,6 +13,7 @@ from bitsweep.sweep.engine import Sweep
 from bitsweep.text import phrases
 
 CAPTION = "measuring"
+_MOST_SETBACKS = 12
 
 
 def measure(sweep: Sweep) -> None:
@@ -29,19 +30,33 @@ def measure(sweep: Sweep) -> None:
     for hardware in _chosen_classes(sweep):
         if state.classes.get(hardware.id) != hardware:
             sweep.record(hardware)
-    for name, outcome in sweep.ask(
-        CAPTION, {slot.id: MeasureRequest(series=slot.id) for slot in state.missing()}
-    ):
-        slot = state.slot(name)
+    requests = {slot.id: MeasureRequest(series=slot.id) for slot in state.missing()}
+    while requests:
+        requests = _ask(sweep, requests)
+    if any(observation.hashes_slowly for observation in state.observations.values()):
+        sweep.tell("A probe's Python lacks xxhash, so it hashes about 100 times slower: pip install xxhash")
+
+
+def _ask(sweep: Sweep, requests: dict[str, MeasureRequest]) -> dict[str, MeasureRequest]:
+    """Record what comes back. Return the requests to make again, in new probes, of series that met a setback."""
+    again = {}
+    for name, outcome in sweep.ask(CAPTION, requests):
+        earlier = requests[name].setbacks
+        setback = outcome.setback if isinstance(outcome, Failed) else None
+        if setback and setback not in earlier and len(earlier) < _MOST_SETBACKS:
+            again[name] = replace(requests[name], setbacks=(*earlier, setback))
+            continue
+        slot = sweep.state.slot(name)
         blank = Series(
             id=name,
             task=slot.point.task,
             hardware=slot.hardware,
             settings=dict(slot.point.settings),
-            search=state.plan.search,
+            search=sweep.state.plan.search,
             status="failed",
         )
         sweep.record(_observation(blank, outcome))
+    return again
 
 
 def _chosen_classes(sweep: Sweep) -> list[HardwareClass]:

@@ -55,6 +55,9 @@ class _ProgressLines(Watcher):
             self._last_line = time.monotonic()
             print(f"{self._caption}: {self._done:,}/{self._total:,} series", file=sys.stderr)
 
+    def note(self, text: str) -> None:
+        print(text, file=sys.stderr)
+
 
 def main(request: str) -> int:
     """Measure the sweep in the file `request`, which holds a plan and its tasks. Return the exit status."""

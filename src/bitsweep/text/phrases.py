@@ -145,8 +145,17 @@ def coverage(measured: ranges.Ranges) -> str:
 
 
 def errors(series: Series) -> str:
-    sizes = ranges.text(ranges.of(error.size for error in series.errors))
-    return f"raised at {series.label} {sizes}: {series.errors[0].message}"
+    raised, parts = list(series.errors), []
+    too_large = raised.pop() if series.largest_that_fits else None
+    if raised:
+        sizes = ranges.text(ranges.of(error.size for error in raised))
+        parts.append(f"raised at {series.label} {sizes}: {raised[0].message}")
+    if too_large:
+        parts.append(
+            f"ran out of memory at {series.label} {too_large.size:,}; the largest that fits is "
+            f"{series.largest_that_fits:,}, and no larger one was measured: {too_large.message}"
+        )
+    return ". It ".join(parts)
 
 
 def judged(differences: Iterable[Difference], name: str | None) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from bitsweep.interop.adapter import Adapter, Host, dtype_name, head
@@ -55,6 +55,15 @@ class TorchAdapter(Adapter):
         mode: AbstractContextManager[Any] = Float64()
         return mode
 
+    def with_wide_kernels(self) -> AbstractContextManager[Any]:
+        torch = sys.modules["torch"]
+        if torch.compiler.is_compiling() or torch.backends.cuda.math_sdp_enabled():
+            return nullcontext()
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+
+        only_math: AbstractContextManager[Any] = sdpa_kernel(SDPBackend.MATH)
+        return only_math
+
     def is_module(self, x: Any) -> bool:
         torch = sys.modules.get("torch")
         return torch is not None and isinstance(x, torch.nn.Module)
@@ -62,5 +71,7 @@ class TorchAdapter(Adapter):
     def parameters(self, module: Any) -> Iterable[Any]:
         return list(module.parameters())
 
-    def widened_copy(self, module: Any) -> Any:
-        return copy.deepcopy(module).double()
+    def widened_copy(self, module: Any, copy_weights: bool) -> Any:
+        from bitsweep.frameworks.torch import widening
+
+        return copy.deepcopy(module).double() if copy_weights else widening.module_as_used(module)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
+from bitsweep.frameworks.torch import devices, distant, internals, storages, widening
 from bitsweep.frameworks.torch.adapter import tensor_to_host
-from bitsweep.interop.adapter import Host
+from bitsweep.interop.adapter import Host, dtype_name
+from bitsweep.method import nudges, pieces
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend.arrays import Arrays
+from bitsweep.probe.backend.shelf import Shelf
+
+_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
 class TorchArrays(Arrays):
@@ -41,6 +46,8 @@ class TorchArrays(Arrays):
         return x.permute(order)
 
     def copy(self, x: Any, axis: int | None, size: int, offset: int = 0) -> Any:
+        if isinstance(x, widening.Wide) and axis is None and not offset:
+            return x.anew()
         part = x.detach() if x.requires_grad else x
         part = part if axis is None else part.narrow(axis, 0, size)
         if offset:
@@ -56,6 +63,49 @@ class TorchArrays(Arrays):
             yield
         finally:
             x.data = original
+
+    def nudged(self, x: Any, nudge: nudges.Nudge) -> Any:
+        if not (internals.is_plain(x) and x.dtype in _FLOATS and x.numel() > pieces.MOVED // 16):
+            return super().nudged(x, nudge)
+        values, moved = x.detach(), torch.empty_like(x)
+        factors = widening.factors(x, nudge, torch.promote_types(x.dtype, torch.float32))
+        for index in pieces.indices(x.shape, widening.piece(x)):
+            moved[index] = widening.times(values[index], factors[index])
+        return moved
+
+    def widened(self, x: Any, nudge: nudges.Nudge | None = None, as_used: bool = False) -> Any:
+        return (
+            widening.as_used(x, nudge) if as_used and widening.is_worth_it(x) else super().widened(x, nudge)
+        )
+
+    def parts(self, x: Any) -> Iterator[Host]:
+        if not (self.is_array(x) and internals.is_plain(x)):
+            return super().parts(x)
+        values = x.detach()
+        return (tensor_to_host(values[index].reshape(-1).contiguous()) for index in pieces.indices(x.shape))
+
+    def same_bits(self, a: Any, b: Any) -> bool:
+        return distant.same_bits(a, b)
+
+    def distant(self, x: Any) -> tuple[pieces.Distant, str] | None:
+        if not (
+            self.is_array(x) and internals.is_plain(x) and x.dtype in _FLOATS and x.numel() >= distant.LEAST
+        ):
+            return None
+        is_in_sight = x.device.type == "cpu" and x.dtype != torch.bfloat16 and x.is_contiguous()
+        return None if is_in_sight else (distant.Tensor(x.detach()), dtype_name(x.dtype))
+
+    def set_aside(self, xs: Sequence[Any], shelf: Shelf, but: Sequence[Any] = ()) -> None:
+        if not devices.replays_addresses(self.device):
+            storages.to_shelf(self._own(xs), shelf, self._own(but))
+
+    def bring_back(self, xs: Sequence[Any], shelf: Shelf) -> None:
+        if self.device != "cpu":
+            storages.from_shelf([x for x in xs if self.is_array(x)], shelf, self.device)
+
+    def _own(self, xs: Sequence[Any]) -> list[Any]:
+        """Pick the tensors on the series' device. A task may keep others elsewhere on purpose."""
+        return [x for x in xs if self.is_array(x) and x.device == devices.current(self.device)]
 
     def needs_gradient(self, x: Any) -> bool:
         return bool(getattr(x, "requires_grad", False))

@@ -37,6 +37,7 @@ _NO_KERNEL = (
 class TorchBackend(TorchArrays, Backend):
     name = "torch"
     takes_remedies = True
+    widens_as_used = True
     synchronous = True
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
@@ -141,6 +142,13 @@ class TorchBackend(TorchArrays, Backend):
 
     def generators_kept(self) -> Any:
         return devices.generators_kept()
+
+    def wait(self, result: Any = None) -> None:
+        devices.wait(self.device)
+
+    def free_memory(self) -> None:
+        super().free_memory()
+        devices.empty_cache(self.device)
 
     def gpu(self) -> str | None:
         return devices.name(self.device)

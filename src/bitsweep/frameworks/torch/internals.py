@@ -48,6 +48,33 @@ class WatchingMode(Mode):
             super().__exit__(*error)
 
 
+class StandIn(torch.Tensor):  # type: ignore[misc]
+    """A tensor with no memory of its own. `call` runs in place of each operator that is given one."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def like(cls, x: Any, dtype: Any) -> Any:
+        return cls._make_wrapper_subclass(cls, x.shape, strides=x.stride(), dtype=dtype, device=x.device)
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return cls.call(func, args, kwargs or {})
+
+    @classmethod
+    def call(cls, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def is_plain(x: Any) -> bool:
+    """Tell whether a tensor is just strides over its storage."""
+    return (
+        type(x) in (torch.Tensor, torch.nn.Parameter)
+        and x.layout == torch.strided
+        and not (x.is_nested or x.is_quantized or x.is_meta or x.is_conj() or x.is_neg())
+    )
+
+
 def uncompiled() -> AbstractContextManager[Any]:
     """Run compiled code eagerly. Code that meets a mode otherwise is marked as unfit to compile, for good."""
     return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
@@ -60,6 +87,18 @@ def name_of(operator: Any) -> str:
 def arguments_of(operator: Any) -> list[Any]:
     """List an operator's declared arguments. Each has a `name`, a `type`, a `default_value` and `is_out`."""
     return list(operator._schema.arguments)
+
+
+def written_arguments(operator: Any, args: Any, kwargs: dict[str, Any]) -> list[Any]:
+    declared = arguments_of(operator)
+    given = dict(zip((argument.name for argument in declared), args, strict=False)) | kwargs
+    written = [given.get(each.name) for each in declared if each.alias_info and each.alias_info.is_write]
+    return [x for value in written for x in (value if isinstance(value, (list, tuple)) else [value])]
+
+
+def version(x: Any) -> int:
+    """Count the writes to a tensor's memory that autograd knows of."""
+    return 0 if x.is_inference() else int(x._version)
 
 
 def convolution_backend(*args: Any) -> str:

@@ -9,7 +9,9 @@ changes the output is blamed.
 
 from __future__ import annotations
 
+import math
 import weakref
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -24,6 +26,7 @@ from bitsweep.method import alignment, bits, fields, parting
 from bitsweep.method.bits import GROSS, ORDINARY_EPS
 from bitsweep.method.fields import Array, Field, Fields
 from bitsweep.probe.backend.operation import Element
+from bitsweep.probe.backend.shelf import HEAVY, Shelf
 from bitsweep.probe.backend.tracing import Tick, TracedCall
 from bitsweep.protocol.explaining import Place, Step
 from bitsweep.protocol.reasons import because
@@ -32,9 +35,16 @@ _MOST_BYTES = 2 * 2**30
 _MOST_TESTED = 16
 
 
+class _Input(NamedTuple):
+    # A copy on the host or, for a weight, the tensor itself and its name.
+    values: Any
+    weight: Hashable | None = None
+
+
 class _Recorded(NamedTuple):
-    inputs: dict[str, Host]
+    inputs: dict[str, _Input]
     outputs: list[Host]
+    length: int
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,8 @@ class Locator:
         self._traced, self._sizes, self._root, self._tick = traced, sizes, root, tick
         self._small, self._large = (traced.keep(size) for size in sizes)
         self._record: dict[Step, _Recorded] = {}
-        self._bytes = 0
+        self._shelf = Shelf()
+        self._bytes = self._in_memory = 0
         self._steps: list[Step] = []
         self._aligner = alignment.Aligner(sizes)
         # The steps that read the data, and the memory that holds only weights, buffers or what is made from those.
@@ -73,8 +84,7 @@ class Locator:
         held = (x for state in traced.modules for x in (*state.module.parameters(), *state.module.buffers()))
         self._constant = weakref.WeakSet(x.untyped_storage() for x in tensors(list(held)))
         self._passed_over = self._may_be_rounding = False
-        parameters = (x for state in traced.modules for x in state.module.parameters())
-        self._parameters = {x.untyped_storage().data_ptr() for x in tensors(list(parameters))}
+        self._weights = steps.Weights(traced)
 
     def _run(self, side: int, visit: Visit, expected: Fields | None = None) -> Fields:
         self._tick()
@@ -91,25 +101,48 @@ class Locator:
             else change.difference.max_abs or 0.0
         )
 
-    def _inputs(self, call: OperatorCall) -> dict[str, Host]:
-        """Copy the inputs, since an operator may write to them unannounced. Parameters are large, and are not copied."""
-        lasting = {
-            name
-            for name, x in call.named().items()
-            if any(t.untyped_storage().data_ptr() in self._parameters for t in tensors(x)[:1])
-        }
+    def _inputs(self, call: OperatorCall) -> dict[str, _Input]:
+        """Copy the inputs, since an operator may write to them unannounced. Weights stay where they are."""
         return {
-            name: (x if name in lasting else x.copy(), dtype) for name, (x, dtype) in call.inputs().items()
+            key: _Input(x, name) if (name := self._weights.name(x)) else _Input(steps.to_host(x)[0].copy())
+            for key, x in call.inputs().items()
         }
 
-    def _keep(self, step: Step, call: OperatorCall) -> Any:
-        inputs = self._inputs(call)
-        result = call.run()
-        outputs = [(data.copy(), dtype) for data, dtype in map(tensor_to_host, tensors(result))]
-        self._record[step] = _Recorded(inputs, outputs)
-        self._bytes += sum(data.nbytes for data, _ in (*inputs.values(), *outputs) if data.flags.owndata)
+    def _agree(self, small: _Input, large: _Input) -> bool:
+        if small.weight and small.weight == large.weight:
+            return True
+        return self._aligner.agree(*(steps.to_host(x.values)[0] for x in (small, large)))
+
+    def _store(self, data: Array) -> Array:
+        """Keep an array that is this record's own. Past the first few, they go on a shelf."""
+        self._bytes += data.nbytes
         if self._bytes > _MOST_BYTES:
             raise MemoryError(f"the operators' values take over {_MOST_BYTES >> 30} GiB")
+        if self._bytes <= HEAVY:
+            return data
+        self._note_read(data.nbytes)
+        return self._shelf.keep(data)
+
+    def _note_read(self, length: int) -> None:
+        self._in_memory += length
+        if self._in_memory > HEAVY:
+            self._shelf.release()
+            self._in_memory = 0
+
+    def _recorded(self, step: Step) -> _Recorded:
+        self._note_read(self._record[step].length)
+        return self._record[step]
+
+    def _keep(self, step: Step, call: OperatorCall) -> Any:
+        before = self._bytes
+        inputs = {
+            key: x if x.weight else _Input(self._store(x.values)) for key, x in self._inputs(call).items()
+        }
+        result = call.run()
+        outputs = [
+            (self._store(data.copy()), dtype) for data, dtype in map(tensor_to_host, call.outputs(result))
+        ]
+        self._record[step] = _Recorded(inputs, outputs, self._bytes - before)
         return result
 
     def _list(self, step: Step, call: OperatorCall) -> Any:
@@ -123,7 +156,7 @@ class Locator:
             (self._constant.discard if is_from_data else self._constant.add)(x.untyped_storage())
         if is_from_data and step in self._record:
             self._from_data.add(step)
-            for (small, _), large in zip(self._record[step].outputs, tensors(result), strict=False):
+            for (small, _), large in zip(self._recorded(step).outputs, tensors(result), strict=False):
                 self._aligner.learn(small, tensor_to_host(large)[0])
         return result
 
@@ -146,9 +179,9 @@ class Locator:
         return differing, self._gap(self._run(1, visit)) is None
 
     def _compare(
-        self, step: Step, position: int, tensor: Any, inputs: dict[str, Host], gross_too: bool
+        self, step: Step, position: int, tensor: Any, inputs: dict[str, _Input], gross_too: bool
     ) -> DifferingStep | None:
-        before = self._record[step]
+        before = self._recorded(step)
         (small, dtype), large = before.outputs[position], tensor_to_host(tensor)[0]
         if not fields.is_float(small):
             return None
@@ -177,9 +210,11 @@ class Locator:
             values=values,
             elements=alignment.differing_elements(small, values),
             eps=eps,
-            inputs_agree=all(self._aligner.agree(before.inputs[k][0], inputs[k][0]) for k in both),
+            inputs_agree=all(self._agree(before.inputs[k], inputs[k]) for k in both),
             one_sided=tuple(sorted(before.inputs.keys() ^ inputs.keys())),
-            operands_grow=any(inputs[k][0].size > before.inputs[k][0].size for k in both),
+            operands_grow=any(
+                math.prod(inputs[k].values.shape) > math.prod(before.inputs[k].values.shape) for k in both
+            ),
             is_first=match.is_shown and not (self._passed_over or is_regrouped),
         )
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from bitsweep.frameworks.torch import widening
 from bitsweep.frameworks.torch.internals import Mode, WatchingMode, name_of, uncompiled
 from bitsweep.interop.adapter import dtype_name
 from bitsweep.method.fields import Array
@@ -20,6 +21,8 @@ _WIDER = {
     **dict.fromkeys((torch.float8_e4m3fn, torch.float8_e5m2), torch.float64),
     **dict.fromkeys((torch.complex32, torch.complex64), torch.complex128),
 }
+# Bytes from which a narrow tensor, such as a weight in a closure, is widened only as it is used.
+_HELD_WEIGHT = 2**20
 _CHOOSING = {"argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "mode"}
 
 
@@ -95,7 +98,10 @@ class Float64(Mode):
                 return x
             self.cast = True
             if id(x) not in self._twins:
-                self._twins[id(x)] = (x, x.to(_WIDER[x.dtype]))
+                is_weight = (
+                    widening.is_worth_it(x) and x.nbytes >= _HELD_WEIGHT and not torch.is_grad_enabled()
+                )
+                self._twins[id(x)] = (x, widening.as_used(x) if is_weight else x.to(_WIDER[x.dtype]))
             return self._twins[id(x)][1]
         if isinstance(x, torch.dtype) and x in _WIDER:
             self.cast = True

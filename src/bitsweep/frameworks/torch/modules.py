@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from bitsweep.frameworks.torch import internals
-from bitsweep.method.fields import Array
+from bitsweep.frameworks.torch import distant, internals, widening
+from bitsweep.method import pieces
+from bitsweep.probe.backend.modules import Draw
+from bitsweep.probe.backend.shelf import HEAVY, LARGE, Shelf
 from bitsweep.protocol.evidence import Hint
 
 
@@ -33,16 +35,20 @@ class TorchModules:
         if self._channels_last:
             internals.convert_tensors(module, _to_channels_last)
 
-    def redraw(self, module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
+    def redraw(self, module: Any, draw: Callable[[], Draw]) -> None:
         """Give weights the variance 1 / fan-in, and keep scales near 1 and biases near 0."""
         for parameter in module.parameters():
             if parameter.is_floating_point() and parameter.numel():
-                values = draw(tuple(parameter.shape))
-                if bool((parameter == 1).all()):
-                    values = 1 + 0.1 * values
-                else:
-                    values = values * (1 / math.sqrt(parameter[0].numel()) if parameter.ndim > 1 else 0.1)
-                parameter.data.copy_(torch.as_tensor(values))
+                rows, is_scale = draw(), bool((parameter == 1).all())
+                fan_in = parameter[0].numel() if parameter.ndim > 1 else None
+                step = max(pieces.MOVED // fan_in, 1) if fan_in else None
+                for number, part in enumerate(parameter.data.split(step) if step else [parameter.data]):
+                    values = rows(tuple(part.shape), number * (step or 0))
+                    values = (
+                        1 + 0.1 * values if is_scale else values * (1 / math.sqrt(fan_in) if fan_in else 0.1)
+                    )
+                    # Rounded on the host, so that every device gets the same bytes.
+                    part.copy_(torch.as_tensor(values, device="cpu").to(part.dtype))
 
     def snapshot(self, module: Any) -> Snapshot:
         return Snapshot(module)
@@ -51,14 +57,6 @@ class TorchModules:
 def _to_channels_last(tensor: Any) -> Any:
     formats = {4: torch.channels_last, 5: torch.channels_last_3d}
     return tensor.contiguous(memory_format=formats[tensor.ndim]) if tensor.ndim in formats else tensor
-
-
-def _same_bits(a: Any, b: Any) -> bool:
-    def raw(x: Any) -> Any:
-        return x.contiguous().reshape(-1).view(torch.uint8)
-
-    # Comparing values is quicker, but finds a NaN unequal to itself.
-    return bool(torch.equal(a, b) or torch.equal(raw(a), raw(b)))
 
 
 def _has_changed(table: Any, entries: dict[str, Any]) -> bool:
@@ -83,25 +81,57 @@ class Snapshot:
         self._training = [(layer, layer.training) for layer in layers if hasattr(layer, "training")]
         self._tables = [(table, dict(table)) for layer in layers for table in internals.tensor_tables(layer)]
         tensors = {id(t): t for _, entries in self._tables for t in entries.values() if t is not None}
+        self._is_heavy = sum(t.numel() * t.element_size() for t in tensors.values()) >= HEAVY
+        self._shelf = Shelf()
         self._kept = [
-            _Kept(t, t.data, t.detach().clone(), t.grad if t.is_leaf else None) for t in tensors.values()
+            _Kept(t, t.data, self._spare(t), t.grad if t.is_leaf else None) for t in tensors.values()
         ]
         self._trainable = [t for t in tensors.values() if t.is_leaf and t.requires_grad]
+
+    def _is_large(self, x: Any) -> bool:
+        return self._is_heavy and internals.is_plain(x) and x.nbytes >= LARGE
+
+    def _spare(self, x: Any) -> Any:
+        """Copy a tensor. A large one goes to the shelf, and so takes no room on a GPU."""
+        if not self._is_large(x):
+            return x.detach().clone()
+        spare = torch.from_numpy(self._shelf.space(x.nbytes)).view(x.dtype).view(x.shape)
+        self._copy(spare, x.detach())
+        return spare
+
+    def _in_pieces(self, x: Any) -> Iterator[pieces.Index]:
+        for index in pieces.indices(x.shape, 4 * pieces.MOVED):
+            yield index
+            self._shelf.release()
+
+    def _copy(self, target: Any, source: Any) -> None:
+        if not self._is_large(source):
+            target.copy_(source)
+        for index in self._in_pieces(source) if self._is_large(source) else ():
+            target[index].copy_(source[index])
+
+    def _is_untouched(self, kept: _Kept) -> bool:
+        now, spare = kept.tensor.data, kept.untouched
+        if not self._is_large(spare) or now.shape != spare.shape:
+            return distant.same_bits(now, spare)
+        return all(distant.same_bits(now[index], spare[index]) for index in self._in_pieces(spare))
 
     def arrays(self) -> list[Any]:
         attributes = [
             x for layer, _ in self._training for x in vars(layer).values() if isinstance(x, torch.Tensor)
         ]
-        return [*(kept.untouched for kept in self._kept), *attributes]
+        return [*(kept.storage for kept in self._kept), *attributes]
+
+    def handles(self) -> list[Any]:
+        return [*(kept.tensor for kept in self._kept), *self.arrays()]
 
     def clear_gradients(self) -> None:
         for tensor in self._trainable:
             tensor.grad = None
 
     def dirty(self) -> bool:
-        return any(_has_changed(table, entries) for table, entries in self._tables) or not all(
-            _same_bits(kept.tensor.data, kept.untouched) for kept in self._kept
-        )
+        is_rebound = any(_has_changed(table, entries) for table, entries in self._tables)
+        return is_rebound or not all(map(self._is_untouched, self._kept))
 
     def _rebind(self) -> None:
         self.clear_gradients()
@@ -118,15 +148,25 @@ class Snapshot:
     def restore(self) -> None:
         self._rebind()
         for kept in self._kept:
-            kept.storage.copy_(kept.untouched)
+            self._copy(kept.storage, kept.untouched)
 
     @contextmanager
-    def replaced(self, change: Callable[[Any], Any]) -> Iterator[None]:
+    def replaced(self, change: Callable[[Any, bool], Any]) -> Iterator[None]:
         self._rebind()
         try:
+            stand_ins = {}
             for kept in self._kept:
-                changed = change(kept.untouched)
-                kept.tensor.data = changed.clone() if changed is kept.untouched else changed
+                is_large = self._is_large(kept.storage)
+                changed = change(kept.storage if is_large else kept.untouched, is_large)
+                if not isinstance(changed, widening.Wide):
+                    kept.tensor.data = changed.clone() if changed is kept.untouched else changed
+                elif isinstance(kept.tensor, torch.nn.Parameter):
+                    stand_ins[id(kept.tensor)] = torch.nn.Parameter(changed, requires_grad=False)
+                else:
+                    stand_ins[id(kept.tensor)] = changed
+            for table, entries in self._tables if stand_ins else ():
+                for name, entry in entries.items():
+                    table[name] = stand_ins.get(id(entry), entry)
             yield
         finally:
             self._rebind()

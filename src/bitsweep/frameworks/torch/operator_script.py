@@ -11,7 +11,8 @@ import torch
 
 from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.frameworks.torch.steps import OperatorCall, tensors
-from bitsweep.method import alignment, bits
+from bitsweep.method import alignment
+from bitsweep.method.gaps import widen
 from bitsweep.protocol.reasons import NoFinding, because
 
 _MOST_WRITTEN_OUT = 256
@@ -47,7 +48,7 @@ def _made(tensor: Any) -> str:
     moved = [dim for dim in order if data.shape[dim] > 1]
     order = list(range(data.ndim)) if moved == sorted(moved) else order
     shape = [data.shape[dim] for dim in order]
-    wide = bits.widen(data.flat[:65536])
+    wide = widen(data.flat[:65536])
     if wide.min() >= 0:
         drawn = f"rng.uniform({wide.min():.2g}, {wide.max():.2g}, {shape})"
     else:

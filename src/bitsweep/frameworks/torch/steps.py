@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from types import FrameType
 from typing import Any
@@ -18,11 +18,12 @@ import numpy as np
 import torch
 
 from bitsweep.core import bundled
-from bitsweep.frameworks.torch import internals
+from bitsweep.frameworks.torch import internals, storages
 from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.interop.adapter import Host
 from bitsweep.method import bits
 from bitsweep.method.fields import Fields
+from bitsweep.probe.backend.shelf import LARGE
 from bitsweep.probe.backend.tracing import TracedCall
 from bitsweep.protocol.explaining import Step
 from bitsweep.protocol.reasons import NoFinding, because
@@ -33,6 +34,15 @@ _OURS = tuple(str(bundled.PACKAGE / part) for part in ("probe", "frameworks", "i
 _IDLE = re.compile(r"empty|^_unsafe_view$|^(resize|set|squeeze|unsqueeze|t|transpose|detach|as_strided)_$")
 # These take only the shape of their first argument.
 _SHAPE_ONLY = re.compile(r"^(copy|fill|zero|bernoulli|normal|uniform|random|exponential)_$|_like$|^new_")
+# Fused attention also returns statistics, which are padded with whatever was in memory, and the state of a generator,
+# which is never written without dropout. So of each, only so many outputs count.
+_FILLED = {
+    f"_{name}": 1
+    for kernel in ("efficient", "flash", "cudnn")
+    for name in (f"scaled_dot_product_{kernel}_attention", f"{kernel}_attention_forward")
+}
+# The backward pass is handed those outputs.
+_UNFILLED_INPUTS = ("logsumexp", "philox_seed", "philox_offset", "rng_state", "unused")
 
 
 @dataclass(frozen=True)
@@ -50,23 +60,50 @@ class OperatorCall:
         names = (argument.name for argument in internals.arguments_of(self.operator))
         return dict(zip(names, self.args, strict=False)) | self.kwargs
 
-    def inputs(self) -> dict[str, Host]:
-        """List the values that it reads, sharing memory with its tensors. Shapes and dimensions are not values."""
+    def inputs(self) -> dict[str, Any]:
+        """List the values that it reads: its tensors, and its numbers as arrays. Shapes and dimensions are not values."""
         values = {}
         given = self.named()
         for position, argument in enumerate(internals.arguments_of(self.operator)):
             value = given.get(argument.name)
             if argument.is_out or (position == 0 and _SHAPE_ONLY.search(internals.name_of(self.operator))):
                 continue
+            if argument.name in _UNFILLED_INPUTS and "attention" in internals.name_of(self.operator):
+                continue
             is_number = isinstance(value, float) or (
                 isinstance(value, int) and str(argument.type) in ("Tensor", "number")
             )
             # A default is spelled out only if a later argument is given.
             if is_number and value != argument.default_value:
-                values[argument.name] = (np.array(value), "number")
+                values[argument.name] = np.array(value)
             for index, tensor in enumerate(tensors(value)):
-                values[argument.name + (f"[{index}]" if index else "")] = tensor_to_host(tensor)
+                values[argument.name + (f"[{index}]" if index else "")] = tensor
         return values
+
+    def outputs(self, result: Any) -> list[Any]:
+        """List the tensors of its result that it has filled."""
+        filled = _FILLED.get(internals.name_of(self.operator))
+        return tensors(result if filled is None else result[:filled])
+
+
+def to_host(value: Any) -> Host:
+    return (value, "number") if isinstance(value, np.ndarray) else tensor_to_host(value)
+
+
+class Weights:
+    """Tells a model's large weights from other tensors. They are too large to copy or hash each time they are read."""
+
+    def __init__(self, traced: TracedCall) -> None:
+        parameters = [x for state in traced.modules for x in state.module.parameters()]
+        self._storages = {x.untyped_storage().data_ptr() for x in tensors(parameters)}
+
+    def name(self, value: Any) -> Hashable | None:
+        """Give what tells one view of the weights from another; None for any other value."""
+        if not (
+            tensors(value) and value.nbytes >= LARGE and value.untyped_storage().data_ptr() in self._storages
+        ):
+            return None
+        return value.data_ptr(), value.dtype, value.shape, value.stride(), internals.version(value)
 
 
 # Runs one operator, and returns its result.
@@ -149,7 +186,7 @@ def capture(traced: TracedCall, size: int, root: str, wanted: Step) -> OperatorC
             return type(x)(map(copied, x))
         if not tensors(x):
             return x
-        return x.new_empty(0).set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+        return storages.over(x.untyped_storage().clone(), x)
 
     captured = []
 

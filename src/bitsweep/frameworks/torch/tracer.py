@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -34,13 +35,22 @@ class Tracer:
         return Choices(self._traced.read(result, size), seen.made)
 
     def digests(self, size: int, expected: Fields | None) -> tuple[StepDigests, ...]:
-        hashed = []
+        self._traced.take_turn()
+        hashed, weights, known = [], steps.Weights(self._traced), dict[Hashable, int]()
+
+        def digest(value: Any) -> int:
+            if not tensors(value):
+                return hashing.digest(*steps.to_host(value))
+            name = weights.name(value)
+            if name is None or name not in known:
+                known[name] = hashing.of_parts(self._backend.parts(value))[0]
+            return known[name]
 
         def visit(step: Step, call: OperatorCall) -> Any:
-            inputs = hashing.join([hashing.digest(*host) for host in call.inputs().values()])
+            inputs = hashing.join(list(map(digest, call.inputs().values())))
             result = call.run()
-            if outputs := [hashing.digest(*tensor_to_host(x)) for x in tensors(result)]:
-                shapes = tuple(tuple(x.shape) for x in tensors(result))
+            if outputs := list(map(digest, call.outputs(result))):
+                shapes = tuple(tuple(x.shape) for x in call.outputs(result))
                 hashed.append(
                     StepDigests(step=step, inputs=inputs, outputs=hashing.join(outputs), shapes=shapes)
                 )

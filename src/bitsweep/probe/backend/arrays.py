@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,10 @@ import numpy as np
 
 from bitsweep.interop import objects
 from bitsweep.interop.adapter import Host, head
+from bitsweep.method import fields, nudges, pieces
 from bitsweep.method.fields import Array
+from bitsweep.method.gaps import unequal
+from bitsweep.probe.backend.shelf import LARGE, Mapped, Shelf
 
 ALIGNMENT = 64
 
@@ -62,6 +65,57 @@ class Arrays(ABC):
             yield
         finally:
             self.write(x, original)
+
+    def changed(self, x: Any, change: Callable[[Array], Array]) -> Any:
+        """Make an array like `x`, of other values."""
+        data, dtype = self.to_host(x)
+        with np.errstate(all="ignore"):
+            return self.from_host(np.asarray(change(data)), dtype)
+
+    def nudged(self, x: Any, nudge: nudges.Nudge) -> Any:
+        return self.changed(x, lambda data: nudges.nudged(data, *nudge))
+
+    def widened(self, x: Any, nudge: nudges.Nudge | None = None, as_used: bool = False) -> Any:
+        """Give an array's floats in float64, and then nudged; `x` itself if that changes nothing.
+
+        With `as_used`, a framework that can may put the work off until each part is read.
+        """
+        if str(getattr(x, "dtype", "")).endswith(("complex32", "complex64")):
+            wide = self.from_host(self.to_host(x)[0].astype(np.complex128), "complex128")
+        else:
+            wide = self.convert(x, "float64")
+        return self.nudged(wide, nudge) if nudge else wide
+
+    def parts(self, x: Any) -> Iterator[Host]:
+        """Bring an array to the host in C order, in flat pieces of bounded size where that saves memory."""
+        data, dtype = self.host(x) or self.to_host(x)
+        return ((part, dtype) for part in pieces.on_host(data))
+
+    def holds_floats(self, x: Any) -> bool:
+        return fields.is_float(next(self.parts(x))[0])
+
+    def holds_counts(self, x: Any) -> bool:
+        """Tell whether floats may be a mask or indices."""
+        return all(nudges.holds_counts(data) for data, _ in self.parts(x))
+
+    def same_bits(self, a: Any, b: Any) -> bool:
+        return tuple(a.shape) == tuple(b.shape) and not any(
+            unequal(x, y).any() for (x, _), (y, _) in zip(self.parts(a), self.parts(b), strict=True)
+        )
+
+    def distant(self, x: Any) -> tuple[pieces.Distant, str] | None:
+        """Wrap an output that is better left where it is, and name its dtype."""
+        return None
+
+    def shelved(self, x: Any, shelf: Shelf) -> Any:
+        """Give a copy on the shelf of an array that nothing else refers to, if `set_aside` cannot move it there."""
+        return x
+
+    def set_aside(self, xs: Sequence[Any], shelf: Shelf, but: Sequence[Any] = ()) -> None:  # noqa: B027
+        """Move arrays' memory to a shelf, in place, if that can be done. Memory that those in `but` use stays."""
+
+    def bring_back(self, xs: Sequence[Any], shelf: Shelf) -> None:  # noqa: B027
+        """Make arrays that were set aside fit to compute with."""
 
     def needs_gradient(self, x: Any) -> bool:
         """Tell whether an argument is marked for autograd, which its copies then must be too."""
@@ -112,8 +166,12 @@ class HostArrays(Arrays):
         while isinstance(owner, (np.ndarray, memoryview)):
             owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
         # Writing to mapped memory would change the user's file, or what another process sees.
-        if x.flags.writeable and not isinstance(owner, mmap.mmap):
+        if x.flags.writeable and (isinstance(owner, Mapped) or not isinstance(owner, mmap.mmap)):
             np.asarray(x)[...] = data
+
+    def shelved(self, x: Array, shelf: Shelf) -> Array:
+        is_large = x.flags.c_contiguous and x.nbytes >= LARGE
+        return shelf.keep(x) if is_large and not shelf.holds(x.ctypes.data) else x
 
     def copy(self, x: Array, axis: int | None, size: int, offset: int = 0) -> Array:
         part = head(x, axis, size)

@@ -15,13 +15,15 @@ An axis's control may call further methods of its own framework's backend.
 
 from __future__ import annotations
 
+import gc
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
-from bitsweep.core import values
+from bitsweep.core import trees, values
 from bitsweep.interop.adapter import float_types
 from bitsweep.probe.backend import arithmetic, native, symbols
 from bitsweep.probe.backend.arrays import Arrays
@@ -33,6 +35,13 @@ from bitsweep.protocol.reasons import because
 from bitsweep.protocol.settings import Settings
 from bitsweep.results import Fingerprint
 from bitsweep.workload import Unsupported
+
+# How torch, cuBLAS, cuDNN, XLA, ONNX Runtime, OpenCL and Vulkan say it.
+_OUT_OF_MEMORY = re.compile(
+    r"out.?of.?(device.?|host.?)?memory|can.?(no)?t allocate memory|not enough memory|failed to allocate memory"
+    r"|ALLOC(ATION)?_FAIL|RESOURCE_EXHAUSTED|bad_alloc",
+    re.IGNORECASE,
+)
 
 
 class SeenInFloat64(Protocol):
@@ -70,6 +79,8 @@ class Backend(Arrays):
     name: ClassVar[str]
     # The functions of `bitsweep.remedies` can slice, join and cast its arrays.
     takes_remedies: ClassVar[bool] = False
+    # Its `widened` can put the work off until a weight is read.
+    widens_as_used: ClassVar[bool] = False
     # On a CPU, a call computes in the thread that makes it, and is done when it returns.
     synchronous: ClassVar[bool] = False
 
@@ -171,6 +182,20 @@ class Backend(Arrays):
     def generators_kept(self) -> AbstractContextManager[Any]:
         """Put the framework's own generators back on leaving."""
         return nullcontext()
+
+    def wait(self, result: Any = None) -> None:
+        """Wait until the device has done its work, or at least that for a result. Copy nothing if that can be helped."""
+        for x in trees.reachable(result, self.is_array) if not self.computes_in_this_thread else ():
+            self.to_host(x)
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        return isinstance(error, MemoryError) or bool(
+            _OUT_OF_MEMORY.search(f"{type(error).__name__} {error}")
+        )
+
+    def free_memory(self) -> None:
+        """Give back what a call that ran out of memory has left behind."""
+        gc.collect()
 
     def lacks(self, error: BaseException) -> bool:
         """Tell whether an error means that the library has no such kernel, and not that the task is wrong."""

@@ -9,6 +9,9 @@ from typing import Any, Protocol
 from bitsweep.method.fields import Array
 from bitsweep.protocol.evidence import Hint
 
+# Gives standard normal values of a shape: the part of one array that starts at a row.
+Draw = Callable[[tuple[int, ...], int], Array]
+
 
 class ModuleState(Protocol):
     """A module's parameters, buffers and gradients, as they were when this was made."""
@@ -16,7 +19,10 @@ class ModuleState(Protocol):
     module: Any
 
     def arrays(self) -> list[Any]:
-        """List its parameters and buffers, untouched."""
+        """List its parameters and buffers."""
+
+    def handles(self) -> list[Any]:
+        """List every array that is known to refer to their memory."""
 
     def layers(self) -> dict[str, Any]:
         """List the modules within it by their paths. Its own path is empty."""
@@ -31,8 +37,8 @@ class ModuleState(Protocol):
 
     def restore(self) -> None: ...
 
-    def replaced(self, change: Callable[[Any], Any]) -> AbstractContextManager[None]:
-        """For the duration, make each parameter and buffer `change` of its untouched value."""
+    def replaced(self, change: Callable[[Any, bool], Any]) -> AbstractContextManager[None]:
+        """For the duration, make each parameter and buffer `change` of its value, and of whether it is large."""
 
     def close(self) -> None:
         """Leave the module exactly as it was at first."""
@@ -49,7 +55,7 @@ class Modules(Protocol):
     def place(self, module: Any, dtype: str | None) -> None:
         """Move a module to the series' device and layout, and cast its floats if a `dtype` is given."""
 
-    def redraw(self, module: Any, draw: Callable[[tuple[int, ...]], Array]) -> None:
-        """Replace a module's parameters, given a source of standard normal values."""
+    def redraw(self, module: Any, draw: Callable[[], Draw]) -> None:
+        """Replace a module's parameters. `draw` is called once for each."""
 
     def snapshot(self, module: Any) -> ModuleState: ...

@@ -24,6 +24,9 @@ class TracedCall(Protocol):
 
     modules: list[ModuleState]
 
+    def take_turn(self) -> None:
+        """Put its weights where they will be while it runs."""
+
     def keep(self, size: int) -> Fields:
         """Run it untraced, and return the output in memory of its own."""
 

@@ -10,7 +10,7 @@ from bitsweep.probe.backend.tracing import Subject
 from bitsweep.probe.explain import runtimes
 from bitsweep.probe.explain.examiner import Examiner, seeds
 from bitsweep.probe.failures import reason_for
-from bitsweep.probe.measure.cells import hash_output
+from bitsweep.probe.measure.digests import hash_output
 from bitsweep.probe.process import Probe
 from bitsweep.probe.target.trial import Trial
 from bitsweep.protocol.explaining import Side, SideFacts, SideQuestion, SideRequest, Trace, TraceRequest

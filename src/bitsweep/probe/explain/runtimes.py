@@ -7,7 +7,7 @@ from dataclasses import replace
 from bitsweep.method import bits, fields, hashing
 from bitsweep.probe.explain.examiner import Examiner
 from bitsweep.probe.failures import reason_for
-from bitsweep.probe.measure.cells import hash_output
+from bitsweep.probe.measure.digests import hash_output
 from bitsweep.probe.target.trial import Trial
 from bitsweep.protocol.reasons import Reason, because
 from bitsweep.protocol.runtimes import CodeAtThreshold, Departure

@@ -15,8 +15,9 @@ from dataclasses import replace
 import numpy as np
 
 from bitsweep.core import records
-from bitsweep.method import addition_trees, bits, draws
+from bitsweep.method import addition_trees, draws
 from bitsweep.method.addition_trees import HUGE
+from bitsweep.method.gaps import unequal
 from bitsweep.probe.backend.operation import Operation
 from bitsweep.probe.explain import long_sums
 from bitsweep.probe.explain.terms import Terms
@@ -87,7 +88,7 @@ def _whole_tree(terms: Terms) -> Order:
     matching = [
         accumulator
         for accumulator in dict.fromkeys((terms.dtype, np.dtype("float64")))
-        if not bits.unequal(
+        if not unequal(
             terms.finish(addition_trees.replay(tree, a, b, fused, accumulator)), np.array(observed)
         ).any()
     ]

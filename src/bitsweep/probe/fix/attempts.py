@@ -26,7 +26,8 @@ from bitsweep.method.bits import Change
 from bitsweep.method.fields import Fields
 from bitsweep.probe.failures import describe
 from bitsweep.probe.measure import controls, dependence, rare, variation
-from bitsweep.probe.measure.cells import Cells, Mutated, stored_digest
+from bitsweep.probe.measure.cells import Cells, Mutated
+from bitsweep.probe.measure.digests import stored_digest
 from bitsweep.probe.process import Probe
 from bitsweep.probe.session import Session
 from bitsweep.protocol.experiments import Experiment
@@ -137,7 +138,7 @@ class _Attempts:
             return Attempt(failure=failure.reason)
         except Exception as error:
             logger.debug("an attempt raised", exc_info=True)
-            self._own.raised = True
+            self._own.progress.raised = True
             return Attempt(failure=because("raised", error=describe(error)))
 
     def _measure_repeats(self) -> Attempt:

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from bitsweep.method import fields, judge, verdicts
+from bitsweep.method import excerpts, fields, judge, verdicts
 from bitsweep.method.bits import Change
 from bitsweep.method.suspects import Pair
-from bitsweep.probe.measure.cells import Cells, hash_output
+from bitsweep.probe.measure.cells import Cells
+from bitsweep.probe.measure.digests import hash_output
 from bitsweep.probe.session import Session
-from bitsweep.probe.target.trial import Trial, VariedRun
+from bitsweep.probe.target.trial import Keep, Trial, VariedRun
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.experiments import Experiment, Seen
 
-logger = logging.getLogger(__name__)
-
 
 def run(
-    session: Session, trial: Trial, experiment: Experiment, sizes: Sequence[int]
+    session: Session, trial: Trial, experiment: Experiment, sizes: Sequence[int], keep: Keep = fields.on_host
 ) -> list[VariedRun] | None:
     """Make one experiment at some sizes; None if it does not apply or the workload refuses it."""
-    session.tick(sizes[-1], 0)
-    try:
-        return trial.varying.run(experiment, sizes) if trial.varying else None
-    except Exception:  # No workload has promised to take float64, or altered inputs.
-        logger.debug("%s raised at sizes %s", experiment, sizes, exc_info=True)
-        return None
+    varying = trial.varying
+    name = "a run in float64" if experiment.wide else f"a {experiment.kind} run"
+    return (
+        session.optional(name, sizes[-1], lambda: varying.run(experiment, sizes, keep)) if varying else None
+    )
 
 
 def watch(session: Session, size: int) -> Seen:
@@ -36,29 +34,40 @@ def watch(session: Session, size: int) -> Seen:
 
 
 def at_threshold(
-    session: Session, trial: Trial, experiment: Experiment, sizes: tuple[int, int]
+    session: Session, trial: Trial, experiment: Experiment, sizes: tuple[int, int], keep: Keep
 ) -> Pair | None:
-    runs = run(session, trial, experiment, sizes)
-    if runs is None:
-        return None
-    before, after = (fields.shared(side.output, sizes[0]) for side in runs)
-    return Pair(before, after, runs[0].seen.merged(runs[1].seen))
+    runs = run(session, trial, experiment, sizes, lambda output: keep(fields.shared(output, sizes[0])))
+    return Pair(runs[0].output, runs[1].output, runs[0].seen.merged(runs[1].seen)) if runs else None
 
 
 def judge_threshold(
-    cells: Cells, index: int, sizes: tuple[int, int], plain: Pair, change: Change
-) -> Evidence:
-    """Judge one trial, by its index. `plain` is its shared entries, and `change` how they differ."""
+    cells: Cells, index: int, sizes: tuple[int, int], plain: Callable[[], Pair | None], change: Change
+) -> Evidence | None:
+    """Judge one trial, by its index. `plain` gives its shared entries, and `change` is how they differ.
+
+    None if a side does not repeat its bits.
+    """
     session = cells.session
     trial, chose = session.trials[index], False
+    keep: Keep = fields.on_host
+    if cells.values(sizes[0]) > excerpts.MOST_VALUES and sizes[0] > excerpts.LEAST_ROWS:
+        narrow = excerpts.gaps_by_row(plain(), sizes[0])
+        wide = excerpts.gaps_by_row(
+            at_threshold(session, trial, Experiment(wide=True), sizes, fields.copied), sizes[0]
+        )
+        rows = excerpts.choose(narrow, wide, cells.values(sizes[0]))
+        keep = functools.partial(excerpts.take, rows=rows)
+    if (pair := plain()) is None:
+        return None
+    pair = Pair(keep(pair.before), keep(pair.after))
 
     def experiment(wanted: Experiment) -> Pair | None:
         nonlocal chose
-        pair = at_threshold(session, trial, wanted, sizes)
-        chose = chose or bool(pair and pair.seen.chose)
-        return pair
+        made = at_threshold(session, trial, wanted, sizes, keep)
+        chose = chose or bool(made and made.seen.chose)
+        return made
 
-    evidence = judge.judge(plain, change, experiment, session.backend.dtype, sizes[0])
+    evidence = judge.judge(pair, change, experiment, session.backend.dtype, sizes[0])
     if trial.varying is None and verdicts.verdict_of(evidence) == "undetermined":
         return Evidence("cannot_be_varied")
     if (

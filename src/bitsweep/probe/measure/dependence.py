@@ -6,7 +6,7 @@ by the first, and the first half is compared with itself. Any workload whose row
 
 from __future__ import annotations
 
-import logging
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,7 @@ import numpy as np
 from bitsweep.method import bits
 from bitsweep.method.fields import Array, Fields
 from bitsweep.probe.session import Session
-from bitsweep.probe.target.trial import Rearranging
-
-logger = logging.getLogger(__name__)
+from bitsweep.probe.target.trial import Trial
 
 
 class Dependence(NamedTuple):
@@ -29,31 +27,37 @@ class Dependence(NamedTuple):
 def measure(session: Session, sizes: list[int], rounding_only: bool = False) -> Dependence:
     """With `rounding_only`, pass over a dependence that is far more than rounding, as a sequence's on its order."""
 
-    def changes(rearranging: Rearranging, plain: Fields, batch: Array, watched: Array) -> bool:
-        """Tell whether the `watched` positions of a rearranged batch differ from the same rows in the plain one."""
-        before = _rows(plain, batch[watched])
-        change = bits.change(before, _rows(rearranging.with_rows(batch).run(len(batch)), watched))
-        return change is not None and not (rounding_only and change.is_gross)
-
     # A kernel's remainder loop shows only at a size that it does not divide.
     odd = [size for size in sizes if size % 2 and size > 1]
-    position = others = None
+    found = Dependence()
     for size in dict.fromkeys(size for size in (*sizes[-1:], *odd[-1:]) if size > 1):
-        every_row, half = np.arange(size), np.arange((size + 1) // 2)
         for trial in session.trials[:2]:
-            session.tick(size, 0)
-            rearranging = trial.rearranging
-            if rearranging is None or not (plain := _rows(trial.keep(size), every_row)):
+            # Some inputs have a meaning only in their order, such as offsets.
+            more = session.optional(
+                "a rearranged run", size, functools.partial(_add, found, trial, size, rounding_only)
+            )
+            if more is None:
                 return Dependence()
-            try:
-                position = position or changes(rearranging, plain, np.roll(every_row, 1), every_row)
-                if rearranging.has_unlike_rows():
-                    others = others or changes(rearranging, plain, np.resize(half, size), half)
-            except Exception:  # Some inputs have a meaning only in their order, such as offsets.
-                logger.debug("the rows could not be rearranged", exc_info=True)
-                return Dependence()
+            found = more
+    return found
+
+
+def _add(found: Dependence, trial: Trial, size: int, rounding_only: bool) -> Dependence | None:
+    rearranging, every_row, half = trial.rearranging, np.arange(size), np.arange((size + 1) // 2)
+    if rearranging is None or not (plain := _rows(trial.peek(size), every_row)):
+        return None
+
+    def changes(batch: Array, watched: int) -> bool:
+        """Tell whether the first rows of a rearranged batch differ from the same rows in the plain one."""
+        after = _rows(rearranging.with_rows(batch).peek(size), slice(watched))
+        change = bits.change(_rows(plain, batch[:watched]), after)
+        return change is not None and not (rounding_only and change.is_gross)
+
+    position, others = found.on_position or changes(np.roll(every_row, 1), size), found.on_other_rows
+    if rearranging.has_unlike_rows():
+        others = others or changes(np.resize(half, size), len(half))
     return Dependence(position, others)
 
 
-def _rows(output: Fields, rows: Array) -> Fields:
+def _rows(output: Fields, rows: Array | slice) -> Fields:
     return {name: field.rows(rows) for name, field in output.items() if field.compare == "rows"}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import functools
 from dataclasses import replace
 
 from bitsweep.method import bits, fields
@@ -13,8 +13,6 @@ from bitsweep.protocol.evidence import Hint
 from bitsweep.protocol.experiments import Experiment
 from bitsweep.protocol.explaining import Place, Step
 from bitsweep.results import Threshold
-
-logger = logging.getLogger(__name__)
 
 
 def for_variation(trial: Trial, place: Place) -> Hint | None:
@@ -51,14 +49,11 @@ def _at(step: Step, hints: list[Hint]) -> Hint | None:
 
 
 def _blamed(session: Session, trial: Trial, sizes: tuple[int, int]) -> Step | None:
-    if trial.tracing is None:
+    if (tracing := trial.tracing) is None:
         return None
-    try:
-        place = trial.tracing.place(sizes, False, lambda: session.tick(sizes[1], 0))
-    except Exception:
-        logger.debug("sizes %s could not be traced", sizes, exc_info=True)
-        return None
-    return place.step if place.inputs_agree and place.operands_grow else None
+    tick = functools.partial(session.tick, sizes[1])
+    place = session.optional("a traced run", sizes[1], lambda: tracing.place(sizes, False, tick))
+    return place.step if place and place.inputs_agree and place.operands_grow else None
 
 
 def _added_rows_matter(

@@ -39,9 +39,9 @@ def sharpen(
         return cells, ()
     sharper = Cells(with_sensitive(cells.session, sensitive, max_size))
     sharper.walk(sorted(cells.hashed))
-    if sharper.errors:  # The workload does not take a batch of one row.
+    if sharper.hashed.keys() != cells.hashed.keys():  # The workload does not take a batch of one row.
         return cells, ()
-    sharper.errors = cells.errors
+    sharper.take_limits(cells)
     return sharper, sensitive
 
 
@@ -55,5 +55,7 @@ def with_sensitive(session: Session, sensitive: tuple[Sensitive, ...], max_size:
 
 
 def _changed_row(trial: Trial, smaller: int, larger: int) -> int | None:
-    change = bits.change(*(fields.shared(trial.keep(size), smaller) for size in (smaller, larger)))
+    change = bits.change(
+        *(fields.copied(fields.shared(trial.peek(size), smaller)) for size in (smaller, larger))
+    )
     return change.rows[1] if change and change.rows else None

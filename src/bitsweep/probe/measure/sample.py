@@ -9,7 +9,7 @@ from bitsweep.method import fields, sketches
 from bitsweep.method.fields import Fields
 from bitsweep.probe.failures import describe
 from bitsweep.probe.measure import controls
-from bitsweep.probe.measure.cells import hash_output, stored_digest
+from bitsweep.probe.measure.digests import hash_output, stored_digest
 from bitsweep.probe.process import Probe
 from bitsweep.probe.session import Session
 from bitsweep.protocol.jobs import Job
@@ -44,12 +44,12 @@ def cell(session: Session, size: int, fetch: bool) -> Cell:
     hashed, total = [], 0
     kept: list[Fields] = []
     for trial in session.trials:
-        output = trial.run(size)
+        output = trial.peek(size)
         hashed.append(hash_output(output))
         total += fields.size_in_bytes(output)
         # A large output shows a difference in its first trial; small ones need them all.
         if fetch and total <= (SMALL_OUTPUTS if kept else LARGEST_OUTPUT):
-            kept.append(fields.copied(output))
+            kept.append(fields.on_host(output))
     return Cell(stored_digest(hashed), fields.pack(kept) if kept else None)
 
 
@@ -64,7 +64,7 @@ def _sample(session: Session, plan: SamplePlan) -> Sample:
                 sketched[size] = sketches.of(session.trials[0].run(size))
         except Exception as error:
             logger.debug("size %d raised", size, exc_info=not errors)
-            session.raised = True
+            session.note_error(error)
             errors[size] = describe(error)
     return Sample(
         inputs_digest=session.inputs_digest,

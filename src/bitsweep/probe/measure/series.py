@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.core.errors import TaskError
 from bitsweep.core.ranges import Ranges
-from bitsweep.method import bits, fields, search, verdicts
+from bitsweep.method import bits, fields, hashing, search, verdicts
+from bitsweep.method.crowds import Crowd
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.failures import describe
 from bitsweep.probe.measure import accuracy, controls, dependence, hints, rare, thresholds, variation
-from bitsweep.probe.measure.cells import Cells, Mutated, stored_digest
+from bitsweep.probe.measure.cells import Cells, Mutated
+from bitsweep.probe.measure.digests import stored_digest
 from bitsweep.probe.process import Probe
 from bitsweep.probe.session import Session
+from bitsweep.probe.target.trial import Trial
 from bitsweep.protocol.evidence import Evidence, Hint
 from bitsweep.protocol.experiments import Seen
 from bitsweep.protocol.jobs import Job
-from bitsweep.protocol.measuring import Footprint, Observation
+from bitsweep.protocol.measuring import Footprint, MeasureRequest, Observation
 from bitsweep.protocol.settings import KEYWORDS
 from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Output, Series, SizeError
@@ -37,7 +41,7 @@ ACCURACY_AT = 8
 _OF_THE_ARGUMENTS = ("framework", "device", "dtype", "layout", "offset")
 
 
-def observe(job: Job, probe: Probe) -> Observation:
+def observe(request: MeasureRequest, job: Job, probe: Probe) -> Observation:
     blank = Series(
         id=job.series,
         task=job.task.name,
@@ -47,6 +51,7 @@ def observe(job: Job, probe: Probe) -> Observation:
         search=job.search,
     )
     with probe.session(job) as session:
+        session.progress.setbacks = request.setbacks
         observation = measure(session, blank, job.sizes, job.seed)
         fingerprint = probe.backend.fingerprint()
     series = replace(
@@ -56,35 +61,89 @@ def observe(job: Job, probe: Probe) -> Observation:
         casts=tuple(sorted(probe.backend.casts)),
         fingerprint=fingerprint,
     )
-    return replace(observation, series=series)
+    return replace(observation, series=series, hashes_slowly=hashing.IS_SLOW)
 
 
 def measure(session: Session, blank: Series, allowed: Ranges, seed: int) -> Observation:
     """Fill in `blank`, which names the series and its search."""
     session.restore_before_calls(False)
     try:
-        return _observe(session, *_walk(session, blank, allowed, seed), blank)
+        observed = _measure(session, blank, allowed, seed)
+        return replace(observed, footprint=replace(observed.footprint, restores=False))
     except Mutated:
         logger.debug("a call changes its inputs or its model, so the series starts again with restoring on")
         session.restore_before_calls(True)
-        return _observe(session, *_walk(session, blank, allowed, seed), blank)
+        return _measure(session, blank, allowed, seed)
 
 
-def _walk(
-    session: Session, blank: Series, allowed: Ranges, seed: int
-) -> tuple[Cells, tuple[rare.Sensitive, ...]]:
-    """Measure every size that the search asks for."""
+def _measure(session: Session, blank: Series, allowed: Ranges, seed: int) -> Observation:
     cells = Cells(session)
-    changes = cells.walk(search.first_sizes(allowed, blank.search, seed))
-    if not cells.hashed:
-        error = next(iter(cells.errors.values()))
-        if advice := session.trials[0].misuse():
-            raise TaskError(f"{advice}. It raised {describe(error)}") from error
-        raise Unsupported(describe(error)) if session.backend.lacks(error) else error
+    cells.walk(search.first_sizes(allowed, blank.search, seed))
+    # Being killed again and again would be slow, and hard on the node.
+    if not any(setback.kind == "killed" for setback in session.progress.setbacks):
+        _find_largest_that_fits(cells, allowed)
+    while cells.hashed:
+        try:
+            return _observe(session, *_narrow(cells, blank, allowed), blank)
+        except Exception as error:
+            # A size that only just fitted may not do so again. Any other error fails the series, and is looked at
+            # only to tell whether the device is poisoned.
+            size = session.progress.size
+            if isinstance(error, (Mutated, TaskError, Unsupported)) or size not in cells.hashed:
+                raise
+            del cells.hashed[size]
+            cells.note_error(size, error)
+            if cells.too_large != size:
+                raise
+    error_at_first = next(iter(cells.errors.values()))
+    if advice := session.trials[0].misuse():
+        raise TaskError(f"{advice}. It raised {describe(error_at_first)}") from error_at_first
+    raise Unsupported(describe(error_at_first)) if session.backend.lacks(error_at_first) else error_at_first
+
+
+def _find_largest_that_fits(cells: Cells, allowed: Ranges) -> None:
+    while cells.too_large and cells.hashed:
+        middle = search.between(allowed, max(cells.hashed), cells.too_large)
+        if not middle or not (cells.measure(middle[0]) or cells.too_large == middle[0]):
+            return
+
+
+def _narrow(cells: Cells, blank: Series, allowed: Ranges) -> tuple[Cells, tuple[rare.Sensitive, ...]]:
+    """Look again for rare changes, and measure the further sizes that the search asks for."""
+    changes = cells.walk(sorted(cells.hashed))
     cells, sensitive = rare.sharpen(cells, changes, allowed[-1][1])
     if changes and blank.search == "adaptive" and not cells.unstable:
         search.narrow(allowed, sorted(cells.hashed), lambda a, b: bool(cells.differing(a, b)))
     return cells, sensitive
+
+
+class _Largest(NamedTuple):
+    """What is noted of the first trial's output at the largest size. It is too large to keep."""
+
+    output: Output
+    size_in_bytes: int
+    vacuous: bool
+    # Some of it should not depend on the size; and that part is empty.
+    comparable: bool
+    comparable_is_empty: bool
+
+
+def _look_at(trial: Trial, size: int) -> _Largest:
+    output = trial.peek(size)
+    comparable = fields.shared(output, size)
+    noted = Output(
+        dtypes={name: field.dtype for name, field in output.items()},
+        values=sum(field.data.size for field in output.values()),
+        nonfinite=bits.count_nonfinite(output),
+        passed_over=trial.passed_over(),
+    )
+    return _Largest(
+        noted,
+        fields.size_in_bytes(output),
+        verdicts.is_empty(output),
+        bool(comparable),
+        verdicts.is_empty(comparable),
+    )
 
 
 def _observe(
@@ -95,8 +154,8 @@ def _observe(
     cells.check_untouched()
     sizes, first = sorted(cells.hashed), session.trials[0]
     session.tick(sizes[-1], 0)
-    largest = first.keep(sizes[-1])
-    passed_over, comparable = first.passed_over(), fields.shared(largest, sizes[-1])
+    largest = _look_at(first, sizes[-1])
+    comparable = largest.comparable
     if comparable and len(sizes) > 1 and not first.follows_size:
         raise TaskError(
             "no argument follows the size: give one an in_dims other than None, or pass bitsweep.SIZE"
@@ -115,7 +174,7 @@ def _observe(
         accuracy.Assessment() if cells.unstable else accuracy.assess(session, sorted({*sides, sizes[-1]}))
     )
     seen = controls.watch(session, sizes[-1])
-    session.backend.watch(lambda: first.run(sizes[-1]))
+    session.backend.watch(lambda: first.peek(sizes[-1]))
     series = replace(
         blank,
         gpu=session.backend.gpu(),
@@ -130,6 +189,7 @@ def _observe(
         errors=tuple(
             SizeError(size=size, message=describe(error)) for size, error in sorted(cells.errors.items())
         ),
+        largest_that_fits=sizes[-1] if cells.too_large else None,
         inputs_digest=session.inputs_digest,
         digests={size: stored_digest(cells.hashed[size][: len(session.trials)]) for size in stable},
         pattern=thresholds.pattern(confirmed),
@@ -138,12 +198,7 @@ def _observe(
         nondeterministic_from=min(cells.unstable, default=None),
         position_dependent=depends.on_position,
         depends_on_other_rows=depends.on_other_rows,
-        output=Output(
-            dtypes={name: field.dtype for name, field in largest.items()},
-            values=sum(field.data.size for field in largest.values()),
-            nonfinite=bits.count_nonfinite(largest),
-            passed_over=passed_over,
-        ),
+        output=largest.output,
         accuracy=assessed.errors,
         reference_error=assessed.problem,
     )
@@ -151,15 +206,15 @@ def _observe(
     footprint = Footprint(
         input_bytes=first.inputs.size_in_bytes,
         sliced_bytes=first.sliced_bytes(),
-        output_bytes=sum(field.data.nbytes for field in largest.values()),
+        output_bytes=largest.size_in_bytes,
         arguments_digest=session.arguments_digest,
         trials=tuple(session.numbers),
         iterates=first.iterates,
-        vacuous=verdicts.is_empty(largest),
+        vacuous=largest.vacuous,
         sensitive=sensitive,
     )
     by_size = {each.threshold.size: each.evidence for each in judged}
-    verdict, evidence = verdicts.of_series(series, by_size, comparable)
+    verdict, evidence = verdicts.of_series(series, by_size, comparable, largest.comparable_is_empty)
     if evidence and verdict in ("not_rounding", "nondeterministic"):
         evidence = replace(evidence, hint=_hint(cells, evidence, judged, varies))
         cells.check_untouched()
@@ -180,7 +235,8 @@ def _judge(cells: Cells, changes: list[tuple[int, int]]) -> list[thresholds.Judg
     def is_stable(size: int) -> bool:
         return size < min(cells.unstable, default=size + 1)
 
-    examined = [thresholds.examine(cells, previous, size) for previous, size in changes if is_stable(size)]
+    crowd = Crowd()
+    examined = [thresholds.examine(cells, crowd, *sizes) for sizes in changes if is_stable(sizes[1])]
     return [judged for judged in examined if judged and is_stable(judged.threshold.size)]
 
 

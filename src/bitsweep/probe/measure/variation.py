@@ -10,7 +10,7 @@ from bitsweep.method import bits, fields, parting
 from bitsweep.method.bits import Change
 from bitsweep.method.fields import Fields
 from bitsweep.probe.failures import reason_for
-from bitsweep.probe.measure.cells import hash_output
+from bitsweep.probe.measure.digests import hash_output
 from bitsweep.probe.session import Session
 from bitsweep.protocol.explaining import Place, Trace
 from bitsweep.protocol.reasons import because

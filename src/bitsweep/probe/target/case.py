@@ -14,7 +14,9 @@ from bitsweep.method import draws
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.kernels import KernelBackend
-from bitsweep.probe.target import modules
+from bitsweep.probe.backend.modules import Draw
+from bitsweep.probe.backend.shelf import Shelf
+from bitsweep.probe.target import modules, turns
 from bitsweep.workload import Unsupported
 
 T = TypeVar("T")
@@ -26,6 +28,7 @@ class SharedByTrials:
 
     loaded: dict[tuple[Any, int], Any] = field(default_factory=dict)
     redrawn: dict[int, Any] = field(default_factory=dict)
+    shelf: Shelf = field(default_factory=Shelf)
 
 
 class TrialCase:
@@ -77,10 +80,10 @@ class TrialCase:
         return draws.draw(kind, tuple(map(operator.index, shape)), self.seed, self._draws, dtype)
 
     def randn(self, *shape: int) -> Any:
-        return self._give(self._draw(self._kind, shape, self._backend.drawn_in))
+        return self._give(self._draw(self._kind, shape, self._backend.drawn_in), is_new=True)
 
     def rand(self, *shape: int) -> Any:
-        return self._give(self._draw("uniform", shape, self._backend.drawn_in))
+        return self._give(self._draw("uniform", shape, self._backend.drawn_in), is_new=True)
 
     def place(self, x: Any) -> Any:
         return trees.apply(self._place, x)
@@ -93,9 +96,12 @@ class TrialCase:
             return self._give(x)
         return x
 
-    def _give(self, values: Any) -> Any:
-        self._given.append(self._backend.place(values, self._backend.cast_to))
-        return self._given[-1]
+    def _give(self, values: Any, is_new: bool = False) -> Any:
+        x = self._backend.place(values, self._backend.cast_to)
+        if is_new and turns.are_heavy([x]) and x.shape[0] != self.max_size:  # It is likely to be a weight.
+            x = self._backend.shelved(x, self._shared.shelf)
+        self._given.append(x)
+        return x
 
     def init(self, module: T) -> T:
         if not modules.is_module(self._backend, module):
@@ -108,8 +114,15 @@ class TrialCase:
         kind, dtype = (
             ("cancelling", self._backend.drawn_in) if self._kind == "cancelling" else ("normal", "float64")
         )
+
+        def draw() -> Draw:
+            call = self._draws = self._draws + 1
+            return lambda shape, row: draws.draw(kind, shape, self.seed, call, dtype, row).astype(
+                float, copy=False
+            )
+
         assert self._backend.modules is not None
-        self._backend.modules.redraw(module, lambda shape: self._draw(kind, shape, dtype).astype("float64"))
+        self._backend.modules.redraw(module, draw)
         return module
 
     def once(self, load: Callable[[], T]) -> T:

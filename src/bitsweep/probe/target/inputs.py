@@ -27,8 +27,12 @@ class Inputs:
 
 def digest(arrays: Arrays, things: Iterable[Any]) -> Digested:
     """Hash each of some arrays or strings."""
-    hosts = (arrays.host(x) or (np.frombuffer(x.encode(), np.uint8), "text") for x in things)
-    return {hashing.digest(data, dtype): data.nbytes for data, dtype in hosts}
+    return dict(
+        hashing.of_parts(
+            [(np.frombuffer(x.encode(), np.uint8), "text")] if isinstance(x, str) else arrays.parts(x)
+        )
+        for x in things
+    )
 
 
 def of(given: Digested, held: Digested | None = None) -> Inputs:

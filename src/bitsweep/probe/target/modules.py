@@ -9,6 +9,7 @@ from bitsweep.interop.adapter import float_types
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.modules import ModuleState
 from bitsweep.probe.target import inputs
+from bitsweep.probe.target.turns import Turns
 from bitsweep.workload import Unsupported
 
 
@@ -40,6 +41,7 @@ class SeriesModules:
         self._backend = backend
         self._states: dict[int, ModuleState] = {}
         self._digests: dict[int, inputs.Digested] = {}
+        self.turns = Turns(backend)
 
     def state(self, module: Any) -> ModuleState:
         """Give a module's state as it was when a trial first held it."""
@@ -57,7 +59,17 @@ class SeriesModules:
             digested |= self._digests[key] if key in self._states else inputs.digest(self._backend, [thing])
         return digested
 
+    def mark(self) -> int:
+        return len(self._states)
+
+    def forget_since(self, mark: int) -> None:
+        """Let go of the modules that were first held after a mark, since their trial will not run."""
+        for key in list(self._states)[mark:]:
+            del self._states[key]
+            self._digests.pop(key, None)
+
     def close(self) -> None:
         """Leave each module as it was at first. One can outlive the series, in a library's cache."""
         for state in self._states.values():
             state.close()
+            self.turns.shelf.release()

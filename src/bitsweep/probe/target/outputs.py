@@ -12,12 +12,15 @@ from bitsweep.core import trees
 from bitsweep.core.errors import TaskError, suggest
 from bitsweep.interop.adapter import exported
 from bitsweep.method.fields import Array, Field
+from bitsweep.method.pieces import Distant
 from bitsweep.probe.backend.base import Backend
 
 _ROOT = "output"
 _NUMBERS = (bool, int, float, complex, np.number, np.bool_)
 _TEXTS = (str, bytes)
 _DEEPEST = 12
+# Stands for an array that is ignored, and so is never read.
+_IGNORED = Field(np.empty(0), "float64")
 
 
 class _Leaf(NamedTuple):
@@ -39,14 +42,17 @@ class Reader:
         # The parts of the latest output that could not be compared, and that the task did not ask to ignore.
         self.passed_over: list[str] = []
 
-    def read(self, output: Any, size: int) -> dict[str, Field]:
-        """Name and check an output's arrays. They may share the framework's memory, and so last only until the next call."""
+    def read(self, output: Any, size: int, lazily: bool = False) -> dict[str, Field]:
+        """Name and check an output's arrays. They may share the framework's memory, and so last only until the next call.
+
+        `lazily` leaves large ones where they are.
+        """
         leaves = {leaf.name: leaf.field for leaf in self._leaves(output)}
         if not self._keys_checked:
             self._check_keys(list(leaves))
         wanted = {name: leaves[name] for name in sorted(leaves) if self.rule(name)[1] != "ignore"}
         self.passed_over = [name for name, field in wanted.items() if field is None]
-        fields = {name: self._arranged(name, field, size) for name, field in wanted.items() if field}
+        fields = {name: self._arranged(name, field, size, lazily) for name, field in wanted.items() if field}
         if not fields:
             kind = "None" if output is None else f"a {type(output).__name__}"
             raise TaskError(
@@ -55,11 +61,12 @@ class Reader:
             )
         return fields
 
-    def _arranged(self, name: str, field: Field, size: int) -> Field:
+    def _arranged(self, name: str, field: Field, size: int, lazily: bool) -> Field:
         dim, compare = self.rule(name)
         if compare == "rows" and field.added and field.text is not None and field.text.ndim:
             field, dim = _fitted(field.text, size), 0
-        data, text, shape, misfit = field.data, field.text, field.data.shape, None
+        data: Any = field.data
+        text, shape, misfit = field.text, data.shape, None
         if data.dtype.kind not in "biufc":
             raise TaskError(
                 f'"{name}" holds {data.dtype} values: return numbers or text, or use compare={{"{name}": "ignore"}}'
@@ -71,8 +78,10 @@ class Reader:
             if size == 1:  # A model that squeezes its output is right at every other size.
                 raise TaskError(misfit)
         elif compare == "rows" and dim:
-            data, text = np.moveaxis(data, dim, 0), None if text is None else np.moveaxis(text, dim, 0)
-        data = data if data.flags.c_contiguous else np.array(data, order="C")
+            data = data.moveaxis(dim, 0) if isinstance(data, Distant) else np.moveaxis(data, dim, 0)
+            text = None if text is None else np.moveaxis(text, dim, 0)
+        if not (lazily and isinstance(data, Distant)):
+            data = np.asarray(data, order="C")
         return Field(data, field.dtype, compare, text, shape, field.added, misfit)
 
     def expression(self, output: Any, field: str) -> str:
@@ -88,7 +97,10 @@ class Reader:
         usually its own bookkeeping, such as a length.
         """
         name = path or _ROOT
-        host = self._backend.host(node) or exported(node)
+        if self._is_foreign_array(node) and self.rule(name)[1] == "ignore":
+            yield _Leaf(name, expression, _IGNORED)
+            return
+        host: Any = self._backend.distant(node) or self._backend.host(node) or exported(node)
         if host is None:
             field = None if inside_object else _plain_values(node)
         elif inside_object and not host[0].ndim:
@@ -116,6 +128,11 @@ class Reader:
             yield from self._leaves(
                 entry, f"{prefix}.{key}" if prefix else str(key), expression + step, inside_object
             )
+
+    def _is_foreign_array(self, node: Any) -> bool:
+        """Tell whether something is an array that may have to be copied to be read."""
+        is_array = self._backend.is_array(node) or hasattr(node, "__array__") or hasattr(node, "__dlpack__")
+        return is_array and not isinstance(node, np.ndarray)
 
     def rule(self, name: str) -> tuple[int, str]:
         """Look up a field's `out_dims` and `compare`."""

@@ -43,9 +43,15 @@ class VariedRun(NamedTuple):
     cast: bool = False
 
 
+# Takes what is wanted of an output that was read lazily, before the next call can write over it.
+Keep = Callable[[Fields], Fields]
+
+
 class Varying(Protocol):
-    def run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun] | None:
-        """Run at each size, into memory of its own. None if the experiment would alter nothing, or cannot be made."""
+    def run(
+        self, experiment: Experiment, sizes: Sequence[int], keep: Keep = fields.on_host
+    ) -> list[VariedRun] | None:
+        """Run at each size. None if the experiment would alter nothing, or cannot be made."""
 
 
 class Rearranging(Protocol):
@@ -128,6 +134,10 @@ class Trial(ABC):
     def rerun(self, size: int) -> Fields:
         """Compute it anew, for the check that it repeats. A kind that remembers outputs must override this."""
         return self.run(size)
+
+    def peek(self, size: int, again: bool = False) -> Fields:
+        """`run`, or with `again` `rerun`, with leave to read the output lazily: large fields may stay on their device."""
+        return self.rerun(size) if again else self.run(size)
 
     def keep(self, size: int) -> Fields:
         """Compute the output, in memory of its own."""

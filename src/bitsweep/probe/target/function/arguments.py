@@ -20,9 +20,9 @@ import numpy as np
 
 from bitsweep.core import trees
 from bitsweep.core.errors import TaskError
-from bitsweep.method import bits
 from bitsweep.probe.backend.arrays import ALIGNMENT, Arrays, HostArrays
 from bitsweep.probe.backend.base import Backend
+from bitsweep.probe.backend.shelf import Shelf
 from bitsweep.probe.target import modules
 from bitsweep.workload import SIZE, Workload
 
@@ -83,6 +83,7 @@ class Arguments:
         self._place = place
         self._offset = backend.settings.get("offset", 0)
         self._views: list[_View] = []
+        self._unsliced: list[Any] = []
         self._known: dict[Any, int] = {}
         self._keywords = list(workload.kwargs)
         named = dict(enumerate(workload.args, 1)) | workload.kwargs
@@ -120,10 +121,16 @@ class Arguments:
         """Tell whether a call has written to an argument that is passed whole."""
         for index, used in self._whole.items():
             source = self.sources[index]
-            a, b = (source.arrays.to_host(x)[0] for x in (used, source.array))
-            if a.shape != b.shape or bits.unequal(a, b).any():
+            if not source.arrays.same_bits(used, source.array):
                 return True
         return False
+
+    def unsliced(self) -> list[Any]:
+        """List every array that is known to refer to the memory of an argument that is passed whole."""
+        return [*self._unsliced, *self._whole.values()]
+
+    def shelve_copies(self, shelf: Shelf) -> None:
+        self._whole = {k: self.sources[k].arrays.shelved(x, shelf) for k, x in self._whole.items()}
 
     def sliced_bytes(self) -> int:
         sliced = [source for source in self.sources if source.axis is not None]
@@ -253,4 +260,6 @@ class Arguments:
             self._known[key, back] = len(self._views)
             self._views.append(_View(self._known[key], back, self._backend.needs_gradient(original)))
             self.given.append(source.array if back is None else source.arrays.transpose(source.array, back))
+            self._unsliced += [source.array, self.given[-1]] if axis is None else []
+        self._unsliced += [original] if axis is None else []
         return self._known[key, back]

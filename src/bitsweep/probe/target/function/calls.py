@@ -12,8 +12,10 @@ from bitsweep.method import fields
 from bitsweep.method.fields import Fields
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.modules import ModuleState
+from bitsweep.probe.backend.shelf import Shelf
 from bitsweep.probe.target.function.arguments import Arguments
 from bitsweep.probe.target.outputs import Reader
+from bitsweep.probe.target.turns import Turns, are_heavy
 
 Self = TypeVar("Self", bound="Call")
 
@@ -30,13 +32,31 @@ class Call:
         arguments: Arguments,
         reader: Reader,
         modules: list[ModuleState],
+        held: list[Any],
+        turns: Turns,
     ) -> None:
+        """`held` are the arrays that the function holds without being given them, such as a table in its closure."""
         self.backend = backend
         self.fn = fn
         self.arguments = arguments
         self.reader = reader
         self.modules = modules
+        self.held = held
         self.restore_before_call = True
+        self._turns = turns
+        wholes = [source.array for source in arguments.sources if source.axis is None]
+        self.is_heavy = are_heavy([*wholes, *held, *(x for module in modules for x in module.arrays())])
+
+    def weights(self) -> list[Any]:
+        return [*self.arguments.unsliced(), *self.held]
+
+    def shelve_copies(self, shelf: Shelf) -> None:
+        self.arguments.shelve_copies(shelf)
+
+    def take_turn(self) -> None:
+        """Make the weights ready, before anything reads them."""
+        if self.is_heavy:
+            self._turns.take(self)
 
     def with_arguments(self: Self, arguments: Arguments) -> Self:
         twin = copy.copy(self)
@@ -44,11 +64,18 @@ class Call:
         return twin
 
     def dirty(self) -> bool:
-        return self.arguments.dirty() or any(module.dirty() for module in self.modules)
+        self.take_turn()
+        # Trials may share a large model, which is slow to compare.
+        unchecked = [module for module in self.modules if id(module) not in self._turns.unchanged]
+        if self.arguments.dirty() or any(module.dirty() for module in unchecked):
+            return True
+        self._turns.unchanged.update(map(id, unchecked))
+        return False
 
     def arguments_at(self, size: int) -> list[Any]:
         """Ready the modules, and build the arguments. Those that are passed whole may be an earlier call's."""
         self.backend.runner.lead_up_to(size)
+        self.take_turn()
         if self.restore_before_call:
             self.arguments.restore()
         for module in self.modules:
@@ -64,6 +91,8 @@ class Call:
 
     def invoke(self, size: int, values: Sequence[Any]) -> Any:
         """Call the function once, on a list of its arguments at this size."""
+        self.take_turn()
+        self._turns.unchanged.clear()
         return self.backend.runner.call(self.fn, *self.arguments.split(values), size)
 
     def prepared(self, size: int) -> Callable[[], Any]:
@@ -77,17 +106,18 @@ class Call:
         """Prepare the call on other arguments, leaving the modules as the caller has set them."""
         return functools.partial(self.invoke, size, arguments.at(size))
 
-    def read(self, result: Any, size: int) -> Fields:
-        return self.reader.read(result, size)
+    def read(self, result: Any, size: int, lazily: bool = False) -> Fields:
+        return self.reader.read(result, size, lazily)
+
+    def result(self, size: int, again: bool = False) -> Any:
+        """Compute what the function returns. `again` is for the check that it repeats."""
+        return self.invoke(size, self.arguments_at(size))
 
     def run(self, size: int) -> Fields:
-        return self.read(self.invoke(size, self.arguments_at(size)), size)
-
-    def rerun(self, size: int) -> Fields:
-        return self.run(size)
+        return self.read(self.result(size), size)
 
     def keep(self, size: int) -> Fields:
-        return fields.copied(self.run(size))
+        return fields.on_host(self.read(self.result(size), size, lazily=True))
 
 
 class Iteration(Call):
@@ -107,6 +137,7 @@ class Iteration(Call):
         return state
 
     def _advance(self, run: int, size: int) -> Any:
+        self.take_turn()
         # Taken out while it advances, so that a step that raises leaves no half-changed state behind.
         done, state = self._runs.pop(run, (size + 1, None))
         # The repeat of a size must compute it again.
@@ -126,11 +157,8 @@ class Iteration(Call):
         self.arguments.restore()  # The state is the step's to change in place.
         return state
 
-    def run(self, size: int) -> Fields:
-        return self.read(self._advance(0, size), size)
-
-    def rerun(self, size: int) -> Fields:
-        return self.read(self._advance(1, size), size)
+    def result(self, size: int, again: bool = False) -> Any:
+        return self._advance(int(again), size)
 
     def own_arguments(self, size: int) -> list[Any]:
         [state] = super().own_arguments(size)

@@ -38,9 +38,9 @@ _EXACT = tuple(getattr(exact, name) for name in exact.__all__)
 
 
 class FunctionTrial(Trial):
-    def __init__(self, call: Call, workload: Workload, digested: Inputs, root: str, held: list[Any]) -> None:
+    def __init__(self, call: Call, workload: Workload, digested: Inputs, root: str) -> None:
         self.call = call
-        self._workload, self._root, self._held = workload, root, held
+        self._workload, self._root = workload, root
         self.inputs = digested
         self.label = workload.label
         self.iterates = call.iterates
@@ -49,8 +49,8 @@ class FunctionTrial(Trial):
         if workload.reference is not None:
             is_exact = any(workload.reference is function for function in _EXACT)
             self.reference = OwnReference("exact" if is_exact else "task", self._run_reference)
-        self._varying = FunctionVarying(call, held, workload.grad)
-        self._wrapping = FunctionWrapping(call, workload.in_dims)
+        self._varying = FunctionVarying(call, workload.grad)
+        self._wrapping = FunctionWrapping(call, workload.in_dims, workload.grad)
 
     @property
     def varying(self) -> FunctionVarying:
@@ -87,7 +87,13 @@ class FunctionTrial(Trial):
         return self.call.run(size)
 
     def rerun(self, size: int) -> Fields:
-        return self.call.rerun(size)
+        return self.call.read(self.call.result(size, again=True), size)
+
+    def peek(self, size: int, again: bool = False) -> Fields:
+        return self.call.read(self.call.result(size, again), size, lazily=True)
+
+    def keep(self, size: int) -> Fields:
+        return self.call.keep(size)
 
     def seconds(self, size: int) -> float:
         backend, call = self.call.backend, self.call.to_time(size)
@@ -97,10 +103,9 @@ class FunctionTrial(Trial):
             if backend.computes_in_this_thread and backend.threads() == 1
             else time.perf_counter
         )
+        backend.wait()
         start = clock()
-        result = call()
-        if not backend.computes_in_this_thread:  # Only reading the output waits for a device.
-            self.call.read(result, size)
+        backend.wait(call())
         return clock() - start
 
     def restore_before_calls(self, on: bool) -> None:
@@ -113,6 +118,7 @@ class FunctionTrial(Trial):
         return self.call.arguments.sliced_bytes()
 
     def arrangement(self) -> dict[str, Any]:
+        self.call.take_turn()
         return self.call.arguments.arrangement()
 
     def hints(self) -> list[Hint]:
@@ -148,7 +154,7 @@ class FunctionTrial(Trial):
             return source.arrays.from_host(data.take(rows, source.axis), dtype)
 
         call = self.call.with_arguments(self.call.arguments.mapped(gather))
-        return FunctionTrial(call, self._workload, self.inputs, self._root, self._held)
+        return FunctionTrial(call, self._workload, self.inputs, self._root)
 
     def has_unlike_rows(self) -> bool:
         for source in self.call.arguments.sources:
@@ -208,6 +214,9 @@ def build(made: Workload | Steps, setup: Setup, given: list[Any] | None) -> Func
         arguments,
         Reader(backend, workload.out_dims, workload.compare),
         [setup.modules.state(module) for module in own.values()],
+        [x for x in held if not backend.is_module(x)],
+        setup.modules.turns,
     )
     digested = inputs.of(setup.modules.digest(given), setup.modules.digest(held))
-    return FunctionTrial(call, workload, digested, setup.root, [x for x in held if not backend.is_module(x)])
+    call.take_turn()
+    return FunctionTrial(call, workload, digested, setup.root)

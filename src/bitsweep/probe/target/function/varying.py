@@ -16,9 +16,10 @@ from bitsweep.method import fields, nudges
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend import reach, rounding, settings
 from bitsweep.probe.backend.arrays import Arrays, HostArrays
+from bitsweep.probe.backend.shelf import give_back_freed
 from bitsweep.probe.target.function.arguments import Arguments, Source
 from bitsweep.probe.target.function.calls import Call
-from bitsweep.probe.target.trial import VariedRun
+from bitsweep.probe.target.trial import Keep, VariedRun
 from bitsweep.protocol.experiments import Experiment, Seen
 
 _HOST = HostArrays()
@@ -32,17 +33,18 @@ _WIDENED_BYTES = 256 * 2**20
 
 
 class FunctionVarying:
-    def __init__(self, call: Call, held: list[Any], needs_autograd: bool) -> None:
-        """`held` are the arrays that the function holds without being given them, such as a table in its closure."""
-        self._call, self._held, self._needs_autograd = call, held, needs_autograd
+    def __init__(self, call: Call, needs_autograd: bool) -> None:
+        self._call, self._needs_autograd = call, needs_autograd
         self._backend = call.backend
         self._kept: dict[Experiment, Arguments] = {}
 
     @functools.cached_property
     def _floats(self) -> dict[int, bool]:
         """For each float argument, by its place among the sources: whether it may be a mask or indices."""
-        hosts = (source.arrays.to_host(source.array)[0] for source in self._call.arguments.sources)
-        return {place: nudges.holds_counts(data) for place, data in enumerate(hosts) if fields.is_float(data)}
+        sources = enumerate(self._call.arguments.sources)
+        return {
+            place: s.arrays.holds_counts(s.array) for place, s in sources if s.arrays.holds_floats(s.array)
+        }
 
     @functools.cached_property
     def _has_narrow_argument(self) -> bool:
@@ -50,22 +52,36 @@ class FunctionVarying:
 
     @functools.cached_property
     def _bytes(self) -> int:
-        return sum(source.arrays.to_host(source.array)[0].nbytes for source in self._call.arguments.sources)
+        return sum(map(_host_bytes, self._call.arguments.sources))
 
-    def run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun] | None:
+    @functools.cached_property
+    def _widens_as_used(self) -> bool:
+        return self._call.is_heavy and self._backend.widens_as_used and not self._needs_autograd
+
+    @functools.cached_property
+    def _widened_bytes(self) -> int:
+        sources = self._call.arguments.sources
+        return sum(_host_bytes(s) for s in sources if s.axis is not None or not self._widens_as_used)
+
+    def run(
+        self, experiment: Experiment, sizes: Sequence[int], keep: Keep = fields.on_host
+    ) -> list[VariedRun] | None:
         self._backend.runner.lead_up_to(max(sizes))
+        self._call.take_turn()
         if not self._applies(experiment):
             return None
         if experiment.kind == "watched":
             return [self._watched(size) for size in sizes]
         # One size must not see what another did to the weights.
         groups = [[size] for size in sizes] if self._call.restore_before_call else [sizes]
-        runs = [run for group in groups for run in self._run(experiment, group)]
+        runs = [run for group in groups for run in self._run(experiment, group, keep)]
+        if self._call.is_heavy:
+            give_back_freed()
         return None if experiment.wide and not any(run.cast for run in runs) else runs
 
     def _applies(self, experiment: Experiment) -> bool:
         arguments = self._call.arguments
-        if experiment.wide and (self._backend.runs_compiled_code or self._bytes > _WIDENED_BYTES):
+        if experiment.wide and (self._backend.runs_compiled_code or self._widened_bytes > _WIDENED_BYTES):
             return False
         # In float64 it would be other code, and any fault of the compiler's would be gone with it.
         if experiment.wide and self._backend.runner.is_compiled and experiment.kind != "reference":
@@ -96,28 +112,32 @@ class FunctionVarying:
         arguments = self._call.arguments.mapped(
             lambda source: self._alter(experiment, source, places[id(source)])
         )
-        if self._bytes <= _KEPT_BYTES and len(self._kept) < _MOST_KEPT:
+        if self._bytes <= _KEPT_BYTES and not self._call.is_heavy and len(self._kept) < _MOST_KEPT:
             self._kept[key] = arguments
         return arguments
 
     def _alter(self, experiment: Experiment, source: Source, place: int) -> Any:
-        arrays, kind = source.arrays, experiment.kind
-        x = _widened(arrays, source.array) if experiment.wide else source.array
+        arrays, kind, x = source.arrays, experiment.kind, source.array
+        is_altered = place in self._altered
+        nudge = nudges.Nudge(experiment.amount, experiment.draw, place + 1)
+        if experiment.wide:
+            as_used = self._widens_as_used and source.axis is None
+            if kind == "nudged" and is_altered and not experiment.mixed_signs:
+                return arrays.widened(x, nudge, as_used)
+            x = arrays.widened(x, None, as_used)
         if kind == "copied_rows" and source.axis is not None:
             rows = np.arange(x.shape[source.axis]) % experiment.rows
-            return _changed(arrays, x, lambda data: data.take(rows, source.axis))
-        if place not in self._altered:
+            return arrays.changed(x, lambda data: data.take(rows, source.axis))
+        if not is_altered:
             return x
         if experiment.mixed_signs:
-            x = _changed(arrays, x, lambda data: nudges.with_mixed_signs(data, place))
+            x = arrays.changed(x, lambda data: nudges.with_mixed_signs(data, place))
         if kind == "nudged":
-            return _changed(
-                arrays, x, lambda data: nudges.nudged(data, experiment.amount, experiment.draw, place + 1)
-            )
+            return arrays.nudged(x, nudge)
         if kind == "scaled":
-            return _changed(arrays, x, lambda data: data * experiment.amount)
+            return arrays.changed(x, lambda data: data * experiment.amount)
         if kind == "loud_rows" and source.axis is not None:
-            return _changed(arrays, x, functools.partial(_louder, axis=source.axis, start=experiment.rows))
+            return arrays.changed(x, functools.partial(_louder, axis=source.axis, start=experiment.rows))
         return x
 
     @contextmanager
@@ -127,33 +147,38 @@ class FunctionVarying:
         is_nudged = experiment.kind == "nudged" and (experiment.weights or not self._altered)
         widened = []
 
-        def nudged(data: Array) -> Array | None:
-            if not (is_nudged and fields.is_float(data)) or nudges.holds_counts(data):
-                return None
-            return nudges.nudged(data, experiment.amount, experiment.draw)
+        def nudge_for(arrays: Arrays, x: Any) -> nudges.Nudge | None:
+            moves = is_nudged and arrays.is_array(x) and arrays.holds_floats(x) and not arrays.holds_counts(x)
+            return nudges.Nudge(experiment.amount, experiment.draw) if moves else None
 
-        def weight(x: Any) -> Any:
-            wide = _widened(backend, x) if experiment.wide else x
-            widened.append(wide is not x)
-            return _changed(backend, wide, nudged) if is_nudged else wide
+        def weight(x: Any, is_large: bool) -> Any:
+            nudge = nudge_for(backend, x)
+            if not experiment.wide:
+                return backend.nudged(x, nudge) if nudge else x
+            wide = backend.widened(x, nudge, is_large and self._widens_as_used)
+            widened.append(wide.dtype != x.dtype)
+            return wide
 
         with ExitStack() as stack:
             for module in call.modules:
+                if call.restore_before_call:
+                    module.restore()
                 if experiment.wide or is_nudged:
                     stack.enter_context(module.replaced(weight))
-                elif call.restore_before_call:
-                    module.restore()
-            holders = [(backend if backend.is_array(x) else _HOST, x) for x in self._held if is_nudged]
+            holders = [(backend if backend.is_array(x) else _HOST, x) for x in call.held]
             # All are read before any is written, since two may share their memory.
-            for arrays, x, data in [(a, x, nudged(a.to_host(x)[0])) for a, x in holders if a.is_array(x)]:
-                if data is not None:
-                    stack.enter_context(arrays.holding(x, data))
+            for arrays, x, data in [
+                (a, x, nudges.nudged(a.to_host(x)[0], *nudge))
+                for a, x in holders
+                if (nudge := nudge_for(a, x))
+            ]:
+                stack.enter_context(arrays.holding(x, data))
             stack.enter_context(
                 backend.runner.eagerly() if experiment.wide else backend.runner.controlled(is_nudged)
             )
             yield widened
 
-    def _run(self, experiment: Experiment, sizes: Sequence[int]) -> list[VariedRun]:
+    def _run(self, experiment: Experiment, sizes: Sequence[int], keep: Keep) -> list[VariedRun]:
         call, arguments = self._call, self._arguments(experiment)
         narrow = experiment.wide and self._has_narrow_argument
         runs = []
@@ -163,9 +188,9 @@ class FunctionVarying:
                 for module in call.modules:
                     module.clear_gradients()
                 result, seen, cast = self._call_once(experiment, call.bound(arguments, size), size)
-                runs.append(
-                    VariedRun(fields.copied(call.read(result, size)), seen, cast or narrow or any(widened))
-                )
+                output = keep(call.read(result, size, lazily=True))
+                runs.append(VariedRun(output, seen, cast or narrow or any(widened)))
+                del result
         arguments.restore()
         return runs
 
@@ -192,8 +217,8 @@ class FunctionVarying:
         runner = backend.runner
         with runner.eagerly(), backend.watching_operators() as operators, reach.watching() as reached:
             result = call.invoke(size, arguments)
-        outputs = max(sum(field.data.size for field in call.read(result, size).values()), 1)
-        shapes = [tuple(x.shape) for x in (*trees.reachable(arguments, backend.holds_values), *self._held)]
+        outputs = max(sum(field.data.size for field in call.read(result, size, lazily=True).values()), 1)
+        shapes = [tuple(x.shape) for x in (*trees.reachable(arguments, backend.holds_values), *call.held)]
         terms = (max((*shape, math.prod(shape) // outputs)) for shape in shapes)
         seen = Seen(
             types=tuple(sorted(operators.types)),
@@ -222,20 +247,11 @@ def _of_scores(scores: Array | None, size: int) -> Seen:
 
 
 def _is_narrow(source: Source) -> bool:
-    return source.arrays.to_host(source.array)[1] not in ("float64", "complex128")
+    return next(source.arrays.parts(source.array))[1] not in ("float64", "complex128")
 
 
-def _widened(arrays: Arrays, x: Any) -> Any:
-    if str(getattr(x, "dtype", "")).endswith(("complex32", "complex64")):
-        return arrays.from_host(arrays.to_host(x)[0].astype(np.complex128), "complex128")
-    return arrays.convert(x, "float64")
-
-
-def _changed(arrays: Arrays, x: Any, change: Callable[[Array], Array | None]) -> Any:
-    data, dtype = arrays.to_host(x)
-    with np.errstate(all="ignore"):
-        changed = change(data)
-    return x if changed is None else arrays.from_host(np.asarray(changed), dtype)
+def _host_bytes(source: Source) -> int:
+    return math.prod(source.array.shape) * next(source.arrays.parts(source.array))[0].itemsize
 
 
 def _louder(data: Array, axis: int, start: int) -> Array:

@@ -13,6 +13,7 @@ from bitsweep.method.fields import Fields
 from bitsweep.probe.target.function import tokenizers
 from bitsweep.probe.target.function.calls import Call
 from bitsweep.probe.target.trial import Trial
+from bitsweep.probe.target.turns import are_heavy
 from bitsweep.protocol.fixing import Symptoms, Wrapper
 
 _ROWS = 16
@@ -20,8 +21,8 @@ _TEXT_MULTIPLE = 8
 
 
 class FunctionWrapping:
-    def __init__(self, call: Call, in_dims: Sequence[Any]) -> None:
-        self._call, self._in_dims = call, in_dims
+    def __init__(self, call: Call, in_dims: Sequence[Any], needs_autograd: bool) -> None:
+        self._call, self._in_dims, self._needs_autograd = call, in_dims, needs_autograd
 
     def candidates(self, symptoms: Symptoms, trials: Sequence[Trial]) -> list[list[Wrapper]]:
         """Within each kind, a wrapper around the blamed layers comes before one around the whole function."""
@@ -51,8 +52,18 @@ class FunctionWrapping:
         backend = self._call.backend
         # Compiled code keeps its types.
         if backend.dtype != "float64" and not backend.runner.is_compiled:
-            candidates.append([Wrapper("widen", layers=chosen) for chosen in dict.fromkeys((layers, ()))])
+            choices = dict.fromkeys((layers, ()))
+            candidates.append(
+                [Wrapper("widen", layers=each, copy_weights=self._may_copy(each)) for each in choices]
+            )
         return candidates
+
+    def _may_copy(self, layers: tuple[str, ...]) -> bool:
+        """Tell whether float64 copies of the weights that `widen` would wrap are small, or cannot be done without."""
+        modules = self._call.backend.modules
+        wrapped = [getattr(*place) for place in self._places(Wrapper("widen", layers=layers))]
+        weights = (x for each in wrapped if modules and modules.owns(each) for x in modules.parameters(each))
+        return self._needs_autograd or not are_heavy(weights)
 
     def _dimensions(self, output: Fields) -> dict[str, Any]:
         """Work out `in_dims` and `out_dims` for the whole function, less those that are the default."""
@@ -127,7 +138,7 @@ class FunctionWrapping:
 
 
 def _options(wrapper: Wrapper) -> dict[str, Any]:
-    return wrapper.counts | wrapper.dimensions
+    return wrapper.counts | wrapper.dimensions | ({} if wrapper.copy_weights else {"copy_weights": False})
 
 
 def _text_length(symptoms: Symptoms, trials: Sequence[Trial]) -> int | None:
