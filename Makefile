@@ -3,8 +3,10 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-# CuPy, in the build that matches the NVIDIA driver, where there is one.
-CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\).*/cuda\1/p')
+# The major version of CUDA that suits an NVIDIA driver and its cards, and the index of its torch if that is not PyPI.
+GPU_BUILD = $(eval GPU_BUILD := $$(shell $(PYTHON) -I src/bitsweep/core/nvidia.py))$(GPU_BUILD)
+CUDA = $(word 1,$(GPU_BUILD))
+TORCH_INDEX = $(word 2,$(GPU_BUILD))
 
 # The software Vulkan driver that .ci/vulkan installs, where it has.
 LAVAPIPE := $(wildcard .venv-vulkan/share/vulkan/icd.d/*.json)
@@ -29,9 +31,11 @@ test: $(VENV)/.installed-dev
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
-# Uses .venv if there is one. A bare checkout needs only pytest, NumPy and the frameworks.
+# With no .venv, a Python that has pytest, NumPy and torch will do, and nothing is installed.
 test-gpu:
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m pytest tests/gpu --confcutdir=tests/gpu -m gpu $(ARGS)
+	@if [ ! -e $(VENV)/.installed ] && $(PYTHON) -c "import numpy, pytest, torch" 2>/dev/null; then python="$(PYTHON)"; \
+	else $(MAKE) --no-print-directory install && $(PIP) pytest >&2 && python=$(BIN)/python || exit; fi; \
+	$$python -m pytest tests/gpu --confcutdir=tests/gpu -m gpu --results gpu-results.json $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -47,7 +51,8 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into $(VENV); the first time takes a few minutes." >&2
-	@$(PIP) --editable ".$(if $(CUDA),[$(CUDA)])" >&2
+	@$(if $(TORCH_INDEX),$(PIP) --index-url $(TORCH_INDEX) torch >&2)
+	@$(PIP) --editable ".$(if $(CUDA),[cuda$(CUDA)])" >&2
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed

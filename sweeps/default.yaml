@@ -13,3 +13,5 @@ cudnn:
 exclude:
   - {framework: numpy, blas: openblas}  # NumPy's default is its own OpenBLAS
   - {dtype: float64, tf32: true}
+  - {task: linear, cudnn.benchmark: true}  # it never meets cuDNN
+  - {task: linear, cudnn.deterministic: true}

@@ -6,6 +6,8 @@ device: cuda
 dtype: [float32, float16, bfloat16]
 tf32: [false, true]
 blas: [cublas, cublaslt]
+reduced_precision_reduction: [true, false, no_split_k]
+fp16_accumulation: [false, true]
 sdpa: [math, flash, efficient, cudnn]
 cudnn:
   enabled: [true, false]
@@ -23,3 +25,9 @@ exclude:
   - {task: [linear, attention], cudnn.deterministic: true}
   - {cudnn.enabled: false, cudnn.benchmark: true}
   - {cudnn.enabled: false, cudnn.deterministic: true}
+  - {task: [conv2d, attention], reduced_precision_reduction: [false, no_split_k]}
+  - {dtype: float32, reduced_precision_reduction: [false, no_split_k]}
+  - {blas: cublas, reduced_precision_reduction: no_split_k}  # only cuBLASLt can be kept from splitting
+  - {task: [conv2d, attention], fp16_accumulation: true}
+  - {dtype: [float32, bfloat16], fp16_accumulation: true}
+  - {reduced_precision_reduction: [false, no_split_k], fp16_accumulation: true}

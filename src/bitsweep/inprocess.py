@@ -62,10 +62,10 @@ def check(
         label=label,
         **misplaced,
     )
-    backend = _backend(workload)
-    allowed = _sizes(sizes, backend, workload)
-    setup = Setup(backend, allowed[-1][1], SeriesModules(backend))
     with ExitStack() as stack:
+        backend = _backend(workload, stack)
+        allowed = _sizes(sizes, backend, workload)
+        setup = Setup(backend, allowed[-1][1], SeriesModules(backend))
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         stack.enter_context(backend.generators_kept())
@@ -112,7 +112,7 @@ def assert_invariant(
     return series
 
 
-def _backend(workload: Workload) -> Backend:
+def _backend(workload: Workload, stack: ExitStack) -> Backend:
     """Open the framework, device and dtype that the function and its arguments are in.
 
     If they hold several frameworks' objects, or none, the first framework in the catalog's order is taken.
@@ -125,6 +125,7 @@ def _backend(workload: Workload) -> Backend:
     for thing in things:
         adapter = objects.of_module(thing)
         arrays += adapter.parameters(thing) if adapter else [thing]
+    stack.enter_context(objects.ADAPTERS[name].on_device_of(arrays))
     floats = (dtype for x in arrays if "float" in (dtype := dtype_name(x.dtype)))
     devices = (device for x in arrays if (device := objects.of_any_array(x).device(x)) != "cpu")
     chosen = {"framework": name, "device": next(devices, "cpu"), "dtype": next(floats, "float32")}

@@ -73,6 +73,7 @@ ARRANGEMENT = {
 # A framework adds the variables and the lines that set it.
 TF32 = Control(
     read=lambda backend: backend.tf32(),
+    computes=True,
     advice="TF32 needs an Ampere or later GPU",
     remedies=({"tf32": False},),
 )
@@ -94,8 +95,8 @@ def framework_axis(frameworks: Sequence[Framework]) -> Axis:
 AXES = (
     Axis(
         name="device",
-        summary="cpu, cuda, or gpu for any GPU that the framework drives",
-        parse=values.choice("cpu", "cuda", "gpu"),
+        summary="cpu, cuda, mps, or gpu for any GPU that the framework drives",
+        parse=values.choice("cpu", "cuda", "mps", "gpu"),
         default="cpu",
         control=Control(read=lambda backend: backend.device),
         resources=lambda device: Resources(gpu=device != "cpu"),

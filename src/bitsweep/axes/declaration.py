@@ -57,6 +57,8 @@ class Control:
     read_trial: Callable[[LiveTrial], Any] | None = None
     # It is read only when it was requested, because reading has a cost or an effect.
     on_request: bool = False
+    # Reading it starts a library, which then ignores what a task sets. So it is never read before the task is built.
+    computes: bool = False
     # Whether the requested value and the one read back agree.
     holds: Callable[[Any, Any], bool] = operator.eq
     # Added to the reason when they do not.
@@ -118,5 +120,7 @@ class Axis:
     crossed: bool = True
     # Changing it rightly changes other settings' defaults, so those do not stand in the way of blaming it.
     brings_defaults: bool = False
+    # The other axes whose read-back it rightly changes, and which do not stand in the way of blaming it either.
+    moves: tuple[str, ...] = ()
     # "Use this one value everywhere" is a remedy for a crossing along it.
     can_be_pinned: bool = True

@@ -30,7 +30,7 @@ class Framework:
     install: str
     # The name by which scripts know that module, if not its own.
     imported_as: str | None = None
-    # From the device requested to the one used.
+    # From the device requested to the one used. One that is not listed is taken as "gpu".
     devices: Mapping[str, str]
 
     # Its classes as "module:class", so that nothing imports them before they are needed.
@@ -50,3 +50,6 @@ class Framework:
     # a class's id, so a sweep that was stored before one was added cannot be resumed on a node that has it.
     distributions: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
+
+    def device(self, requested: str) -> str:
+        return self.devices.get(requested) or self.devices["gpu"]

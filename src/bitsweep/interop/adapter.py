@@ -40,6 +40,10 @@ class Adapter:
     def device(self, x: Any) -> str:
         return "cpu"
 
+    def on_device_of(self, arrays: Sequence[Any]) -> AbstractContextManager[Any]:
+        """For the duration, make the GPU that holds these arrays the current one, if just one does."""
+        return nullcontext()
+
     def is_float(self, x: Any) -> bool:
         return bool(x.dtype.kind == "f")
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple, TypeVar
 
+from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.method import bits, fields, hashing
 from bitsweep.method.bits import Change
@@ -50,10 +51,12 @@ def draw(axis: str, values: tuple[Any, Any], a: Observation, b: Observation) -> 
     for value, side in zip(values, (first, second), strict=True):
         if side.status != "ok":
             return Drawn(crossing, because("side_did_not_run", setting={axis: value}, status=side.status))
+    declared = catalog.axis(axis)
+    moved = (axis, *(declared.moves if declared else ()))
     others = tuple(
         name
         for name, value in first.effective.items()
-        if name != axis and second.effective.get(name, value) != value
+        if name not in moved and second.effective.get(name, value) != value
     )
     crossing = replace(
         crossing, also_differs=others, unverified=axis in (*first.unverified, *second.unverified)

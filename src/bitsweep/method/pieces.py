@@ -13,6 +13,10 @@ from bitsweep.method.fields import Array, Shape
 
 # Values in a piece that is moved from one memory to another.
 MOVED = 2**20
+# An output of fewer values is copied to the host at once.
+LEAST_DISTANT = 2**18
+# Outputs that are kept from one call to the next may take this part of a GPU's memory.
+SHARE_OF_GPU = 1 / 16
 
 Index = tuple[Any, ...]
 

@@ -131,7 +131,7 @@ class _Resolver:
 
     def resolve(self, task: str, framework: str, requested_device: str) -> list[list[_Resolved]]:
         """Resolve every requested value, as a list for each axis."""
-        device = catalog.frameworks()[framework].devices[requested_device]
+        device = catalog.frameworks()[framework].device(requested_device)
         if (task, framework, device) not in self._tables:
             self._tables[task, framework, device] = [
                 self._column(name, task, framework, device) for name in self._swept
@@ -146,10 +146,10 @@ class _Resolver:
         values = self._swept[name]
         axis = catalog.axis(name)
         if name == "device":
-            devices = catalog.frameworks()[framework].devices
-            if len(set(devices.values())) == 1 and values != [device]:
+            declared = catalog.frameworks()[framework]
+            if len(set(declared.devices.values())) == 1 and values != [device]:
                 self._note(OnDevice(framework, device, only=True), Folded(name))
-            return [_Resolved(devices[value]) for value in values]
+            return [_Resolved(declared.device(value)) for value in values]
         if axis is None:
             if name == "task" or self._spec.tasks[task].takes(name.partition(".")[2]):
                 return [_Resolved(value) for value in values]

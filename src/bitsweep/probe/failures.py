@@ -39,7 +39,7 @@ def let_go(error: BaseException) -> None:
 
 def describe(error: BaseException) -> str:
     """Put an error in one line."""
-    text = str(error).strip().partition("\n")[0][:400]
+    text = str(error).strip().partition("\n")[0][: 800 if isinstance(error, TaskError) else 400]
     return redact(
         text
         if isinstance(error, (TaskError, Recalled))

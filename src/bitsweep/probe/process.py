@@ -71,7 +71,7 @@ class Probe:
 
     def _state(self) -> object:
         flushes = sys.float_info.min / 2 == 0
-        return settings.read(self.backend), self.backend.state(), dict(os.environ), flushes
+        return settings.read(self.backend, computing=False), self.backend.state(), dict(os.environ), flushes
 
     def unchanged(self) -> bool:
         """Tell whether the next series would find this process as a new one."""

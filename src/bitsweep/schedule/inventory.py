@@ -9,7 +9,7 @@ from typing import Any
 import ray
 
 from bitsweep.axes import catalog
-from bitsweep.core import redaction
+from bitsweep.core import nvidia, redaction
 from bitsweep.core.errors import UserError
 from bitsweep.schedule import bundle, classes, machine, supervisor, worker
 from bitsweep.schedule.placement import Node
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 NODE_LABEL = "ray.io/node-id"
 _ANSWER_WITHIN = 90
 
-for _module in (machine, redaction, supervisor, worker):
+for _module in (machine, nvidia, redaction, supervisor, worker):
     ray.cloudpickle.register_pickle_by_value(_module)
 
 

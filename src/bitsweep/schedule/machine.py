@@ -1,6 +1,6 @@
 """Describing the machine that this runs on: its CPU, GPU, libraries and numeric variables.
 
-This module is sent to Ray workers by value, so it imports only the standard library.
+This module is sent to Ray workers by value, so it imports only the standard library and `nvidia`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from bitsweep.core import nvidia
 
 # Between the names of unlike GPUs in one node.
 GPU_SEPARATOR = " + "
@@ -49,21 +51,15 @@ def _cpu() -> _Cpu:
 
 def _gpu(environment: dict[str, str]) -> _Gpu:
     """Find the GPUs that a process with this environment may use."""
-    query = ["nvidia-smi", "--query-gpu=index,uuid,name,driver_version", "--format=csv,noheader"]
-    with contextlib.suppress(OSError, subprocess.SubprocessError, ValueError):
-        listing = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout
-        visible = environment.get("CUDA_VISIBLE_DEVICES")
-        drivers = {
-            name: driver
-            for index, uuid, name, driver in (line.split(", ") for line in listing.strip().splitlines())
-            # A MIG slice's name does not say which GPU it is cut from.
-            if visible is None
-            or any(
-                entry == index or entry.startswith("MIG-") or uuid.startswith(entry or "?")
-                for entry in visible.split(",")
-            )
-        }
-        return _Gpu(GPU_SEPARATOR.join(sorted(drivers)) or None, next(iter(drivers.values()), None))
+    if (gpus := nvidia.visible(environment)) is not None:
+        names = sorted({gpu.name for gpu in gpus})
+        return _Gpu(GPU_SEPARATOR.join(names) or None, gpus[0].driver if gpus else None)
+    # It is named so that its series run, and fail with the reason.
+    if nvidia.driver_fault(environment):
+        return _Gpu("NVIDIA GPU with a broken driver", None)
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        chip = subprocess.run(["sysctl", "-n", "machdep.cpu.brand_string"], capture_output=True, text=True)
+        return _Gpu(chip.stdout.strip() or "Apple silicon", f"macOS {platform.mac_ver()[0]}")
     for device in sorted(Path("/sys/class/drm").glob("renderD*/device")):
         with contextlib.suppress(OSError, KeyError):
             vendor, model = ((device / name).read_text().strip() for name in ("vendor", "device"))

@@ -129,6 +129,11 @@ class Pool:
             return None
         # Units shrink as the work runs out, so that all cores finish together.
         count = min(len(group.jobs), LARGEST_UNIT, math.ceil(self._left / (2 * self._cpus)))
+        if (
+            group.on_gpu
+        ):  # Its probe ends with the unit, so a group is split only to fill GPUs that would idle.
+            spare = max(free_gpus - len(self._waiting[True]), 0)
+            count = min(LARGEST_UNIT, math.ceil(len(group.jobs) / (spare + 1)))
         nodes, cpus = self._eligible[group.on_gpu], self._reservation(group)
         unit = Unit(
             group,

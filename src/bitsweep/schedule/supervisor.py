@@ -201,6 +201,7 @@ class Supervisor:
         # By key, with the one used last at the end.
         self._probes: dict[str, ProbeProcess] = {}
         self._report_every = report_every
+        self._on_gpu = ""
 
     def run(
         self,
@@ -211,6 +212,10 @@ class Supervisor:
         keep_warm: bool = True,
     ) -> Iterator[Event]:
         """Run jobs in turn in the probe that `key` names, and start it with `environment` if there is none."""
+        if jobs[0]["settings"]["device"] != "cpu":  # A probe holds a GPU's memory for as long as it lives.
+            if self._on_gpu != key:
+                self._retire(self._on_gpu)
+            self._on_gpu = key
         others = [other for other in self._probes if other != key]
         for other in others[: max(0, len(others) + 1 - _WARM_PROBES)]:
             self._retire(other)

@@ -39,7 +39,7 @@ def _checks() -> Iterator[tuple[str, Settings]]:
         {name: axis.default for name, axis in catalog.axes().items() if axis.default is not None}
     )
     for name, framework in catalog.frameworks().items():
-        for device in dict.fromkeys(framework.devices.values()):
+        for device in dict.fromkeys(map(framework.device, ("cpu", "gpu"))):
             settings = defaults.changed({"framework": name, "device": device})
             yield f"{name} on {device}", settings
             for changes in framework.surveyed if device == "cpu" else ():

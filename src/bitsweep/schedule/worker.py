@@ -6,7 +6,7 @@ This module is sent by value, with the modules that it uses, so nodes need no bi
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,9 @@ from bitsweep.schedule.ray_internals import WORKER_FOLDERS, WORKER_VARIABLES
 
 # Set where Ray's daemons run with a private HOME: the user's own, which holds model caches.
 USER_HOME = "BITSWEEP_USER_HOME"
+
+# NVIDIA's, AMD's and Intel's.
+_GPU_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
 
 # A task's first event holds the id of its node. The supervisor's events follow.
 Event = tuple[Literal["started"], str] | supervisor.Event
@@ -36,6 +39,18 @@ def node_environment() -> dict[str, str]:
     if USER_HOME in environment:
         environment["HOME"] = environment.pop(USER_HOME)
     return environment
+
+
+def with_gpus(
+    node: dict[str, str], worker: Mapping[str, str], gpus: Sequence[str], device: str
+) -> dict[str, str]:
+    """Give a probe the GPUs that Ray assigned, in whichever variable Ray set for their maker, and no others."""
+    if not gpus:
+        return node | dict.fromkeys(_GPU_VARIABLES[:2], "") if device == "cpu" else node
+    # Ray lists them in the order of a set, and the first is the one that runs.
+    ordered = ",".join(sorted(gpus, key=lambda name: (len(name), name)))
+    named = [name for name in _GPU_VARIABLES if set(worker.get(name, "").split(",")) == set(gpus)]
+    return node | dict.fromkeys(named or _GPU_VARIABLES[:1], ordered)
 
 
 def describe(recorded: Sequence[str], distributions: Sequence[str]) -> dict[str, Any]:
@@ -64,12 +79,8 @@ def make_task() -> Callable[..., Iterator[Event]]:
 
         context = ray.get_runtime_context()
         yield "started", context.get_node_id()
-        environment = node_environment()
-        gpus = context.get_accelerator_ids().get("GPU")
-        if gpus:
-            environment["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(gpus))
-        elif jobs[0]["settings"]["device"] == "cpu":
-            environment["CUDA_VISIBLE_DEVICES"] = ""
+        gpus = context.get_accelerator_ids().get("GPU") or []
+        environment = with_gpus(node_environment(), os.environ, gpus, jobs[0]["settings"]["device"])
         kept = kept or supervisor.Supervisor(bundle, scratch, report_every)
         # A probe on a GPU holds its memory, so it must not outlast the reservation.
         yield from kept.run(key, jobs, files, environment, keep_warm=not gpus)

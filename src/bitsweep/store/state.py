@@ -166,7 +166,8 @@ class SweepState:
         """Tell whether a series' settings let its bits vary by process, and no repeat has yet checked them."""
         repeat = self.repeats.get(series.id)
         checked = repeat and (repeat.held or repeat.broke)
-        return bool(series.digests) and not checked and catalog.varies_by_process(series.settings)
+        in_force = series.settings | series.effective  # A task may have set it itself.
+        return bool(series.digests) and not checked and catalog.varies_by_process(in_force)
 
     def _failed_own_repeat(self, series: Series) -> Reason | None:
         repeat = self.repeats.get(series.id)

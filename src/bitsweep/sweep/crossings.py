@@ -49,9 +49,7 @@ class _Due(NamedTuple):
 def examine(sweep: Sweep) -> None:
     state = sweep.state
     every_series = [observation.series for observation in state.finished().values()]
-    repeating.repeat(
-        sweep, {s.id: Order({s.measured[-1][1]}) for s in every_series if state.needs_own_repeat(s)}
-    )
+    repeating.repeat(sweep, {s.id: Order(set(s.digests)) for s in every_series if state.needs_own_repeat(s)})
     for wave in _waves(state, state.unsettled_crossings()):
         _examine_wave(sweep, wave)
     variation.examine(sweep)

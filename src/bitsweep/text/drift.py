@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bitsweep.axes import kernels
 from bitsweep.results import Crossing
-from bitsweep.text import phrases
+from bitsweep.text import phrases, traits
 from bitsweep.text.findings import grouped
 from bitsweep.text.problems import Problem
 
@@ -12,11 +12,6 @@ MOST_PROBLEMS = 3
 MOST_PARTINGS = 3
 
 _KERNEL_AXES = {axis.name for axis in kernels.AXES}
-_TRAITS = {
-    "fuses": "fuses a*b+c",
-    "flushes_subnormals": "flushes subnormals",
-    "reassociates": "reorders additions",
-}
 
 
 def lines(problems: list[Problem]) -> list[str]:
@@ -78,8 +73,9 @@ def _gap(crossing: Crossing) -> str:
 def _arithmetic(problem: Problem) -> list[str]:
     """Name the traits that some of the series have and others lack."""
     parts = []
-    for trait, words in _TRAITS.items():
+    for trait, words in traits.WORDS.items():
         having = [series for series in problem.series if getattr(series.fingerprint, trait, None)]
-        if 0 < len(having) < len(problem.series):
+        matters = any(traits.may_account_for(trait, c) for c in problem.crossings if c.status == "differs")
+        if matters and 0 < len(having) < len(problem.series):
             parts.append(f"only {problem.name(having)} {words}")
     return [f"Measured arithmetic: {'; '.join(parts)}."] if parts else []

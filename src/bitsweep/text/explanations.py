@@ -11,17 +11,11 @@ from bitsweep.core.errors import unhandled
 from bitsweep.protocol.explaining import Kernel, Order, Place, Side, Step
 from bitsweep.protocol.journal import CauseFacts, Examined, NotExamined, PastLimit, SamePeriod, WordedCause
 from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold, Verdict
-from bitsweep.text import details, orders, phrases, reasons, runtimes, tokens
+from bitsweep.text import details, orders, phrases, reasons, runtimes, tokens, traits
 from bitsweep.text.details import CauseDetails
 
 # The two sides, such as ("at batch size 1", "at batch size 2") or ("with threads=1", "with threads=2").
 Names = tuple[str, str]
-
-_TRAITS = {
-    "fuses": "fuses a*b+c",
-    "flushes_subnormals": "flushes subnormals",
-    "reassociates": "reorders sums",
-}
 
 
 def _operator(step: Step) -> str:
@@ -119,16 +113,16 @@ def _orders(sides: Sequence[Side]) -> tuple[Order, Order] | None:
     return next(iter([pair for pair in known if pair[0].digest != pair[1].digest] or known or pairs), None)
 
 
-def _arithmetic(sides: Sequence[Series], names: Names) -> str | None:
+def _arithmetic(sides: Sequence[Series], names: Names, crossing: Crossing) -> str | None:
     """Say how the measured fingerprints of the two sides differ."""
     parts = []
     for trait in fields(Fingerprint):
         a, b = (getattr(series.fingerprint, trait.name, None) for series in sides)
-        if None in (a, b) or a == b:
+        if None in (a, b) or a == b or not traits.may_account_for(trait.name, crossing):
             continue
-        if trait.name in _TRAITS:
+        if trait.name in traits.WORDS:
             having, lacking = names if a else reversed(names)
-            parts.append(f"a test expression {_TRAITS[trait.name]} {having} and not {lacking}")
+            parts.append(f"a test expression {traits.WORDS[trait.name]} {having} and not {lacking}")
         else:
             parts.append(f"products keep {a} mantissa bits {names[0]} and {b} {names[1]}")
     return "; ".join(parts) or None
@@ -254,7 +248,7 @@ def of_crossing(
         return _not_examined(facts, label)
     first, second = (f"with {phrases.settings({crossing.axis: value})}" for value in crossing.values)
     cause = _examined(
-        facts, (first, second), crossing.verdict, _arithmetic(sides, (first, second)), facts.size
+        facts, (first, second), crossing.verdict, _arithmetic(sides, (first, second), crossing), facts.size
     )
     summary = f"At {label} {facts.size}. {cause.summary}".strip()
     if start is None:

@@ -63,8 +63,16 @@ def test_a_profile_gives_its_longest_running_events_first():
     x = torch.ones(300, 300)
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         torch.mm(x, x)
-    assert kernels.longest_running(profile.events(), torch.autograd.DeviceType.CPU).names[0] == "aten::mm"
-    assert (
-        kernels.longest_running(profile.events(), torch.autograd.DeviceType.CUDA).reason.kind
-        == "empty_profile"
-    )
+    assert kernels.longest_running(events := kernels.trace_events(profile), "cpu_op").names[0] == "aten::mm"
+    assert kernels.longest_running(events, "kernel").reason.kind == "empty_profile"
+
+
+def test_one_kernel_with_another_split_has_another_name():
+    def launched(parts):
+        kernel = {"cat": "kernel", "name": "void gemm<half>", "dur": 9}
+        copy = {"cat": "gpu_memcpy", "name": "Memcpy DtoD", "dur": 50}
+        events = [copy, kernel | {"args": {"grid": [2, 1, parts], "block": [128, 1, 1]}}]
+        return kernels.longest_running(events, "kernel").names
+
+    assert launched(1) == ("gemm<half> [grid 2×1×1, block 128×1×1]",)
+    assert launched(4) == ("gemm<half> [grid 2×1×4, block 128×1×1]",)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -9,7 +11,11 @@ from typing import Any, ClassVar
 import cupy
 import numpy as np
 
+from bitsweep.core import nvidia
+from bitsweep.core.errors import TaskError
+from bitsweep.frameworks.cupy.distant import OnGpu
 from bitsweep.interop.adapter import head
+from bitsweep.method import pieces
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend import arithmetic
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
@@ -20,6 +26,11 @@ from bitsweep.workload import Unsupported
 def nvrtc_options(settings: Mapping[str, Any]) -> list[str]:
     options = ["--use_fast_math"] if settings.get("fast_math") else []
     return options + ([f"--fmad={str(settings['fma']).lower()}"] if "fma" in settings else [])
+
+
+def with_headers(source: str) -> str:
+    """Declare `half`, which OpenCL C and Slang have built in, and CUDA C has not."""
+    return f"#include <cuda_fp16.h>\n#line 1\n{source}" if re.search(r"\b(__)?half\b", source) else source
 
 
 class CupyBackend(KernelBackend):
@@ -39,8 +50,15 @@ class CupyBackend(KernelBackend):
             cupy.cuda.runtime.getDeviceCount()  # CuPy imports without a driver, and raises only when used.
         except cupy.cuda.runtime.CUDARuntimeError as error:
             code = str(error).partition(":")[0]
+            if nvidia.is_present(os.environ):
+                raise TaskError(nvidia.why_unusable(f"CuPy cannot use this GPU ({code})")) from None
             raise Unsupported(f"CuPy needs an NVIDIA GPU and its driver, and finds none ({code})") from None
         super().__init__(settings)
+
+    def begin(self, settings: Mapping[str, Any]) -> None:
+        super().begin(settings)
+        # An argument has three or more dimensions, so its products may be batched.
+        self.may_batch = False
 
     @property
     def xp(self) -> Any:
@@ -55,6 +73,24 @@ class CupyBackend(KernelBackend):
     def write(self, x: Any, data: Array) -> None:
         x[...] = self.upload(data)
 
+    def overwritten(self, x: Any, data: Array) -> Any:
+        self.write(x, data)
+        return x
+
+    def distant(self, x: Any) -> tuple[pieces.Distant, str] | None:
+        is_large = self.is_array(x) and x.dtype.kind == "f" and x.size >= pieces.LEAST_DISTANT
+        return (OnGpu(x), x.dtype.name) if is_large else None
+
+    def wait(self, result: Any = None) -> None:
+        cupy.cuda.runtime.deviceSynchronize()
+
+    def free_memory(self) -> None:
+        super().free_memory()
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    def gpu(self) -> str:
+        return str(cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode())
+
     def download(self, x: Any) -> Array:
         return np.asarray(x.get())
 
@@ -62,6 +98,7 @@ class CupyBackend(KernelBackend):
         return x.data.ptr, x.strides
 
     def copy(self, x: Any, axis: int | None, size: int, offset: int = 0) -> Any:
+        self.may_batch = self.may_batch or x.ndim > 2
         part = head(x, axis, size)
         fresh = cupy.empty(part.size + offset, x.dtype)[offset:].reshape(part.shape)
         fresh[...] = part
@@ -71,7 +108,7 @@ class CupyBackend(KernelBackend):
         return nvrtc_options(self.settings)
 
     def compile(self, source: str, name: str) -> Any:
-        kernel = cupy.RawKernel(source, name, options=tuple(self.options()))
+        kernel = cupy.RawKernel(with_headers(source), name, options=tuple(self.options()))
         try:
             kernel.compile()
         except cupy.cuda.compiler.CompileException as error:

@@ -20,4 +20,5 @@ class Case(stand_ins.Case):
         return cupy.asnumpy(x)
 
     def kernel(self, source: str, name: str) -> Any:
-        return cupy.RawKernel(source, name, options=tuple(self.build_options))
+        header = "#include <cuda_fp16.h>\n" if "half" in source else ""
+        return cupy.RawKernel(header + source, name, options=tuple(self.build_options))

@@ -11,6 +11,7 @@ import jax
 import jaxlib
 import numpy as np
 
+from bitsweep.core import trees
 from bitsweep.frameworks.jax.adapter import array_to_host
 from bitsweep.interop.adapter import Host, head
 from bitsweep.method.fields import Array
@@ -62,6 +63,12 @@ class JaxBackend(Backend):
 
     def libraries(self) -> dict[str, str]:
         return {"jax": jax.__version__, "jaxlib": jaxlib.__version__, "numpy": np.__version__}
+
+    def gpu(self) -> str | None:
+        return None if self.device == "cpu" else str(self._device.device_kind)
+
+    def wait(self, result: Any = None) -> None:
+        jax.block_until_ready(trees.reachable(result, self.is_array))
 
     def platform(self) -> str:
         """Read back the device on which a new array lands."""

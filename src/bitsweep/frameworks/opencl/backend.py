@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -113,6 +114,12 @@ class OpenclBackend(KernelBackend):
     def run_once(self, kernel: Any, x: Any) -> None:
         kernel(self._queue, (1,), None, x.data)
 
+    def gpu(self) -> str | None:
+        return None if self.device == "cpu" else str(self._chosen.name)
+
+    def wait(self, result: Any = None) -> None:
+        self._queue.finish()
+
     def driver(self) -> str:
         return str(self._chosen.platform.name)
 
@@ -129,6 +136,10 @@ class OpenclBackend(KernelBackend):
 
 
 def _devices(kind: str, driver: str | None) -> list[Any]:
+    if (
+        "HIP_VISIBLE_DEVICES" in os.environ
+    ):  # NVIDIA's and Intel's OpenCL read Ray's variable, and AMD's has its own.
+        os.environ.setdefault("GPU_DEVICE_ORDINAL", os.environ["HIP_VISIBLE_DEVICES"])
     try:
         platforms = cl.get_platforms()
     except cl.Error:
@@ -137,7 +148,9 @@ def _devices(kind: str, driver: str | None) -> list[Any]:
     if platforms and not chosen:
         raise Unsupported(f'no OpenCL platform is "{driver}"; {suggest(driver, (p.name for p in platforms))}')
     wanted = cl.device_type.CPU if kind == "cpu" else cl.device_type.GPU
-    return [device for platform in chosen for device in platform.get_devices() if device.type & wanted]
+    found = [device for platform in chosen for device in platform.get_devices() if device.type & wanted]
+    # An integrated GPU shares the host's memory, and is taken only where there is no other.
+    return sorted(found, key=lambda device: bool(device.host_unified_memory))
 
 
 def _limited(device: Any, threads: int) -> Any:

@@ -33,6 +33,10 @@ class TorchAdapter(Adapter):
     def device(self, x: Any) -> str:
         return str(x.device.type)
 
+    def on_device_of(self, arrays: Sequence[Any]) -> AbstractContextManager[Any]:
+        gpus = {x.device for x in arrays if self.is_array(x) and x.is_cuda}
+        return sys.modules["torch"].cuda.device(*gpus) if len(gpus) == 1 else nullcontext()
+
     def is_float(self, x: Any) -> bool:
         return bool(x.is_floating_point())
 

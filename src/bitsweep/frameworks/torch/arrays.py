@@ -20,6 +20,16 @@ from bitsweep.probe.backend.shelf import Shelf
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
+def _as_tensor(data: Array) -> Any:
+    if not data.flags.writeable or min(data.strides, default=0) < 0 or not data.dtype.isnative:
+        data = np.array(data, dtype=data.dtype.newbyteorder("="))
+    return torch.from_numpy(data)
+
+
+def _cast(x: Any, dtype: str | None) -> Any:
+    return x.to(getattr(torch, dtype)) if dtype and x.is_floating_point() else x
+
+
 class TorchArrays(Arrays):
     device: str
 
@@ -27,16 +37,23 @@ class TorchArrays(Arrays):
         return isinstance(x, torch.Tensor)
 
     def from_host(self, data: Array, dtype: str | None) -> Any:
-        if not data.flags.writeable or min(data.strides, default=0) < 0 or not data.dtype.isnative:
-            data = np.array(data, dtype=data.dtype.newbyteorder("="))
-        return self.convert(torch.from_numpy(data), dtype)
+        return self.convert(_as_tensor(data), dtype)
+
+    def like(self, x: Any, data: Array, dtype: str | None) -> Any:
+        return _cast(_as_tensor(data), dtype).to(x.device)
+
+    def overwritten(self, x: Any, data: Array) -> Any:
+        if any(stride == 0 and length > 1 for stride, length in zip(x.stride(), x.shape, strict=True)):
+            return self.like(x, data, dtype_name(x.dtype))
+        x.detach().copy_(_as_tensor(data))
+        return x
 
     def to_host(self, x: Any) -> Host:
         return tensor_to_host(x)
 
     def convert(self, x: Any, dtype: str | None) -> Any:
         # Cast on the host, so that no device's rounding of subnormals reaches the inputs.
-        cast = x.to(getattr(torch, dtype)) if dtype and x.is_floating_point() else x
+        cast = _cast(x, dtype)
         return cast if cast.device.type == self.device else cast.to(self.device)
 
     def memory(self, x: Any) -> tuple[int, tuple[int, ...]]:
@@ -74,9 +91,12 @@ class TorchArrays(Arrays):
         return moved
 
     def widened(self, x: Any, nudge: nudges.Nudge | None = None, as_used: bool = False) -> Any:
-        return (
-            widening.as_used(x, nudge) if as_used and widening.is_worth_it(x) else super().widened(x, nudge)
-        )
+        if as_used and widening.is_worth_it(x):
+            return widening.as_used(x, nudge)
+        if x.is_complex():
+            return super().widened(x, nudge)
+        wide = _cast(x, "float64")
+        return self.nudged(wide, nudge) if nudge else wide
 
     def parts(self, x: Any) -> Iterator[Host]:
         if not (self.is_array(x) and internals.is_plain(x)):
@@ -89,7 +109,10 @@ class TorchArrays(Arrays):
 
     def distant(self, x: Any) -> tuple[pieces.Distant, str] | None:
         if not (
-            self.is_array(x) and internals.is_plain(x) and x.dtype in _FLOATS and x.numel() >= distant.LEAST
+            self.is_array(x)
+            and internals.is_plain(x)
+            and x.dtype in _FLOATS
+            and x.numel() >= pieces.LEAST_DISTANT
         ):
             return None
         is_in_sight = x.device.type == "cpu" and x.dtype != torch.bfloat16 and x.is_contiguous()

@@ -39,6 +39,15 @@ def _autocast_statements(dtype: str, device: str) -> list[str]:
     return [switch] if dtype == "off" else [switch, f'torch.set_autocast_dtype("{device}", torch.{dtype})']
 
 
+def _deterministic_statements(on: bool, device: str) -> list[str]:
+    # Up to torch 2.9 every CUDA product raises without this. Later it would only change the bits.
+    workspace = [
+        'if torch.__version__ < "2.10":',
+        '    import os; os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")',
+    ]
+    return [*(workspace if on and device == "cuda" else []), f"torch.use_deterministic_algorithms({on})"]
+
+
 def _attention_statements(chosen: str, device: str) -> list[str]:
     return [
         f"torch.backends.cuda.enable_{word}_sdp({name == chosen})" for name, (_, word) in ATTENTION.items()
@@ -70,7 +79,7 @@ AXES = (
         summary="torch.use_deterministic_algorithms",
         parse=values.boolean,
         control=Control(
-            statements=lambda on, device: [f"torch.use_deterministic_algorithms({on})"],
+            statements=_deterministic_statements,
             read=lambda backend: backend.xp.are_deterministic_algorithms_enabled(),
             remedies=({"deterministic": True},),
         ),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bitsweep.frameworks.torch import devices, dynamo_internals, kernels, libraries, modes
+from bitsweep.frameworks.torch import devices, dynamo_internals, kernels, libraries, modes, precision
 from bitsweep.frameworks.torch.arrays import TorchArrays
 from bitsweep.frameworks.torch.axes import ATTENTION
 from bitsweep.frameworks.torch.compiling import CompileRunner
@@ -46,6 +46,8 @@ class TorchBackend(TorchArrays, Backend):
         self.modules = TorchModules(self.convert, settings.get("layout") == "channels_last")
 
     def begin(self, settings: Mapping[str, Any]) -> None:
+        if (settings["device"], settings["dtype"]) == ("mps", "float64"):
+            raise Unsupported("Apple's GPUs have no float64")
         super().begin(settings)
         # The workload runs an operator that stays in MKL, though another BLAS was asked for.
         self.bypasses_blas = False
@@ -59,8 +61,9 @@ class TorchBackend(TorchArrays, Backend):
         if isinstance(self.runner, OnnxRunner):
             return versions | {"onnxruntime": self.runner.version}
         if self.device == "cuda":
-            return versions | {"cuda": str(torch.version.cuda), "cudnn": str(torch.backends.cudnn.version())}
-        pool = libraries.blas_pool()
+            own = {"cuda": torch.version.cuda, "hip": torch.version.hip, "cudnn": libraries.cudnn_version()}
+            return versions | {name: str(version) for name, version in own.items() if version}
+        pool = libraries.blas_pool() if self.device == "cpu" else None
         return versions | ({pool["internal_api"]: str(pool["version"])} if pool else {})
 
     def set_threads(self, count: int) -> None:
@@ -76,7 +79,7 @@ class TorchBackend(TorchArrays, Backend):
 
     def blas(self) -> str | None:
         if self.device == "cuda":
-            return str(torch.backends.cuda.preferred_blas_library().name).lower()
+            return libraries.cuda_blas()
         return libraries.blas_name(self.settings.get("blas"))
 
     def watch(self, call: Callable[[], object]) -> None:
@@ -90,11 +93,16 @@ class TorchBackend(TorchArrays, Backend):
                 call()
             self.bypasses_blas = bool(seen.names & {"bmm", "baddbmm"})
 
-    def set_tf32(self, on: bool) -> None:
-        libraries.set_tf32(on)
-
     def tf32(self) -> bool | str:
-        return libraries.tf32()
+        return precision.tf32(self)
+
+    def matmul_precision(self) -> str:
+        return precision.of_products(self, self.device)
+
+    tf32_in_convolutions = staticmethod(precision.tf32_in_convolutions)
+    reductions = staticmethod(precision.reductions)
+    fp16_accumulation = staticmethod(precision.fp16_accumulation)
+    workspace = staticmethod(precision.workspace)
 
     def autocast(self, dtype: str) -> Any:
         if dtype == "off":
@@ -141,7 +149,7 @@ class TorchBackend(TorchArrays, Backend):
         devices.seed(self.device, seed)
 
     def generators_kept(self) -> Any:
-        return devices.generators_kept()
+        return devices.generators_kept(self.device)
 
     def wait(self, result: Any = None) -> None:
         devices.wait(self.device)
@@ -179,4 +187,4 @@ class TorchBackend(TorchArrays, Backend):
         return Tracer(self, call, root)
 
     def find_kernel(self, call: Callable[[], object]) -> Kernel:
-        return super().find_kernel(call) if self.device == "cpu" else kernels.launched(call)
+        return kernels.launched(call) if self.device == "cuda" else super().find_kernel(call)

@@ -2,24 +2,42 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import torch
 
+from bitsweep.core import nvidia
+from bitsweep.core.errors import TaskError
 from bitsweep.workload import Unsupported
 
 
 def require(device: str) -> None:
-    if device == "cuda" and not torch.cuda.is_available():
-        built = torch.version.cuda or torch.version.hip
-        raise Unsupported(
-            "torch sees no GPU"
-            if built
-            else f"torch {torch.__version__} is a CPU build: install a CUDA build"
-        )
+    """Raise `Unsupported` if there is no such device, and `TaskError` if there is one that torch cannot use."""
+    if device == "mps" and not torch.backends.mps.is_available():
+        raise Unsupported("device=mps needs Apple silicon, and a torch that was built for it")
+    if device == "cuda" and (fault := _cuda_fault()):
+        if nvidia.is_present(os.environ):
+            raise TaskError(nvidia.why_unusable(fault))
+        # An AMD card that torch lists is there as surely as one that nvidia-smi does.
+        raise TaskError(fault) if torch.cuda.is_available() else Unsupported(fault)
+
+
+def _cuda_fault() -> str | None:
+    if not (torch.version.cuda or torch.version.hip):
+        return f"torch {torch.__version__} is a CPU build"
+    try:
+        # torch lists a card that it has no kernels for, and fails only when it runs one.
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[0].partition(". ")[0].rstrip(".")
+        return f"torch {torch.__version__} cannot run on a GPU here ({cause})"
+    return None
 
 
 def name(device: str) -> str | None:
+    if device == "mps":
+        return str(getattr(torch.backends.mps, "get_name", lambda: "Apple GPU")())
     return str(torch.cuda.get_device_name()) if device == "cuda" else None
 
 
@@ -46,7 +64,11 @@ def seed(device: str, seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     if device == "cuda":
         torch.cuda.manual_seed_all(seed)
+    elif device == "mps":
+        torch.mps.manual_seed(seed)
 
 
-def generators_kept() -> Any:
+def generators_kept(device: str) -> Any:
+    if device == "mps":
+        return torch.random.fork_rng([0], device_type="mps")
     return torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else [])

@@ -12,10 +12,6 @@ from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.method import pieces
 from bitsweep.method.fields import Array, Shape
 
-# An output of fewer values is copied to the host at once.
-LEAST = 2**18
-# Outputs that are kept from one call to the next may take this part of a GPU's memory.
-_SHARE_OF_GPU = 1 / 16
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
@@ -66,4 +62,4 @@ class Tensor(pieces.Distant):
         if self._x.device.type != "cuda":
             return False
         memory = torch.cuda.get_device_properties(self._x.device).total_memory
-        return bool(copies * self._x.nbytes <= memory * _SHARE_OF_GPU)
+        return bool(copies * self._x.nbytes <= memory * pieces.SHARE_OF_GPU)

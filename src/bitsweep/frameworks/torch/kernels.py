@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -33,12 +36,26 @@ def launched(call: Callable[[], object]) -> Kernel:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         call()
         torch.cuda.synchronize()
-    return longest_running(profile.events(), torch.autograd.DeviceType.CUDA)
+    return longest_running(trace_events(profile), "kernel")
 
 
-def longest_running(events: Any, device_type: Any) -> Kernel:
-    ran = [e for e in events if e.device_type == device_type and not e.name.startswith(("Memcpy", "Memset"))]
-    ran.sort(key=lambda event: -event.time_range.elapsed_us())
-    # Template arguments stay: they are often all that tells two CUDA kernels apart.
-    names = tuple(dict.fromkeys(event.name.removeprefix("void ")[:160] for event in ran))[:3]
+def trace_events(profile: Any) -> list[dict[str, Any]]:
+    """List a profile's events. Only its exported trace has each kernel's grid."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trace.json")
+        profile.export_chrome_trace(str(path))
+        events: list[dict[str, Any]] = json.loads(path.read_bytes())["traceEvents"]
+    return events
+
+
+def longest_running(events: list[dict[str, Any]], category: str) -> Kernel:
+    ran = sorted((event for event in events if event.get("cat") == category), key=lambda event: -event["dur"])
+    names = tuple(dict.fromkeys(map(_launch, ran)))[:3]
     return Kernel(names=names, reason=None if names else because("empty_profile"))
+
+
+def _launch(event: dict[str, Any]) -> str:
+    """Name a kernel with its template arguments, its grid and its block. Any of them may be all that changes."""
+    given = event.get("args", {})
+    shapes = [f"{part} {'×'.join(map(str, given[part]))}" for part in ("grid", "block") if part in given]
+    return str(event["name"]).removeprefix("void ")[:160] + (f" [{', '.join(shapes)}]" if shapes else "")

@@ -12,8 +12,8 @@ from collections.abc import Callable
 import torch
 
 from bitsweep.axes import blas
-from bitsweep.frameworks.torch import internals
-from bitsweep.frameworks.torch.spec import ISA_VARIABLES
+from bitsweep.frameworks.torch import internals, precision
+from bitsweep.frameworks.torch.spec import ISA_VARIABLES, NO_CUBLASLT
 from bitsweep.probe.backend import native
 
 # MKL's numbers for its reproducibility branches (mkl_types.h).
@@ -46,6 +46,12 @@ def blas_name(requested: str | None) -> str | None:
     if path is None or path == internals.CPU_LIBRARY:
         return "mkl" if torch.backends.mkl.is_available() else None
     return path if requested and os.sep in requested else blas.name_of(path)
+
+
+def cuda_blas() -> str:
+    preferred = str(torch.backends.cuda.preferred_blas_library().name).lower()
+    is_mixed = preferred in ("cublas", "default") and os.environ.get(NO_CUBLASLT) != "1"
+    return "cublas and cublaslt" if is_mixed else preferred
 
 
 def blas_pool() -> native.ThreadPool | None:
@@ -105,51 +111,19 @@ def variable(name: str) -> str | None:
     return native.core_type(blas_pool()) if name == "OPENBLAS_CORETYPE" else None
 
 
-def _has_precision_api() -> bool:
-    # Once this form is set, reading the older `allow_tf32` raises, so the two are never mixed.
-    return hasattr(torch.backends, "fp32_precision")
-
-
-def set_tf32(on: bool) -> None:
-    backends = torch.backends
-    if _has_precision_api():
-        for owner in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
-            owner.fp32_precision = "tf32" if on else "ieee"
-    else:
-        backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = on
-
-
-def tf32_flags() -> tuple[bool, bool]:
-    """Read whether TF32 is allowed in (matrix products, convolutions)."""
-    backends = torch.backends
-    if _has_precision_api():
-        return backends.cuda.matmul.fp32_precision == "tf32", backends.cudnn.conv.fp32_precision == "tf32"
-    return bool(backends.cuda.matmul.allow_tf32), bool(backends.cudnn.allow_tf32)
-
-
-def tf32() -> bool | str:
-    """Read the flags, and check them by arithmetic: an old GPU or NVIDIA_TF32_OVERRIDE can overrule them."""
-    _, convolutions = tf32_flags()
-    with torch.autocast("cuda", enabled=False):
-        x = torch.full((256, 256), 1 + 2.0**-16, device="cuda", dtype=torch.float32)
-        products = bool((x @ torch.eye(256, device="cuda", dtype=torch.float32) != x).any())
-    if products == convolutions:
-        return products
-    return "products only" if products else "convolutions only"
+def cudnn_version() -> str | None:
+    try:
+        version = torch.backends.cudnn.version()
+    except RuntimeError:  # The one that loads is not the one that torch was built for.
+        return "unusable"
+    return None if version is None else str(version)
 
 
 def global_state() -> tuple[object, ...]:
-    matmul, mkldnn = torch.backends.cuda.matmul, torch.backends.mkldnn
-    precisions = [
-        getattr(getattr(mkldnn, op, None), "fp32_precision", None) for op in ("matmul", "conv", "rnn")
-    ]
     return (
         torch.get_default_dtype(),
         torch.empty(0).device,
         torch.is_inference_mode_enabled(),
         torch.backends.mha.get_fastpath_enabled(),
-        tf32_flags(),
-        precisions,
-        matmul.allow_fp16_reduced_precision_reduction,
-        matmul.allow_bf16_reduced_precision_reduction,
+        precision.flags(),
     )

@@ -30,6 +30,8 @@ class OnnxRunner(Runner):
     is_compiled = True
 
     def __init__(self, course: Course, settings: Settings) -> None:
+        if settings.device not in _PROVIDERS:
+            raise Unsupported(f"ONNX Runtime does not run on device={settings.device}")
         package = "onnxruntime-gpu" if settings.device == "cuda" else "onnxruntime"
         for module in ("onnxruntime", "onnxscript"):
             if importlib.util.find_spec(module) is None:

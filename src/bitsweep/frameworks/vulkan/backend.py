@@ -15,6 +15,7 @@ import slangpy
 from bitsweep.axes.kernels import is_driver
 from bitsweep.core.errors import TaskError, suggest
 from bitsweep.frameworks.vulkan import spirv
+from bitsweep.frameworks.vulkan.adapters import Candidate, choose
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.workload import Unsupported
@@ -120,6 +121,12 @@ class VulkanBackend(KernelBackend):
         self.fingerprint()
         return not self._shaders["fingerprint"].has_float_controls
 
+    def gpu(self) -> str | None:
+        return None if self.device == "cpu" else self.driver()
+
+    def wait(self, result: Any = None) -> None:
+        self._device.wait()
+
     def driver(self) -> str:
         return str(self._device.info.adapter_name)
 
@@ -144,7 +151,7 @@ def _open(kind: str, driver: str | None) -> Any:
     chosen = [adapter for adapter in adapters if driver is None or is_driver(driver, adapter.name)]
     if adapters and not chosen:
         raise Unsupported(f'no Vulkan adapter is "{driver}"; {suggest(driver, (a.name for a in adapters))}')
-    refused = ""
+    refused, gpus = "", dict[Candidate, Any]()
     for adapter in chosen:
         try:
             device = slangpy.Device(
@@ -156,9 +163,20 @@ def _open(kind: str, driver: str | None) -> Any:
         except RuntimeError:
             refused = f" that slangpy can open ({adapter.name} is not one)"
             continue
-        if device.has_feature(slangpy.Feature.software_device) == (kind == "cpu"):
+        is_software = device.has_feature(slangpy.Feature.software_device)
+        if kind == "cpu" and is_software:
             return device
+        if kind == "cpu" or is_software:
+            device.close()
+        else:
+            gpus.setdefault(describe(device), device)
+    best = gpus.pop(assigned) if (assigned := choose(list(gpus), os.environ)) else None
+    for device in gpus.values():
         device.close()
+    if best is not None:
+        return best
+    if gpus:
+        raise Unsupported("none of Vulkan's GPUs is one that this series may use")
     raise Unsupported(f"Vulkan has no {kind} device{refused}: {_INSTALL[kind]}")
 
 
@@ -168,12 +186,23 @@ class _Chained(ctypes.Structure):
     _fields_ = (("type", ctypes.c_int), ("next", ctypes.c_void_p), ("values", ctypes.c_uint32 * 256))
 
 
-def _controlled_widths(device: Any) -> list[int]:
-    """List the float widths for which the device has both SignedZeroInfNanPreserve and RoundingModeRTE."""
-    controls = _Chained(1000197000)  # VkPhysicalDeviceFloatControlsProperties
-    properties = _Chained(1000059001, ctypes.addressof(controls))  # VkPhysicalDeviceProperties2
+def _properties(device: Any, further: int) -> tuple[Any, Any]:
+    """Read the words of VkPhysicalDeviceProperties, and those of the structure with the type `further`."""
+    chained = _Chained(further)
+    properties = _Chained(1000059001, ctypes.addressof(chained))  # VkPhysicalDeviceProperties2
     _, physical, _ = device.native_handles
     query = ctypes.CDLL("libvulkan.so.1").vkGetPhysicalDeviceProperties2
     query(ctypes.c_void_p(physical.value), ctypes.byref(properties))
-    preserves, rounds = controls.values[2:5], controls.values[11:14]
+    return properties.values, chained.values
+
+
+def describe(device: Any) -> Candidate:
+    general, identity = _properties(device, 1000071004)  # VkPhysicalDeviceIDProperties
+    return Candidate(vendor=general[2], uuid=bytes(identity)[:16].hex(), is_integrated=general[4] == 1)
+
+
+def _controlled_widths(device: Any) -> list[int]:
+    """List the float widths for which the device has both SignedZeroInfNanPreserve and RoundingModeRTE."""
+    _, controls = _properties(device, 1000197000)  # VkPhysicalDeviceFloatControlsProperties
+    preserves, rounds = controls[2:5], controls[11:14]
     return [width for width, *has in zip((16, 32, 64), preserves, rounds, strict=True) if all(has)]

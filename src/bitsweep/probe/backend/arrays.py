@@ -66,11 +66,19 @@ class Arrays(ABC):
         finally:
             self.write(x, original)
 
+    def like(self, x: Any, data: Array, dtype: str | None) -> Any:
+        """Make an array on the same device as `x`, which in the user's own process need not be the first."""
+        return self.from_host(data, dtype)
+
+    def overwritten(self, x: Any, data: Array) -> Any:
+        """Give an array that nothing else uses other values: in place if possible, to keep its strides and offset."""
+        return self.like(x, data, None)
+
     def changed(self, x: Any, change: Callable[[Array], Array]) -> Any:
         """Make an array like `x`, of other values."""
         data, dtype = self.to_host(x)
         with np.errstate(all="ignore"):
-            return self.from_host(np.asarray(change(data)), dtype)
+            return self.like(x, np.asarray(change(data)), dtype)
 
     def nudged(self, x: Any, nudge: nudges.Nudge) -> Any:
         return self.changed(x, lambda data: nudges.nudged(data, *nudge))
@@ -81,7 +89,7 @@ class Arrays(ABC):
         With `as_used`, a framework that can may put the work off until each part is read.
         """
         if str(getattr(x, "dtype", "")).endswith(("complex32", "complex64")):
-            wide = self.from_host(self.to_host(x)[0].astype(np.complex128), "complex128")
+            wide = self.like(x, self.to_host(x)[0].astype(np.complex128), "complex128")
         else:
             wide = self.convert(x, "float64")
         return self.nudged(wide, nudge) if nudge else wide

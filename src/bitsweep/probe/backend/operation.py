@@ -57,7 +57,7 @@ class Operation:
 
     def _upload(self, operand: int) -> None:
         old = self._remote[operand]
-        new = self._remote[operand] = self._arrays.from_host(self.operands[operand], None)
+        new = self._remote[operand] = self._arrays.overwritten(old, self.operands[operand])
         self._arguments = trees.apply(lambda x: new if x is old else x, self._arguments)
 
     def output(self) -> Array:

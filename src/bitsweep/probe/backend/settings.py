@@ -59,10 +59,15 @@ def in_force(backend: Backend, needs_autograd: bool) -> Iterator[None]:
         yield
 
 
-def read(backend: Backend, trial: LiveTrial | None = None) -> dict[str, Any]:
-    """Read the values in force, defaults included. Without a trial, read only those of the process."""
+def read(backend: Backend, trial: LiveTrial | None = None, computing: bool = True) -> dict[str, Any]:
+    """Read the values in force, defaults included. Without a trial, read only those of the process.
+
+    Without `computing`, leave out those that cannot be read without starting a library.
+    """
     values = {}
     for name, control in _controls(backend).items():
+        if control.computes and not computing:
+            continue
         if control.read:
             values[name] = control.read(backend)
         elif control.read_trial and trial:

@@ -115,6 +115,7 @@ class _Attempts:
                 applied = functools.partial(wrapping.applied, wrapper, self._session.trials)
                 # Widening rightly moves the result, by as much as it was wrong.
                 attempt = self.make(applied, {} if wrapper.function == "widen" else plain)
+                logger.debug("%s: %s", wrapper, attempt.failure or "held")
                 attempts.append((wrapper, replace(attempt, code=wrapping.code(wrapper))))
                 if not attempt.failure:
                     break

@@ -124,6 +124,7 @@ class Rows:
 
 def _series_facts(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
     yield "Evidence", series.evidence
+    yield "Ran on", series.gpu
     yield "Limits", " ".join(f"{clause}." for clause in phrases.limits(series))
     yield from _threshold_facts(series)
     if series.position_dependent:

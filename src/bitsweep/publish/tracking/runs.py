@@ -81,6 +81,7 @@ def _metrics(series: Series) -> Metrics:
     metrics = _scalars(
         sizes_measured=ranges.count(series.measured),
         nondeterministic_from=series.nondeterministic_from,
+        largest_that_fits=series.largest_that_fits,
         variation_eps=series.variation.max_eps if series.variation else None,
     )
     metrics["relative_error"] = [(accuracy.size, accuracy.max_rel) for accuracy in series.accuracy]
@@ -128,6 +129,7 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
         SERIES: series.id,
         **machine,
         **{f"effective.{name}": value for name, value in series.effective.items()},
+        "ran_on": series.gpu,
         "status": series.status,
         "verdict": series.verdict,
         "finding": phrases.finding(series),

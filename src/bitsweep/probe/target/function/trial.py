@@ -150,8 +150,7 @@ class FunctionTrial(Trial):
         def gather(source: Source) -> Any:
             if source.axis is None:
                 return source.array
-            data, dtype = source.arrays.to_host(source.array)
-            return source.arrays.from_host(data.take(rows, source.axis), dtype)
+            return source.arrays.changed(source.array, lambda data: data.take(rows, source.axis))
 
         call = self.call.with_arguments(self.call.arguments.mapped(gather))
         return FunctionTrial(call, self._workload, self.inputs, self._root)
