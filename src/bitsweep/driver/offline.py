@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import gzip
 import io
 import json
 import logging
 import zipfile
-import zlib
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bitsweep.core import records
 from bitsweep.core.errors import UserError
 from bitsweep.plan import sources
-from bitsweep.protocol.journal import HardwareClass, Record
+from bitsweep.protocol.journal import CrossingCause, HardwareClass, Record, ThresholdCauses, TriedRemedies
 from bitsweep.protocol.plan import Plan
 from bitsweep.schedule import bundle
-from bitsweep.store import folders
+from bitsweep.store import folders, parcel
 from bitsweep.store import journal as journals
 from bitsweep.store.journal import Journal
 from bitsweep.store.state import SweepState
@@ -37,8 +37,9 @@ PACKED = """
 
 if sys.version_info < (3, 10):
     sys.exit("bitsweep needs Python 3.10 or later")
-if sys.argv[1:]:
-    print(__doc__ + " It takes no arguments, and writes its observations into the current folder.")
+if sys.argv[1:] not in ([], ["--fix"]):
+    print(__doc__ + " It writes its observations into the current folder.")
+    print("With --fix it also finds causes and tries remedies, going on from observations that are there.")
     sys.exit(0 if sys.argv[1] in ("-h", "--help") else 2)
 with tempfile.TemporaryDirectory() as code:
     try:
@@ -49,7 +50,7 @@ with tempfile.TemporaryDirectory() as code:
     sys.path.append(os.path.join(code, "helpers"))
     from bitsweep.sweep.offline import main
 
-    sys.exit(main(os.path.join(code, "{request}")))
+    sys.exit(main(os.path.join(code, "{request}"), fix=bool(sys.argv[1:])))
 '''
 _REQUEST = "sweep.json"
 
@@ -89,24 +90,19 @@ def take_in(journal: Journal, file: Path) -> bool:
     """Add an offline machine's observations to the journal. Return False if it has them already."""
     new = read(file, journal.state)
     logger.info("taking in %d records from %s", len(new), file)
+    if new:
+        parcel.read(file).write_scripts(journal.folder)
     for record in new:
         journal.append(record)
     return bool(new)
 
 
 def read(file: Path, home: SweepState) -> list[Record]:
-    """Check an offline machine's file, and list the records that `home` lacks: all of them, or none.
+    """Check an offline machine's file, and list the records that `home` lacks: all, or any causes and remedies.
 
     The class comes last, since until it is recorded the others count for nothing.
     """
-    try:
-        lines = gzip.decompress(file.read_bytes()).splitlines()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(
-            f"{file} is damaged, or is not the .jsonl.gz that a --plan file writes ({error}): copy it again"
-        ) from None
-    except OSError as error:
-        raise UserError(f"{file}: {error.strerror}") from None
+    lines = parcel.read(file).journal_lines
     remedy = "measure it again"
     received = [journals.from_line(line, f"{file}, line {n},", remedy) for n, line in enumerate(lines, 1)]
     if not received or not isinstance(received[0], Plan):
@@ -130,7 +126,19 @@ def read(file: Path, home: SweepState) -> list[Record]:
             f"this sweep has the hardware class {hardware.id} already, with other results than those in {file}: "
             "a class is added once, so plan a new sweep for these and use `bitsweep compare`"
         )
-    return []
+    later: list[Record] = [
+        record for record in received if isinstance(record, (ThresholdCauses, CrossingCause, TriedRemedies))
+    ]
+    return later if _would_add(home, there) else []
+
+
+def _would_add(home: SweepState, there: SweepState) -> bool:
+    pairs: list[tuple[Mapping[Any, Any], Mapping[Any, Any]]] = [
+        (home.threshold_causes, there.threshold_causes),
+        (home.crossing_causes, there.crossing_causes),
+        (home.remedies, there.remedies),
+    ]
+    return any(own.get(key) != facts for own, sent in pairs for key, facts in sent.items())
 
 
 def _bits(state: SweepState, name: str) -> object:

@@ -7,6 +7,7 @@ import logging
 import os
 from typing import Any
 
+from bitsweep.core import records
 from bitsweep.core.redaction import redact
 
 
@@ -19,6 +20,10 @@ class Channel:
 
     def send(self, **message: Any) -> None:
         self._stream.write(json.dumps(message) + "\n")
+
+    def interim(self, value: Any) -> None:
+        """Send a part of the answer ahead, for a user who is waiting."""
+        self.send(interim=records.encode(value))
 
     def setting_up(self) -> None:
         """Say that what follows is slow, and has the longer time limit."""

@@ -39,7 +39,7 @@ _REUSED_BYTES = 8 * 2**20
 class Probe:
     def __init__(self, channel: Channel, first: Settings) -> None:
         """Load the framework under the first job's settings."""
-        self._channel = channel
+        self.channel = channel
         framework = catalog.frameworks().get(first.framework)
         if framework is None:
             raise Unsupported(f"this bitsweep has no framework {first.framework}")
@@ -88,7 +88,7 @@ class Probe:
     ) -> Iterator[Session]:
         """Build the trials with these numbers, by default the series' own, and hold its settings."""
         backend, max_size = self.backend, max_size or job.sizes[-1][1]
-        session = Session(backend, Progress(self._channel.at))
+        session = Session(backend, Progress(self.channel.at))
         course = Course(
             sizes=job.sizes, max_size=max_size, compiled_at=job.compiled_at, run_trials=session.run_trials
         )
@@ -115,7 +115,7 @@ class Probe:
 
     def _build(self, job: Job, session: Session, numbers: Iterable[int], max_size: int) -> Setup:
         backend = self.backend
-        self._channel.setting_up()
+        self.channel.setting_up()
         function = self._function = self._function or self._loader.load(job.task, self._files)
         keywords = self._loader.keywords(job.task, job.settings.keywords)
         _check_keywords(function, keywords)
@@ -123,7 +123,7 @@ class Probe:
         turns = setup.modules.turns
         shared = SharedByTrials(shelf=turns.shelf)
         for number in numbers:
-            self._channel.setting_up()
+            self.channel.setting_up()
             kind = draws.randn_kind(backend.drawn_in, number)
             case = TrialCase(backend, draws.trial_seed(job.seed, number), max_size, shared, kind)
             session.seed(case.seed)

@@ -90,6 +90,7 @@ ReasonKind = Literal[
     "nothing_to_compare",
     "not_rounding",
     "fresh_trials_agree",
+    "fix_offline",
     # A message from elsewhere, passed on as it is.
     "told",
 ]

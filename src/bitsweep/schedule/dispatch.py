@@ -115,6 +115,8 @@ class Dispatch:
                 logger.debug("node %.8s starts on %s", node, ", ".join(job.series for job in unit.jobs))
             case "progress", cells:
                 self._watcher.progress(unit.jobs[0], cells)
+            case "interim", value:
+                self._watcher.interim(unit.jobs[0], value)
             case "log", text:
                 logger.debug("probe of %s: %s", unit.jobs[0].series, text)
             case "answer", line:

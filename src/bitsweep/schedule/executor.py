@@ -30,6 +30,9 @@ class Watcher:
     def progress(self, job: Job, cells: int) -> None:
         """A job has measured this many cells so far."""
 
+    def interim(self, job: Job, value: Any) -> None:
+        """A job has sent a part of its answer ahead, as JSON."""
+
     def done(self, job: Job) -> None:
         """A job has its outcome."""
 

@@ -44,6 +44,8 @@ class SerialExecutor:
                 for kind, value in self._supervisor.run(key, [records.encode(job)], files, dict(os.environ)):
                     if kind == "answer":
                         yield job, executor.read_outcome(job, value)
+                    elif kind == "interim":
+                        watcher.interim(job, value)
                     elif kind == "log":
                         logger.debug("probe of %s: %s", job.series, value)
                     else:

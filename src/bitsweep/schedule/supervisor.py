@@ -28,7 +28,7 @@ from typing import Any
 
 from bitsweep.core import redaction
 
-# ("progress", cells), ("log", text) or ("answer", JSON text). Answers come in the order of the jobs.
+# ("progress", cells), ("log", text), ("interim", JSON) or ("answer", JSON text). Answers come in the order of the jobs.
 Event = tuple[str, Any]
 
 # The two sides of a crossing are asked in turn, round after round.
@@ -116,6 +116,9 @@ class ProbeProcess:
                         yield "log", message["log"]
                         continue
                     last_progress = time.monotonic()
+                    if "interim" in message:
+                        yield "interim", message["interim"]
+                        continue
                     if "answer" in message:
                         answer = message["answer"]
                         if answer["status"] == "failed":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from bitsweep.protocol.jobs import AnyRequest, Job
@@ -17,6 +17,19 @@ from bitsweep.store.journal import Journal
 Key = TypeVar("Key")
 
 logger = logging.getLogger(__name__)
+
+
+class _Relay(Watcher):
+    """What an executor reports to: progress is the user's to see, and what comes ahead is the pass's."""
+
+    def __init__(self, watcher: Watcher, ahead: Callable[[Job, Any], None]) -> None:
+        self._watcher, self._ahead = watcher, ahead
+
+    def progress(self, job: Job, cells: int) -> None:
+        self._watcher.progress(job, cells)
+
+    def interim(self, job: Job, value: Any) -> None:
+        self._ahead(job, value)
 
 
 class Sweep:
@@ -46,18 +59,23 @@ class Sweep:
         return any(seen.id == hardware for seen in self.classes)
 
     def ask(
-        self, caption: str, requests: Mapping[Key, Request[Reply]]
+        self,
+        caption: str,
+        requests: Mapping[Key, Request[Reply]],
+        ahead: Callable[[Key, Any], None] = lambda key, value: None,
     ) -> Iterator[tuple[Key, Outcome[Reply]]]:
         """Send each request to a probe on its series' hardware class, and yield the outcomes as they come.
 
-        The keys are the caller's own, to tell the outcomes apart. The caption is for the progress bar.
+        The keys are the caller's own, to tell the outcomes apart. The caption is for the progress bar. `ahead` is
+        given what a probe sends before its answer.
         """
         keys = {self._job(request): key for key, request in requests.items()}
         if not keys:
             return
         logger.info("%s: %d jobs", caption, len(keys))
         self._watcher.stage(caption, list(keys))
-        for job, outcome in self._executor.run(list(keys), self._files, self._watcher):
+        relay = _Relay(self._watcher, lambda job, value: ahead(keys[job], value))
+        for job, outcome in self._executor.run(list(keys), self._files, relay):
             if not isinstance(outcome, Ok):
                 logger.info("%s: series %s is %s: %s", caption, job.series, outcome.status, outcome.reason)
             yield keys[job], outcome

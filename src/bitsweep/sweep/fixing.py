@@ -14,8 +14,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bitsweep.axes import catalog
+from bitsweep.core import records
 from bitsweep.method import bits
-from bitsweep.protocol.fixing import Attempt, NewSettings, SettingsRequest, Symptoms, Wrapper, WrapperRequest
+from bitsweep.protocol.fixing import (
+    Attempt,
+    NewSettings,
+    SettingsRequest,
+    Symptoms,
+    Wrapper,
+    WrapperAttempts,
+    WrapperRequest,
+)
 from bitsweep.protocol.journal import Examined, TriedRemedies, TriedRemedy, WordedCause
 from bitsweep.protocol.outcomes import Ok, Outcome
 from bitsweep.protocol.reasons import Reason, because
@@ -25,8 +34,10 @@ from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store.state import SweepState
 from bitsweep.sweep import explaining
 from bitsweep.sweep.engine import Sweep
+from bitsweep.text import names, remedies
 
 CAPTION = "fixing"
+_MOST_TOLD = 3
 
 
 @dataclass
@@ -46,6 +57,36 @@ class _Tried:
         return next((attempt for tried, attempt in self.attempts if tried == remedy), None)
 
 
+class _Herald:
+    """Tells of the first remedy that holds for each of a few series, since trying the rest can take minutes."""
+
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep = sweep
+        self._told: set[str] = set()
+
+    def of_wrappers(self, name: str, encoded: Any) -> None:
+        so_far = records.decode(WrapperAttempts, encoded)
+        self.of_attempt(name, *so_far.attempts[-1], so_far.baseline)
+
+    def of_attempt(
+        self, name: str, remedy: Wrapper | NewSettings, attempt: Attempt, baseline: Attempt
+    ) -> None:
+        state = self._sweep.state
+        series = state.observed(name).series
+        # For a crossing, or for what varies by process, it holds only once another probe agrees.
+        if (
+            attempt.failure
+            or not _must_show(state, series)
+            or name in self._told
+            or len(self._told) == _MOST_TOLD
+        ):
+            return
+        self._told.add(name)
+        tried = _judge(_Tried(series, [], baseline, (), []), remedy, attempt, {})
+        namer = names.Namer((point.task, point.settings) for point in state.plan.points)
+        self._sweep.tell(remedies.first_to_hold(tried, series, namer(series, len(state.classes) > 1)))
+
+
 def fix(sweep: Sweep) -> None:
     crossings: dict[str, list[Crossing]] = defaultdict(list)
     for crossing in sweep.state.differing_crossings():
@@ -57,8 +98,9 @@ def fix(sweep: Sweep) -> None:
     for listed in crossings.values():
         listed[:] = [crossing for crossing in listed if crossing.verdict != "not_rounding"]
     explaining.explain_thresholds(sweep, changing)
-    tried = _try_wrappers(sweep, changing, crossings)
-    _try_settings(sweep, tried)
+    herald = _Herald(sweep)
+    tried = _try_wrappers(sweep, changing, crossings, herald)
+    _try_settings(sweep, tried, herald)
     for name, own in tried.items():
         judged = tuple(_judge(own, remedy, attempt, tried) for remedy, attempt in own.attempts)
         sweep.record(TriedRemedies(series=name, tried=judged))
@@ -117,7 +159,7 @@ def _by_process(state: SweepState, series: Series) -> bool:
 
 
 def _try_wrappers(
-    sweep: Sweep, changing: list[Series], crossings: dict[str, list[Crossing]]
+    sweep: Sweep, changing: list[Series], crossings: dict[str, list[Crossing]], herald: _Herald
 ) -> dict[str, _Tried]:
     requests = {}
     for series in changing:
@@ -125,11 +167,12 @@ def _try_wrappers(
         if series.verdict == "not_rounding" or (only_crossings and not crossings[series.id]):
             _refuse(sweep, series, because("not_rounding"))
         elif not sweep.reaches(series.hardware):
-            _could_not_try(sweep, series, because("unreachable"))
+            is_offline = sweep.state.classes[series.hardware or ""].offline
+            _could_not_try(sweep, series, because("fix_offline" if is_offline else "unreachable"))
         else:
             requests[series.id] = WrapperRequest(series=series.id, symptoms=_symptoms(sweep.state, series))
     tried = {}
-    for name, outcome in sweep.ask(CAPTION, requests):
+    for name, outcome in sweep.ask(CAPTION, requests, herald.of_wrappers):
         series = sweep.state.observed(name).series
         if not isinstance(outcome, Ok):
             _could_not_try(sweep, series, because("told", message=outcome.reason))
@@ -148,7 +191,7 @@ def _must_show(state: SweepState, series: Series) -> bool:
     return not _by_process(state, series) if series.nondeterministic_from else bool(series.thresholds)
 
 
-def _try_settings(sweep: Sweep, tried: dict[str, _Tried]) -> None:
+def _try_settings(sweep: Sweep, tried: dict[str, _Tried], herald: _Herald) -> None:
     requests = [
         SettingsRequest(
             series=name,
@@ -159,8 +202,14 @@ def _try_settings(sweep: Sweep, tried: dict[str, _Tried]) -> None:
         for name, own in tried.items()
         for remedy in _settings_to_try(own)
     ]
-    outcomes = dict(sweep.ask(CAPTION, dict(enumerate(requests))))
-    attempts = {position: _attempt(outcome) for position, outcome in outcomes.items()}
+    attempts = {}
+    for position, outcome in sweep.ask(CAPTION, dict(enumerate(requests))):
+        name, remedy, attempts[position] = (
+            requests[position].series,
+            requests[position].remedy,
+            _attempt(outcome),
+        )
+        herald.of_attempt(name, remedy, attempts[position], tried[name].baseline)
     # What varies between processes is mended only if a second process agrees.
     twice = {
         position: replace(request, apart=True)

@@ -1,13 +1,11 @@
 """The far end of `run --plan`: measuring a sweep on a machine that cannot join the cluster.
 
-The file that `--plan` writes unpacks bitsweep there and calls `main`. What it leaves to be copied back is the
-journal, gzipped so that a copy which was cut short or altered fails its checksum.
+The file that `--plan` writes unpacks bitsweep there and calls `main`. It leaves a parcel to be copied back.
 """
 
 from __future__ import annotations
 
 import contextlib
-import gzip
 import json
 import shlex
 import shutil
@@ -28,9 +26,9 @@ from bitsweep.protocol.plan import Plan
 from bitsweep.protocol.settings import float_type
 from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
-from bitsweep.store import folders
+from bitsweep.store import folders, parcel
 from bitsweep.store.journal import Journal
-from bitsweep.sweep import repeating
+from bitsweep.sweep import explaining, fixing, repeating
 from bitsweep.sweep.engine import Sweep
 from bitsweep.sweep.repeating import Order
 from bitsweep.sweep.run import run_passes
@@ -59,7 +57,7 @@ class _ProgressLines(Watcher):
         print(text, file=sys.stderr)
 
 
-def main(request: str) -> int:
+def main(request: str, fix: bool = False) -> int:
     """Measure the sweep in the file `request`, which holds a plan and its tasks. Return the exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     given = json.loads(Path(request).read_bytes())
@@ -67,7 +65,7 @@ def main(request: str) -> int:
         import numpy  # noqa: F401
 
         with contextlib.closing(SerialExecutor(SUFFIX)) as executor:
-            return _run(records.decode(Plan, given["plan"]), given["files"], executor)
+            return _run(records.decode(Plan, given["plan"]), given["files"], executor, fix)
     except ModuleNotFoundError as error:
         problem, status = f"{sys.executable} lacks {error.name}: pip install {error.name}", 2
     except UserError as error:
@@ -80,13 +78,19 @@ def main(request: str) -> int:
     return status
 
 
-def _run(plan: Plan, files: dict[str, str], executor: SerialExecutor) -> int:
+def _run(plan: Plan, files: dict[str, str], executor: SerialExecutor, fix: bool) -> int:
     name = f"{plan.id}-{executor.here.id}"
     folder, file = Path(f"{name}.partial"), Path(f"{name}.jsonl.gz")
+    is_measured = fix and file.exists()
+    if is_measured and not folders.holds_sweep(folder):
+        _unpack(file, folder)
     journal = Journal(folder) if folders.holds_sweep(folder) else Journal.create(folder, plan)
     sweep = Sweep(journal, executor, files, _ProgressLines())
-    run_passes(sweep, after_crossings=_prepare_for_crossing)
-    folders.write_aside(file, gzip.compress((folder / folders.JOURNAL).read_bytes(), 6))
+    run_passes(sweep, after_crossings=None if is_measured else _prepare_for_crossing)
+    if fix:
+        explaining.explain(sweep)
+        fixing.fix(sweep)
+    parcel.write(folder, file)
     shutil.rmtree(folder)
     results = sweep.state.results()
     for reason in dict.fromkeys(
@@ -95,8 +99,20 @@ def _run(plan: Plan, files: dict[str, str], executor: SerialExecutor) -> int:
         print(reason, file=sys.stderr)
     ran = sum(series.status == "ok" for series in results.series)
     print(f"Measured {ran:,} of {phrases.counted(len(results.series), 'series')} into {file}")
+    if fix:
+        tried = [series for series in results.series if series.remedies or series.failed_remedies]
+        print(
+            f"A remedy held for {sum(bool(s.remedies) for s in tried):,} of the {len(tried):,} whose bits change."
+        )
     print(f"Copy it back, and there run: bitsweep resume DIR --add {shlex.quote(str(file))}")
     return 0 if results.complete else 3
+
+
+def _unpack(file: Path, folder: Path) -> None:
+    sent = parcel.read(file)
+    folder.mkdir(exist_ok=True)
+    sent.write_scripts(folder)
+    folders.write_aside(folder / folders.JOURNAL, b"".join(line + b"\n" for line in sent.journal_lines))
 
 
 def _prepare_for_crossing(sweep: Sweep) -> None:

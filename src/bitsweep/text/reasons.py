@@ -9,6 +9,7 @@ NEEDS_GPU = "needs a GPU, and no node has one"
 
 CLAUSES: dict[ReasonKind, str] = {
     "unreachable": "no node of its hardware class is in the cluster",
+    "fix_offline": "its machine cannot join; run the --plan file there with --fix, and add what it writes",
     "probe_unsupported": "the probe cannot run it ({message})",
     "probe_failed": "the probe failed ({message})",
     "probe_lost": "the probe was lost ({message})",

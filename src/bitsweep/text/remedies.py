@@ -33,6 +33,12 @@ def worded(record: TriedRemedies | WordedRemedies, series: Series) -> Worded:
     return Worded(tuple(sorted(held, key=lambda remedy: remedy.slowdown or 0)), tuple(failed))
 
 
+def first_to_hold(tried: TriedRemedy, series: Series, series_name: str) -> str:
+    held = _held(tried, series)
+    code = (f"    {line}" for line in (held.code or "").splitlines())
+    return "\n".join([f"A remedy for {series_name}, while others are tried. {held.summary}", *code])
+
+
 def name(remedy: Wrapper | NewSettings) -> str:
     if isinstance(remedy, NewSettings):
         return phrases.settings(remedy.changes)

@@ -13,7 +13,7 @@ import functools
 import logging
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from itertools import pairwise
@@ -75,9 +75,12 @@ def try_wrappers(request: WrapperRequest, job: Job, probe: Probe) -> WrapperAtte
         operators = tuple(sorted(first.tracing.operators(symptoms.sizes[0][0]))) if first.tracing else ()
         # With nothing left to mend, a wrapper would seem to hold.
         shows = (baseline.failure or not symptoms.thresholds) and not symptoms.varies_at
-        return WrapperAttempts(
-            baseline=baseline, operators=operators, attempts=attempts.wrapped() if shows else ()
-        )
+        found = WrapperAttempts(baseline=baseline, operators=operators)
+        for wrapper, attempt in attempts.wrapped() if shows else ():
+            found = replace(found, attempts=(*found.attempts, (wrapper, attempt)))
+            if not attempt.failure:
+                probe.channel.interim(found)
+        return found
 
 
 class _Plain(NamedTuple):
@@ -104,22 +107,20 @@ class _Attempts:
         self._baseline_seconds = self._seconds()
         return replace(attempt, seconds=self._baseline_seconds)
 
-    def wrapped(self) -> tuple[tuple[Wrapper, Attempt], ...]:
+    def wrapped(self) -> Iterator[tuple[Wrapper, Attempt]]:
         wrapping = self._first.wrapping
         if wrapping is None:
-            return ()
+            return
         plain = {size: _Plain(self._first.keep(size), self._in_float64(size)) for size in self._timed}
-        attempts = []
         for kind in wrapping.candidates(self._symptoms, self._own.trials):
             for wrapper in kind:
                 applied = functools.partial(wrapping.applied, wrapper, self._session.trials)
                 # Widening rightly moves the result, by as much as it was wrong.
                 attempt = self.make(applied, {} if wrapper.function == "widen" else plain)
                 logger.debug("%s: %s", wrapper, attempt.failure or "held")
-                attempts.append((wrapper, replace(attempt, code=wrapping.code(wrapper))))
+                yield wrapper, replace(attempt, code=wrapping.code(wrapper))
                 if not attempt.failure:
                     break
-        return tuple(attempts)
 
     def make(
         self,

@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING
 from bitsweep.core import records, redaction
 from bitsweep.core.errors import UserError
 from bitsweep.protocol.measuring import Observation
-from bitsweep.publish.tracking import database, runs, stores, view
+from bitsweep.publish.tracking import database, rows_internals, runs, stores, view
 from bitsweep.publish.tracking.tracker import GRACE
 from bitsweep.results import Crossing, Series
 from bitsweep.store import folders
@@ -68,6 +68,7 @@ class MlflowSync:
         self._artifacts = artifacts if self._store.is_sql else None
         self._follower, self._state = Follower(folder), SweepState()
         self._writer: RunWriter | None = None
+        self._rows: rows_internals.Rows | None = None
         self._names = names.Namer(())
         self._caught_up = self._finishing = self._driver_gone = False
         self._wake = threading.Event()
@@ -111,7 +112,9 @@ class MlflowSync:
                 pause = POLL
             except Exception as error:
                 logger.exception("Logging to MLflow failed")
-                self._writer = None
+                if self._rows:
+                    self._rows.close()
+                self._writer = self._rows = None
                 attempts += finishing
                 stalled = finishing and time.monotonic() - self._last_progress > PATIENCE
                 if self._driver_gone or stalled or attempts == LAST_ATTEMPTS:
@@ -143,8 +146,10 @@ class MlflowSync:
         self._read()
         self._caught_up = False
         plan = self._state.plan
+        if store.database and rows_internals.are_known(store.database):
+            self._rows = rows_internals.Rows(store.database)
         writer = RunWriter(
-            client, self._experiment, self._artifacts, plan.id, runs.parent(plan), self._progress
+            client, self._experiment, self._artifacts, plan.id, runs.parent(plan), self._progress, self._rows
         )
         self._names = names.Namer((point.task, point.settings) for point in plan.points)
         writer.save_view(view.build(plan, self._names.axes(), any_ran=True))

@@ -11,7 +11,7 @@ import getpass
 import itertools
 import json
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from bitsweep.core import records
 from bitsweep.publish.tracking import database, mlflow_internals, view
+from bitsweep.publish.tracking.rows_internals import Point, Rows
 from bitsweep.publish.tracking.runs import SERIES, SWEEP, Metrics, Run
 from bitsweep.publish.tracking.stores import LoggedSweep
 
@@ -45,6 +46,33 @@ class _StoredRun:
         return cls(run.info.run_id, run.info.start_time, run.info.status, dict(run.data.tags))
 
 
+class ThroughClient:
+    """The same calls as `Rows`, for any store."""
+
+    def __init__(self, client: MlflowClient) -> None:
+        self._client = client
+
+    def create_run(self, experiment: str, tags: Mapping[str, str]) -> tuple[str, int]:
+        info = self._client.create_run(experiment, tags=dict(tags)).info
+        return info.run_id, info.start_time
+
+    def log(
+        self, run: str, points: Sequence[Point], params: Mapping[str, str], tags: Mapping[str, str]
+    ) -> None:
+        metrics, given = [Metric(*point) for point in points], [Param(*param) for param in params.items()]
+        # The client splits what exceeds MLflow's limits, and the digests among the tags must not arrive first.
+        if len(metrics) + len(given) + len(tags) > 1000 or len(given) + len(tags) > 100:
+            self._client.log_batch(run, metrics, given, synchronous=True)
+            metrics, given = [], []
+        self._client.log_batch(run, metrics, given, [RunTag(*tag) for tag in tags.items()], synchronous=True)
+
+    def end_run(self, run: str, status: str) -> None:
+        self._client.set_terminated(run, status)
+
+    def commit(self) -> None:
+        """Each call has been committed."""
+
+
 class RunWriter:
     """Writes one sweep's runs. After any error, make a new one: it starts from what the store really holds."""
 
@@ -56,9 +84,11 @@ class RunWriter:
         sweep: str,
         parent: Run,
         progress: Callable[[], None],
+        rows: Rows | None = None,
     ) -> None:
         """Find or create the sweep's parent run. `progress` is called after each step that succeeds."""
         self._client = client
+        self._sink = rows or ThroughClient(client)
         self._sweep = sweep
         self._progress = progress
         self._experiment = self._open_experiment(experiment, artifacts)
@@ -111,6 +141,7 @@ class RunWriter:
     def interrupt(self) -> None:
         if self._parent.status == "RUNNING":
             self._set_status(self._parent, "KILLED")
+            self._sink.commit()
 
     def ids(self) -> LoggedSweep:
         runs = {series: stored.id for series, stored in self._children.items()}
@@ -144,9 +175,8 @@ class RunWriter:
         # A container's user may have no name.
         with suppress(KeyError, OSError):
             known["mlflow.user"] = getpass.getuser()
-        return _StoredRun.of(
-            self._client.create_run(self._experiment, tags={k: v for k, v in known.items() if v})
-        )
+        known = {key: text for key, text in known.items() if text}
+        return _StoredRun(*self._sink.create_run(self._experiment, known), "RUNNING", known)
 
     def _write(
         self, stored: _StoredRun, run: Run, digests: dict[str, str], crossed: Metrics | None = None
@@ -157,25 +187,23 @@ class RunWriter:
         unwritten = _MEASURED in tags or (stored.status == "RUNNING" and _MEASURED not in stored.tags)
         metrics = (run.metrics if unwritten else {}) | (crossed if crossed and _CROSSED in tags else {})
         if unwritten or tags:
-            # The client splits what exceeds MLflow's limits, and the digests must not arrive before the rest.
             # Points that are sent again have the same timestamp, which makes the store drop them.
-            points = [Metric(key, y, stored.started, x) for key, line in metrics.items() for x, y in line]
-            params = [Param(*param) for param in run.params.items()] if unwritten else []
-            if len(points) + len(params) + len(tags) > 1000 or len(params) + len(tags) > 100:
-                self._client.log_batch(stored.id, points, params, synchronous=True)
-                points, params = [], []
-            run_tags = [RunTag(*tag) for tag in tags.items()]
-            self._client.log_batch(stored.id, points, params, run_tags, synchronous=True)
+            points = [(key, y, stored.started, x) for key, line in metrics.items() for x, y in line]
+            self._sink.log(stored.id, points, run.params if unwritten else {}, tags)
             stored.tags |= tags
         for key in [key for key, text in wanted.items() if not text and key in stored.tags]:
+            self._sink.commit()
             self._client.delete_tag(stored.id, key)
             del stored.tags[key]
         self._set_status(stored, run.status)
+        self._sink.commit()
         if unwritten or tags:
             self._progress()
 
     def _set_status(self, stored: _StoredRun, status: str) -> None:
         if stored.status != status:
-            change = self._client.update_run if status == "RUNNING" else self._client.set_terminated
-            change(stored.id, status)
+            if status == "RUNNING":
+                self._client.update_run(stored.id, status)
+            else:
+                self._sink.end_run(stored.id, status)
             stored.status = status
