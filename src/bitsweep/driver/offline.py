@@ -71,7 +71,7 @@ def write_plan(plan: Plan, folder: Path, file: Path) -> None:
 
 def _script(plan: Plan, files: dict[str, str]) -> str:
     """Pack bitsweep's code, the plan and the tasks' files into one runnable file."""
-    packed = io.BytesIO(bundle.pack())
+    packed = io.BytesIO(bundle.pack(compiled=False))
     # Where the sweep runs and is logged at home means nothing there.
     portable = replace(plan, hardware=(), cluster={}, mlflow={}, config="")
     with zipfile.ZipFile(packed, "a", zipfile.ZIP_DEFLATED) as archive:

@@ -114,7 +114,7 @@ def start(dtype: str) -> Hasher:
 
 
 def feed(hasher: Hasher, data: Array | pieces.Distant) -> None:
-    for piece in pieces.on_host(data) if isinstance(data, pieces.Distant) else (data,):
+    for piece in (data,) if isinstance(data, np.ndarray) else pieces.on_host(data):
         hasher.update(piece)
 
 

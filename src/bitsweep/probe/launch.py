@@ -24,7 +24,7 @@ _SERVE = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.serve impor
 def environment(settings: Settings) -> dict[str, str]:
     """Give this process's environment under `settings`. Raw variables go first, so that an axis owns its own."""
     # Threads that spin while they wait are very slow once another process shares their cores.
-    variables: dict[str, str | None] = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
+    variables: dict[str, str | None] = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "18", **os.environ}
     names = sorted(settings, key=lambda name: not name.startswith(VARIABLE))
     for _, control, value in snippets.requested(settings, names):
         if control.environment:
@@ -41,7 +41,7 @@ def main(settings_json: str, requests: str, answers: str) -> None:
         ctypes.CDLL(None).prctl(1, signal.SIGKILL)
     python = values.interpreter(settings["python"]) if "python" in settings else sys.executable
     try:
-        command = [python, "-c", _SERVE, str(bundled.PACKAGE.parent), requests, answers]
+        command = [python, "-c", _SERVE, str(bundled.PACKAGE.parent), settings.framework, requests, answers]
         os.execve(python, command, environment(settings))
     except Unsupported as error:
         refusal = str(error)
@@ -50,4 +50,4 @@ def main(settings_json: str, requests: str, answers: str) -> None:
 
     from bitsweep.probe import serve
 
-    serve.main(requests, answers, refusal)
+    serve.main(settings.framework, requests, answers, refusal)

@@ -6,7 +6,6 @@ import gc
 import inspect
 import logging
 import os
-import pkgutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from bitsweep.axes import catalog
 from bitsweep.core.errors import TaskError
 from bitsweep.method import draws
 from bitsweep.probe import tasks
@@ -28,7 +26,6 @@ from bitsweep.probe.target.case import SharedByTrials, TrialCase
 from bitsweep.probe.target.modules import SeriesModules
 from bitsweep.probe.target.setup import Setup
 from bitsweep.protocol.jobs import Job
-from bitsweep.protocol.settings import Settings
 from bitsweep.workload import Unsupported
 
 logger = logging.getLogger(__name__)
@@ -37,24 +34,10 @@ _REUSED_BYTES = 8 * 2**20
 
 
 class Probe:
-    def __init__(self, channel: Channel, first: Settings) -> None:
-        """Load the framework under the first job's settings."""
+    def __init__(self, channel: Channel, backend: Backend) -> None:
+        """The backend has been opened under the first job's settings."""
         self.channel = channel
-        framework = catalog.frameworks().get(first.framework)
-        if framework is None:
-            raise Unsupported(f"this bitsweep has no framework {first.framework}")
-        # A framework's import makes a great many lasting objects, which every collection would walk again.
-        gc.disable()
-        try:
-            make = pkgutil.resolve_name(framework.backend)
-        except ModuleNotFoundError as error:
-            if error.name != framework.module:
-                raise
-            raise Unsupported(f"{framework.module} is not installed: {framework.install}") from None
-        finally:
-            gc.freeze()
-            gc.enable()
-        self.backend: Backend = make(first)
+        self.backend = backend
         # glibc maps a block afresh, and the system clears it, unless it has seen a larger one freed. With sizes that
         # only rise, that would be every block.
         np.empty(_REUSED_BYTES, np.uint8)

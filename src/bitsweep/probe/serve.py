@@ -6,13 +6,17 @@ This module must load without NumPy, so that an interpreter which lacks it can s
 from __future__ import annotations
 
 import faulthandler
+import gc
+import importlib
 import json
 import logging
 import os
+import pkgutil
 import signal
 import sys
 from typing import TYPE_CHECKING, Any
 
+from bitsweep.axes import catalog
 from bitsweep.core import bundled, records
 from bitsweep.core.redaction import redact
 from bitsweep.probe import failures
@@ -27,17 +31,28 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def _open(channel: Channel, job: Job) -> Probe:
-    # Helpers that travel with bitsweep come last, behind any that this interpreter has itself.
-    sys.path.append(str(bundled.PACKAGE.parent / "helpers"))
+def _load(framework: str) -> Any:
+    """Import all that a series needs, and give its backend's class."""
+    declared = catalog.frameworks().get(framework)
+    if declared is None:
+        raise Unsupported(f"this bitsweep has no framework {framework}")
+    # A framework's import makes a great many lasting objects, which every collection would walk again.
+    gc.disable()
     try:
-        from bitsweep.probe.process import Probe
+        importlib.import_module("bitsweep.probe.handlers")
+        return pkgutil.resolve_name(declared.backend)
     except ModuleNotFoundError as error:
-        raise Unsupported(f"{sys.executable} lacks {error.name}: pip install {error.name}") from None
-    return Probe(channel, job.settings)
+        if error.name == "numpy":
+            raise Unsupported(f"{sys.executable} lacks numpy: pip install numpy") from None
+        if error.name == declared.module:
+            raise Unsupported(f"{declared.module} is not installed: {declared.install}") from None
+        raise
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
-def main(requests: str, answers: str, refusal: str | None = None) -> None:
+def main(framework: str, requests: str, answers: str, refusal: str | None = None) -> None:
     """Serve jobs between two file descriptors. With a `refusal`, answer each with that."""
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
@@ -46,19 +61,25 @@ def main(requests: str, answers: str, refusal: str | None = None) -> None:
     own_logger = logging.getLogger("bitsweep")
     own_logger.addHandler(LogHandler(channel))
     own_logger.propagate = False
-    probe = None
+    # Helpers that travel with bitsweep come last, behind any that this interpreter has itself.
+    sys.path.append(str(bundled.PACKAGE.parent / "helpers"))
+    probe: Probe | None = None
+    try:  # It may have been started ahead of its first job.
+        backend = Unsupported(refusal) if refusal else _load(framework)
+    except Exception as error:
+        backend = error
     for line in os.fdopen(int(requests)):
         message = json.loads(line)
         job = records.decode(Job, message["job"])
         own_logger.setLevel(logging.DEBUG if job.verbose else logging.ERROR)
         outcome: outcomes.Outcome[Any]
         try:
-            if refusal:
-                raise Unsupported(refusal)
-            probe = probe or _open(channel, job)
-            probe.begin(job, message["files"])
-            from bitsweep.probe import handlers
+            if isinstance(backend, Exception):
+                raise backend
+            from bitsweep.probe import handlers, process
 
+            probe = probe or process.Probe(channel, backend(job.settings))
+            probe.begin(job, message["files"])
             outcome = outcomes.Ok(handlers.reply(job, probe))
         except Unsupported as error:
             outcome = outcomes.Unsupported(redact(str(error)))

@@ -95,8 +95,15 @@ class Dispatch:
             label_selector={NODE_LABEL: f"in({','.join(sorted(unit.nodes))})"},
         )
         jobs = records.encode(list(unit.jobs))
+        ahead = unit.starts_too and (unit.starts_too.key, dict(unit.starts_too.jobs[0].settings))
         stream = task.remote(
-            self._inventory.bundle, self._files, unit.group.key, jobs, self._scratch, self._report_every
+            self._inventory.bundle,
+            self._files,
+            unit.group.key,
+            jobs,
+            self._scratch,
+            self._report_every,
+            ahead,
         )
         self._submitted[stream] = _Submitted(pool, unit)
 

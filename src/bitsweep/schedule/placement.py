@@ -41,6 +41,10 @@ class Group:
     on_gpu: bool
     jobs: deque[Job] = field(default_factory=deque)
     running: int = 0
+    # A probe has been started for it.
+    is_started: bool = False
+    # The group that follows it on its cores, since its worker has that group's probe too.
+    successor: Group | None = None
     seconds_a_job: float | None = None
 
 
@@ -53,6 +57,8 @@ class Unit:
     cpus: int
     gpus: int
     nodes: frozenset[str]
+    # The group whose probe it starts beside its own.
+    starts_too: Group | None = None
 
 
 class Pool:
@@ -102,9 +108,10 @@ class Pool:
         self._used_gpus -= group.on_gpu
         group.jobs.extendleft(reversed(unit.jobs))
         self._left += len(unit.jobs)
-        if group.jobs:
-            self._waiting[group.on_gpu][group.key] = group
-            self._waiting[group.on_gpu].move_to_end(group.key, last=False)
+        for following in (group.successor, group):
+            if following and following.jobs:
+                self._waiting[group.on_gpu][following.key] = following
+                self._waiting[group.on_gpu].move_to_end(following.key, last=False)
 
     def drain(self) -> list[Job]:
         """Give up on the jobs that wait."""
@@ -142,6 +149,9 @@ class Pool:
             gpus=self._gpus_a_unit if group.on_gpu else 0,
             nodes=frozenset(node.id for node in nodes if node.cpus >= cpus),
         )
+        group.is_started = True
+        if not (group.on_gpu or group.successor):
+            unit.starts_too = group.successor = self._to_start_beside(group)
         self._left -= count
         self._used_cpus += cpus
         self._used_gpus += group.on_gpu
@@ -151,6 +161,19 @@ class Pool:
         if group.jobs:
             self._waiting[group.on_gpu][group.key] = group
         return unit
+
+    def _to_start_beside(self, group: Group) -> Group | None:
+        """Pick a group that needs several cores. Its probe starts on one, so it starts early, on a core that would wait.
+
+        One does while a probe that has several starts, and after the last group that needs just one.
+        """
+        waiting = [g for g in islice(self._waiting[False].values(), _LOOK_AHEAD) if not g.is_started]
+        if group.cpus == 1 and (any(g.cpus == 1 for g in waiting) or len(self.nodes) > 1):
+            return None
+        wide = [g for g in waiting if self._reservation(g) > 1 and group.cpus in (1, g.cpus)]
+        if wide:
+            wide[0].is_started = True
+        return wide[0] if wide else None
 
     def _reservation(self, group: Group) -> int:
         """Count the cores to reserve. A need for more than any node has takes a whole node."""

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "off:"}
 PREFERENCES = {
+    # A worker that waits while another has all the cores holds warm probes, and takes a second to replace.
+    "RAY_kill_idle_workers_interval_ms": "0",
     # It would print a native stack on SIGTERM.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     # Under `uv run`, Ray would upload the current folder and rebuild the environment for every worker.

@@ -31,6 +31,9 @@ from bitsweep.core import redaction
 # ("progress", cells), ("log", text), ("interim", JSON) or ("answer", JSON text). Answers come in the order of the jobs.
 Event = tuple[str, Any]
 
+# The key and the settings of a probe that will be wanted next.
+Ahead = tuple[str, dict[str, Any]]
+
 # The two sides of a crossing are asked in turn, round after round.
 _WARM_PROBES = 2
 _LAUNCH = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.launch import main; main(*sys.argv[2:])"
@@ -213,12 +216,16 @@ class Supervisor:
         files: dict[str, str],
         environment: dict[str, str],
         keep_warm: bool = True,
+        ahead: Ahead | None = None,
     ) -> Iterator[Event]:
         """Run jobs in turn in the probe that `key` names, and start it with `environment` if there is none."""
         if jobs[0]["settings"]["device"] != "cpu":  # A probe holds a GPU's memory for as long as it lives.
             if self._on_gpu != key:
                 self._retire(self._on_gpu)
             self._on_gpu = key
+        if ahead:
+            started = self._probes.pop(ahead[0], None) or ProbeProcess(self._code, ahead[1], environment)
+            self._probes[ahead[0]] = started
         others = [other for other in self._probes if other != key]
         for other in others[: max(0, len(others) + 1 - _WARM_PROBES)]:
             self._retire(other)

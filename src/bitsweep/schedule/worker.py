@@ -73,6 +73,7 @@ def make_task() -> Callable[..., Iterator[Event]]:
         jobs: list[dict[str, Any]],
         scratch: str | None,
         report_every: float,
+        ahead: supervisor.Ahead | None,
     ) -> Iterator[Event]:
         nonlocal kept
         import ray
@@ -83,6 +84,6 @@ def make_task() -> Callable[..., Iterator[Event]]:
         environment = with_gpus(node_environment(), os.environ, gpus, jobs[0]["settings"]["device"])
         kept = kept or supervisor.Supervisor(bundle, scratch, report_every)
         # A probe on a GPU holds its memory, so it must not outlast the reservation.
-        yield from kept.run(key, jobs, files, environment, keep_warm=not gpus)
+        yield from kept.run(key, jobs, files, environment, keep_warm=not gpus, ahead=ahead)
 
     return run

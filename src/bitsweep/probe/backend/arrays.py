@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import mmap
 from abc import ABC, abstractmethod
@@ -154,6 +155,12 @@ class Arrays(ABC):
         return self.from_host(objects.of_any_array(x).to_host(x)[0], dtype)
 
 
+@functools.cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes as long over this as over a small product."""
+    return dtype.name
+
+
 class HostArrays(Arrays):
     """The host's own arrays, in which every framework's inputs start and its outputs are compared."""
 
@@ -164,7 +171,7 @@ class HostArrays(Arrays):
         return data.astype(dtype, copy=False) if dtype and data.dtype.kind == "f" else data
 
     def to_host(self, x: Array) -> Host:
-        return np.asarray(x), x.dtype.name
+        return np.asarray(x), _name_of(x.dtype)
 
     def memory(self, x: Array) -> tuple[int, tuple[int, ...]]:
         return x.ctypes.data, x.strides

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
+import numpy as np
+
 from bitsweep.method import hashing
 from bitsweep.method.fields import Array, Fields, Shape, squeezed
 from bitsweep.method.hashing import Hasher
@@ -50,7 +52,7 @@ class Remembered:
 
     def note(self, name: str, data: Array | Distant, hasher: Hasher, fields: int) -> None:
         self._last.pop(name, None)
-        if isinstance(data, Distant) and data.has_room_for(self._trials * fields):
+        if not isinstance(data, np.ndarray) and data.has_room_for(self._trials * fields):
             self._last[name] = data.copy(), hasher
 
 

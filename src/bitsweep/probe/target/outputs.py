@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from bitsweep.core import trees
 from bitsweep.core.errors import TaskError, suggest
 from bitsweep.interop.adapter import exported
 from bitsweep.method.fields import Array, Field
-from bitsweep.method.pieces import Distant
+from bitsweep.method.pieces import LEAST_DISTANT, Distant
 from bitsweep.probe.backend.base import Backend
 
 _ROOT = "output"
@@ -47,6 +48,8 @@ class Reader:
 
         `lazily` leaves large ones where they are.
         """
+        if self._keys_checked and (field := self._in_plain_sight(output, size)):
+            return {_ROOT: field}
         leaves = {leaf.name: leaf.field for leaf in self._leaves(output)}
         if not self._keys_checked:
             self._check_keys(list(leaves))
@@ -60,6 +63,18 @@ class Reader:
                 "compare: return an array, a number, text, or a tuple, list, dict or dataclass of them"
             )
         return fields
+
+    def _in_plain_sight(self, output: Any, size: int) -> Field | None:
+        """Read the usual output, one small array with a row for each entry, in less time than most calls take."""
+        if self.rule(_ROOT) != (0, "rows") or not self._backend.is_array(output) or hasattr(output, "mask"):
+            return None
+        if tuple(output.shape[:1]) != (size,) or math.prod(output.shape) >= LEAST_DISTANT:
+            return None
+        data, dtype = self._backend.to_host(output)
+        if data.dtype.kind != "f":
+            return None
+        self.passed_over = []
+        return Field(np.asarray(data, order="C"), dtype, "rows", shape=data.shape)
 
     def _arranged(self, name: str, field: Field, size: int, lazily: bool) -> Field:
         dim, compare = self.rule(name)
@@ -110,7 +125,7 @@ class Reader:
             field = field or Field(*host)
         if field is not None:
             yield _Leaf(name, expression, field)
-            if isinstance(node, np.ma.MaskedArray):
+            if hasattr(node, "mask") and isinstance(node, np.ma.MaskedArray):
                 mask = Field(np.ma.getmaskarray(node), "bool", added=True)
                 yield _Leaf(f"{name}.mask", f"np.ma.getmaskarray({expression})", mask)
             return
