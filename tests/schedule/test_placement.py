@@ -98,3 +98,28 @@ def test_every_job_is_answered_once_and_the_work_in_flight_is_bounded(seed):
             answered[unit.jobs.popleft().series] += 1
         pool.finish(unit)
     assert (len(answered), set(answered.values())) == (total, {1})
+
+
+def test_series_that_share_a_probe_on_a_gpu_stay_together():
+    pool = pool_of((16, 2), gpu="g")
+    for key in "abc":
+        add(pool, key, 6, device="cuda")
+    assert [len(unit.jobs) for unit in handed_over(pool)] == [6, 6]
+
+
+def test_a_lone_group_is_split_among_idle_gpus():
+    pool = pool_of((16, 3), gpu="g")
+    add(pool, "a", 6, device="cuda")
+    assert [len(unit.jobs) for unit in handed_over(pool)] == [2, 2, 2]
+
+
+def test_the_next_probe_starts_on_a_core_that_would_wait_and_its_group_comes_next():
+    pool = pool_of((2, 0))
+    for key in "abc":
+        add(pool, key, threads=2)
+    order = []
+    while unit := pool.next_unit():
+        order.append((unit.group.key, unit.starts_too and unit.starts_too.key))
+        unit.jobs.clear()
+        pool.finish(unit)
+    assert order == [("a", "b"), ("b", "c"), ("c", None)]

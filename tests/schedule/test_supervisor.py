@@ -140,10 +140,10 @@ def small_cgroup(monkeypatch):
         yield
 
 
-def test_a_probe_that_the_kernel_kills_for_memory_fails_its_series_alone(small_cgroup, tmp_path):
+def test_a_series_that_the_kernel_kills_for_memory_keeps_the_sizes_that_fit(small_cgroup, tmp_path):
     results = sweep(tmp_path, "cgroup,last")
-    assert results["cgroup"].reason == "killed at size 3, most likely for running out of memory"
-    assert len(list(tmp_path.glob("cgroup-*"))) == 2
+    assert (results["cgroup"].largest_that_fits, results["cgroup"].measured) == (2, ((1, 2),))
+    assert results["cgroup"].errors[0].message == "killed at size 3, most likely for running out of memory"
     assert results["last"].status == "ok"
 
 

@@ -35,28 +35,35 @@ def with_lavapipe():
     return mock.patch.dict(os.environ, {"VK_ICD_FILENAMES": str(LAVAPIPE)} if LAVAPIPE else {})
 
 
-def measure(*points, last=8, trials=2):
-    """The series of each (task, settings). A task is a bundled one, or else a function of kernel_tasks.py."""
+def plan_for(*points, last=8, trials=2, file="kernel_tasks.py", first=1, links=()):
+    """Plan each (task, settings). A task is a bundled one, or else a function of a file in this folder."""
     bundled = tasks.bundled_tasks()
     wanted = [Point(task=task, settings=Settings(DEFAULTS | settings)) for task, settings in points]
-    chosen = {p.task: bundled.get(p.task) or tasks.find(f"kernel_tasks.py:{p.task}", [HERE]) for p in wanted}
-    plan = Plan(
+    chosen = {p.task: bundled.get(p.task) or tasks.find(f"{file}:{p.task}", [HERE]) for p in wanted}
+    return Plan(
         id="test",
         name="test",
         created="",
         version="",
         tasks={name: task.ref for name, task in chosen.items()},
         points=tuple(wanted),
-        links=(),
-        sizes=((1, last),),
+        links=links,
+        sizes=((first, last),),
         search="exhaustive",
         trials=trials,
         seed=0,
         timeout=300,
     )
+
+
+def measure(*points, then=(), **options):
+    """The series of each point of `plan_for`, after any further passes."""
+    plan = plan_for(*points, **options)
     with running(plan) as sweep:
+        for further in then:
+            further(sweep)
         measured = sweep.state.results().series
-    return [next(s for s in measured if Point(task=s.task, settings=s.settings) == point) for point in wanted]
+    return [next(s for s in measured if Point(task=s.task, settings=s.settings) == p) for p in plan.points]
 
 
 def ran(*measured):

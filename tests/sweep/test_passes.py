@@ -191,6 +191,11 @@ def test_a_series_that_may_vary_by_process_is_incomplete_until_it_has_been_repea
     assert (results.complete, results.series[0].reason, asked(jobs)) == (True, None, [("sample", 1)])
 
 
+def test_a_task_that_turns_benchmarking_on_itself_is_repeated_at_every_size(run):
+    results, jobs = run(probe(effective={"cudnn.benchmark": True}), "device=cuda", classes=(GPU,))
+    assert list(jobs[-1].request.plans[0].sizes) == sorted(results.series[0].digests)
+
+
 # Explaining and fixing
 
 

@@ -24,7 +24,11 @@ _SERVE = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.serve impor
 def environment(settings: Settings) -> dict[str, str]:
     """Give this process's environment under `settings`. Raw variables go first, so that an axis owns its own."""
     # Threads that spin while they wait are very slow once another process shares their cores.
-    variables: dict[str, str | None] = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "18", **os.environ}
+    variables: dict[str, str | None] = {
+        "OMP_WAIT_POLICY": "PASSIVE",
+        "OPENBLAS_THREAD_TIMEOUT": "18",
+        **os.environ,
+    }
     names = sorted(settings, key=lambda name: not name.startswith(VARIABLE))
     for _, control, value in snippets.requested(settings, names):
         if control.environment:

@@ -11,7 +11,8 @@ MOST_POISONED = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Setback:
-    # An error left the device unable to run anything; or the system killed the probe, as it does for memory.
+    # An error left the device unable to run anything, or an experiment crashed.
+    # Or the system killed the probe, as it does for memory.
     kind: Literal["poisoned", "killed"]
     size: int
     # The optional experiment that was being made. None for a plain call.

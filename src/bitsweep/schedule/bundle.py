@@ -40,7 +40,11 @@ def pack(compiled: bool = True) -> bytes:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, path in files.items():
-            archive.writestr(zipfile.ZipInfo(name), path.read_bytes(), zipfile.ZIP_STORED if compiled else zipfile.ZIP_DEFLATED)
+            archive.writestr(
+                zipfile.ZipInfo(name),
+                path.read_bytes(),
+                zipfile.ZIP_STORED if compiled else zipfile.ZIP_DEFLATED,
+            )
             if (
                 compiled
                 and path.suffix == ".py"

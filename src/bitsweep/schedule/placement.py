@@ -39,6 +39,7 @@ class Group:
     key: str
     cpus: int
     on_gpu: bool
+    framework: str | None = None
     jobs: deque[Job] = field(default_factory=deque)
     running: int = 0
     # A probe has been started for it.
@@ -95,7 +96,9 @@ class Pool:
 
     def add(self, key: str, job: Job) -> None:
         needs = catalog.resources(job.settings)
-        group = self._waiting[needs.gpu].setdefault(key, Group(key, needs.cpus, needs.gpu))
+        group = self._waiting[needs.gpu].setdefault(
+            key, Group(key, needs.cpus, needs.gpu, job.settings.get("framework"))
+        )
         group.jobs.append(job)
         self._left += 1
 
@@ -171,9 +174,11 @@ class Pool:
         if group.cpus == 1 and (any(g.cpus == 1 for g in waiting) or len(self.nodes) > 1):
             return None
         wide = [g for g in waiting if self._reservation(g) > 1 and group.cpus in (1, g.cpus)]
-        if wide:
-            wide[0].is_started = True
-        return wide[0] if wide else None
+        # One of the same framework takes as long to start as this one leaves it.
+        chosen = min(wide, key=lambda other: other.framework != group.framework, default=None)
+        if chosen:
+            chosen.is_started = True
+        return chosen
 
     def _reservation(self, group: Group) -> int:
         """Count the cores to reserve. A need for more than any node has takes a whole node."""

@@ -134,7 +134,7 @@ class ProbeProcess:
             where = "while setting up" if size is None else f"at size {size}"
             # The pipe alone cannot tell, since a process that the task forked may hold it open.
             if not chunk and (readable or self._process.poll() is not None):
-                raise self._crash(where, shared, size and {"kind": "killed", "size": size, "during": during})
+                raise self._crash(where, shared, size, during)
             limit = setup_limit(job["timeout"]) if size is None else job["timeout"]
             if time.monotonic() - last_progress > limit:
                 reason = f"timed out {where} after {limit:g} s: raise timeout= if it needs longer"
@@ -143,16 +143,17 @@ class ProbeProcess:
                 last_report = time.monotonic()
                 yield "progress", cells
 
-    def _crash(self, where: str, shared: bool, if_killed: dict[str, Any] | None) -> _JobFailed:
+    def _crash(self, where: str, shared: bool, size: int | None, during: str | None) -> _JobFailed:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         code = self._process.returncode
+        place = {"size": size, "during": during}
         if code == -signal.SIGKILL:
             return _JobFailed(
                 f"killed {where}, most likely for running out of memory",
                 self._tail(),
                 retry=True,
-                setback=if_killed,
+                setback=size and {"kind": "killed", **place},
             )
         if code in (-signal.SIGTERM, -signal.SIGHUP):  # As when its node is shutting down.
             return _JobFailed(f"stopped from outside {where}", None, retry=True, status="lost")
@@ -161,7 +162,9 @@ class ProbeProcess:
             if code and code < 0
             else f"exited with status {code}"
         )
-        return _JobFailed(f"{how} {where}", self._tail(), retry=shared)
+        # Native code may well crash on a control's float64 or altered inputs, and the series can do without that one.
+        setback = during and {"kind": "poisoned", **place}
+        return _JobFailed(f"{how} {where}", self._tail(), retry=shared, setback=setback)
 
     def _stack(self) -> str:
         self._process.send_signal(signal.SIGUSR1)  # The probe prints its stack.

@@ -72,17 +72,17 @@ class TorchArrays(Arrays):
         return part.clone(memory_format=torch.contiguous_format)
 
     @contextmanager
-    def holding(self, x: Any, data: Array) -> Iterator[None]:
+    def holding(self, x: Any, other: Any) -> Iterator[None]:
         # Its memory may be shared or mapped, so the tensor is pointed at other memory and not written to.
         original = x.data
         try:
-            x.data = torch.empty_like(original).copy_(torch.from_numpy(data))
+            x.data = other
             yield
         finally:
             x.data = original
 
     def nudged(self, x: Any, nudge: nudges.Nudge) -> Any:
-        if not (internals.is_plain(x) and x.dtype in _FLOATS and x.numel() > pieces.MOVED // 16):
+        if not (internals.is_plain(x) and x.dtype in _FLOATS):
             return super().nudged(x, nudge)
         values, moved = x.detach(), torch.empty_like(x)
         factors = widening.factors(x, nudge, torch.promote_types(x.dtype, torch.float32))

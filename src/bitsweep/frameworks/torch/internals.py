@@ -55,7 +55,9 @@ class StandIn(torch.Tensor):  # type: ignore[misc]
 
     @classmethod
     def like(cls, x: Any, dtype: Any) -> Any:
-        return cls._make_wrapper_subclass(cls, x.shape, strides=x.stride(), dtype=dtype, device=x.device)
+        made = cls._make_wrapper_subclass(cls, x.shape, strides=x.stride(), dtype=dtype, device=x.device)
+        torch._C._set_throw_on_mutable_data_ptr(made)  # Native code would otherwise be handed a null pointer.
+        return made
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

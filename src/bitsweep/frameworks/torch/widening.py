@@ -72,7 +72,7 @@ class Wide(internals.StandIn):
         wide._origin, wide._views = origin, views
         return wide
 
-    def values(self, pick: View = lambda x: x) -> Any:
+    def widened(self, pick: View = lambda x: x) -> Any:
         """Widen the part that `pick` takes."""
         origin = self._origin
         if origin.whole is not None:
@@ -87,10 +87,20 @@ class Wide(internals.StandIn):
         return Wide(_Origin(self._origin.narrow, self._origin.nudge), self._views)
 
     def __repr__(self) -> str:
-        return repr(self.values())
+        return repr(self.widened())
+
+    def numpy(self, force: bool = False) -> Any:
+        return self.widened().numpy(force=force)
+
+    def tolist(self) -> Any:
+        return self.widened().tolist()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        twin = Wide(copy.deepcopy(self._origin, memo), self._views)
+        return torch.nn.Parameter(twin, False) if isinstance(self, torch.nn.Parameter) else twin
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        plain = self.values()
+        plain = self.widened()
         is_parameter = isinstance(self, torch.nn.Parameter)
         return (torch.nn.Parameter(plain, False) if is_parameter else plain).__reduce_ex__(protocol)
 
@@ -100,24 +110,25 @@ class Wide(internals.StandIn):
         if operator.is_view and isinstance(first, Wide) and name not in ("as_strided", "to"):
             return first._view(lambda x: operator(x, *args[1:], **kwargs))
         if name in _LOOK_UPS and isinstance(first, Wide):
-            return first.values(lambda x: operator(x, *args[1:], **kwargs))
+            return first.widened(lambda x: operator(x, *args[1:], **kwargs))
         if name in _PRODUCTS and "out" not in kwargs and isinstance(args[_PRODUCTS[name][0]], Wide):
             return _by_columns(operator, list(args), kwargs, *_PRODUCTS[name])
         for written in internals.written_arguments(operator, args, kwargs):
             if isinstance(written, Wide) and written._origin.whole is None:
-                written._origin.whole = Wide(written._origin).values()
+                written._origin.whole = Wide(written._origin).widened()
         args, kwargs = trees.apply(_plain, (args, kwargs))
         return operator(*args, **kwargs)
 
     def _view(self, view: View) -> Any:
         made = _viewed(self._origin.narrow.detach(), (*self._views, view))
-        if isinstance(made, torch.Tensor):
-            return Wide(self._origin, (*self._views, view))
-        return [Wide(self._origin, (*self._views, view, itemgetter(k))) for k in range(len(made))]
+        with torch.inference_mode(self.is_inference()):  # A view must be of its base's kind.
+            if isinstance(made, torch.Tensor):
+                return Wide(self._origin, (*self._views, view))
+            return [Wide(self._origin, (*self._views, view, itemgetter(k))) for k in range(len(made))]
 
 
 def _plain(x: Any) -> Any:
-    return x.values() if isinstance(x, Wide) else x
+    return x.widened() if isinstance(x, Wide) else x
 
 
 def _by_columns(operator: Any, args: list[Any], kwargs: dict[str, Any], matrix: int, bias: int | None) -> Any:
@@ -127,7 +138,7 @@ def _by_columns(operator: Any, args: list[Any], kwargs: dict[str, Any], matrix: 
     result = args[matrix - 1].new_empty((len(args[matrix - 1]), weight.shape[1]))
     for start in range(0, weight.shape[1], step):
         columns, part = (slice(None), slice(start, start + step)), list(args)
-        part[matrix] = weight.values(itemgetter(columns))
+        part[matrix] = weight.widened(itemgetter(columns))
         if bias is not None:
             part[bias] = args[bias].expand(result.shape)[columns]
         result[columns] = operator(*part, **kwargs)

@@ -58,11 +58,12 @@ class Arrays(ABC):
         """Put other values in an array, in place, where that can be done."""
 
     @contextmanager
-    def holding(self, x: Any, data: Array) -> Iterator[None]:
-        """For the duration, give an array other values, if it can be written to."""
+    def holding(self, x: Any, other: Any) -> Iterator[None]:
+        """For the duration, give an array the values of another, if it can be written to."""
         original = self.to_host(x)[0].copy()
         try:
-            self.write(x, data)
+            self.write(x, self.to_host(other)[0])
+            del other
             yield
         finally:
             self.write(x, original)

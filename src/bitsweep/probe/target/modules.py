@@ -71,5 +71,5 @@ class SeriesModules:
     def close(self) -> None:
         """Leave each module as it was at first. One can outlive the series, in a library's cache."""
         for state in self._states.values():
-            state.close()
             self.turns.shelf.release()
+            state.close()

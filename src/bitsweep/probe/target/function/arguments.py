@@ -43,6 +43,8 @@ class Source:
     arrays: Arrays
     array: Any
     axis: int | None
+    # It was made for calls that do not write to it, and is too large to copy for them.
+    is_lent: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Arguments:
         """Build the arguments. Sliced ones are new copies. Whole ones are copied once, and again after `restore`."""
         copies = []
         for index, source in enumerate(self.sources):
-            fresh = self._whole.get(index)
+            fresh = source.array if source.is_lent else self._whole.get(index)
             if fresh is None:
                 fresh = source.arrays.copy(source.array, source.axis, size, self._offset)
                 if source.axis is None:
@@ -142,10 +144,17 @@ class Arguments:
     def restore(self) -> None:
         self._whole = {}
 
-    def mapped(self, change: Callable[[Source], Any]) -> Arguments:
-        """Make the same arguments, with other values behind them."""
+    def mapped(self, change: Callable[[Source], Any], lend: bool = False) -> Arguments:
+        """Make the same arguments, with other values behind them. With `lend`, new whole ones are not copied again."""
+
+        def changed(source: Source) -> Source:
+            x = change(source)
+            if not lend or x is source.array or source.axis is not None or self._offset:
+                return replace(source, array=x)
+            return replace(source, array=source.arrays.copy(x, None, 0), is_lent=True)
+
         twin = copy.copy(self)
-        twin.sources = [replace(source, array=change(source)) for source in self.sources]
+        twin.sources = list(map(changed, self.sources))
         twin.restore()
         return twin
 

@@ -53,6 +53,11 @@ class Call:
     def shelve_copies(self, shelf: Shelf) -> None:
         self.arguments.shelve_copies(shelf)
 
+    def drop_copies(self) -> None:
+        """Free the copies of the arguments that are passed whole. The next call makes new ones."""
+        self.arguments.restore()
+        self._turns.shelf.release()
+
     def take_turn(self) -> None:
         """Make the weights ready, before anything reads them."""
         if self.is_heavy:

@@ -109,8 +109,11 @@ class FunctionVarying:
             return self._kept[key]
         sources = self._call.arguments.sources
         places = {id(source): place for place, source in enumerate(sources)}
+        lend = self._call.is_heavy and not self._call.restore_before_call
+        if lend:
+            self._call.drop_copies()
         arguments = self._call.arguments.mapped(
-            lambda source: self._alter(experiment, source, places[id(source)])
+            lambda source: self._alter(experiment, source, places[id(source)]), lend
         )
         if self._bytes <= _KEPT_BYTES and not self._call.is_heavy and len(self._kept) < _MOST_KEPT:
             self._kept[key] = arguments
@@ -167,12 +170,10 @@ class FunctionVarying:
                     stack.enter_context(module.replaced(weight))
             holders = [(backend if backend.is_array(x) else _HOST, x) for x in call.held]
             # All are read before any is written, since two may share their memory.
-            for arrays, x, data in [
-                (a, x, nudges.nudged(a.to_host(x)[0], *nudge))
-                for a, x in holders
-                if (nudge := nudge_for(a, x))
-            ]:
-                stack.enter_context(arrays.holding(x, data))
+            moved = [(a, x, a.nudged(x, nudge)) for a, x in holders if (nudge := nudge_for(a, x))][::-1]
+            while moved:
+                arrays, x, other = moved.pop()
+                stack.enter_context(arrays.holding(x, other))
             stack.enter_context(
                 backend.runner.eagerly() if experiment.wide else backend.runner.controlled(is_nudged)
             )

@@ -1,12 +1,16 @@
-"""Every path that needs a GPU. They import nothing but pytest, NumPy and the frameworks."""
+"""Each framework on a GPU. tests/frameworks/ has the same checks on a CPU, for those that run on one."""
 
 import shutil
 
+import numpy as np
 import pytest
 
+import bitsweep
+from bitsweep.protocol.explaining import TraceRequest
 from bitsweep.text.reasons import NEEDS_GPU
 from support import conformance, frameworks
 from support.frameworks import measure, ran
+from support.probing import running
 
 pytestmark = pytest.mark.gpu
 
@@ -81,32 +85,6 @@ def test_bundled_tasks_run_on_numpys_inputs(own):
         assert member.accuracy[-1].max_rel < 1e-4
 
 
-@pytest.mark.parametrize(
-    ("task", "settings"),
-    [
-        ("conv2d", {"cudnn.enabled": False}),
-        ("conv2d", {"cudnn.benchmark": True}),
-        ("conv2d", {"cudnn.deterministic": True, "layout": "channels_last"}),
-        ("linear", {"deterministic": True}),
-        ("linear", {"blas": "cublas"}),
-        ("linear", {"blas": "cublaslt"}),
-        ("linear", {"dtype": "bfloat16", "offset": 1}),
-        ("linear", {"autocast": "float16"}),
-        *(
-            ("attention", {"dtype": "float16", "sdpa": name})
-            for name in ("math", "flash", "efficient", "cudnn")
-        ),
-    ],
-    ids=str,
-)
-def test_a_torch_setting_is_read_back_and_the_result_is_right(task, settings):
-    require_cuda("torch", (8, 0))
-    [series] = measure((task, TORCH | settings))
-    ran(series)
-    assert series.effective.items() >= settings.items()
-    assert series.accuracy[-1].max_rel < 0.02
-
-
 def test_cupy_takes_half_precision_layouts_and_offsets():
     require_cuda("cupy")
     settings = {"dtype": "float16", "layout": "transposed", "offset": 1}
@@ -154,3 +132,35 @@ def test_a_cuda_product_names_its_kernel():
 
     x = torch.ones(256, 256, device="cuda")
     assert kernels.launched(lambda: x @ x).names
+
+
+def test_a_cupy_kernel_takes_half_precision():
+    require_cuda("cupy")
+    ran(*measure(("descent", CUPY | {"dtype": "float16"})))
+
+
+@pytest.mark.parametrize("framework", ["torch", "cupy"])
+def test_check_runs_on_the_last_gpu(framework):
+    require_cuda(framework)
+    xp = pytest.importorskip(framework)
+    values = np.random.default_rng(0).standard_normal((8, 2**16), np.float32)
+    if framework == "torch":
+        x = xp.from_numpy(values).to(xp.cuda.device_count() - 1)
+    else:
+        with xp.cuda.Device(xp.cuda.runtime.getDeviceCount() - 1):
+            x = xp.asarray(values)
+    series = bitsweep.check(lambda x: x if len(x) < 6 else (x + 3) - 3, x)
+    assert [(t.size, t.verdict) for t in series.thresholds] == [(6, "rounding")]
+    assert (series.effective["framework"], bool(series.gpu)) == (framework, True)
+
+
+def test_explain_passes_over_what_fused_attention_leaves_unwritten():
+    require_cuda("torch", (8, 0))
+    own = TORCH | {"dtype": "float16", "sdpa": "efficient"}
+    plan = frameworks.plan_for(("attention", own), last=2, trials=1)
+    with running(plan) as sweep:
+        [name] = sweep.state.observations
+        requests = {apart: TraceRequest(series=name, sizes=(2,), apart=apart) for apart in (False, True)}
+        first, second = (outcome.reply for _, outcome in sweep.ask("", requests))
+    assert first[2][0].steps
+    assert first == second
