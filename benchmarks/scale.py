@@ -1,6 +1,6 @@
-"""Large ranges: the cells that an adaptive search needs, and a probe's memory as the sizes grow."""
+"""Large ranges: the cells that an adaptive search needs, and the cost of a threshold at every size."""
 
-import sys
+from pathlib import Path
 
 from benchmarks import common
 from bitsweep.core import ranges
@@ -9,14 +9,6 @@ SEARCHES = {
     "`torch.sum`": ["task=sum"],
     "NumPy float64 `dot`": ["task=dot", "framework=numpy", "dtype=float64"],
 }
-
-# Measures one series through a real probe, and prints the probe's peak resident memory in KiB.
-PEAK = """
-import resource, sys
-from benchmarks.probing import measure
-measure("task=linear", "params.inputs=16", "params.outputs=2048", f"size=1..{sys.argv[1]}")
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def _search(name: str, arguments: list[str]) -> list[object]:
@@ -28,9 +20,15 @@ def _search(name: str, arguments: list[str]) -> list[object]:
     return [name, change_at, ranges.count(crossing["compared"]), f"{seconds:.0f} s"]
 
 
-def _memory(last: int) -> list[object]:
-    peak = int(common.timed([sys.executable, "-c", PEAK, last], cwd=".")[1]) / 1024
-    return [f"1..{last}", f"{last * 2048 * 4 / 2**20:.1f} MiB", f"{peak:.0f} MiB"]
+def _crowd() -> list[list[str]]:
+    task = f"task={Path(__file__).with_name('cases_of_size.py')}:changing"
+    rows = []
+    for everywhere in ("false", "true"):
+        seconds, results = common.sweep(
+            task, "framework=numpy", "size=1..6400", f"params.everywhere={everywhere}"
+        )
+        rows.append([f"{len(results['series'][0]['thresholds']):,}", f"{seconds:.0f} s"])
+    return rows
 
 
 def run() -> str:
@@ -40,6 +38,6 @@ def run() -> str:
             common.table(
                 ["1 against 2 threads, sizes 1..1e7", "Differs from", "Cells a series", "Time"], searches
             ),
-            common.table(["Sizes", "Largest output", "Probe's peak memory"], map(_memory, (20, 200, 2000))),
+            common.table(["Thresholds in 6,400 sizes", "Time"], _crowd()),
         ]
     )

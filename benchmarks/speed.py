@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ PEERS = Path(__file__).parent / "peers"
 PEER_PACKAGES = Path(__file__).parents[1] / ".venv-peer"
 WIDTHS = ",".join(str(width) for width in range(32, 513, 32))
 REPEATS = 3
+FIRST_RELEASE = "0ce0079"
 
 
 def _peer(script: str, *arguments: str) -> float:
@@ -106,9 +108,36 @@ def _start_up() -> list[str]:
     return ["one series, sizes 1..64", f"{a:.1f} s", peer, f"{a / b:.2f} of its time"]
 
 
+def _default() -> list[str]:
+    """Time the default sweep against the first release's, which git has."""
+    with tempfile.TemporaryDirectory() as old:
+        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=PEERS.parents[1])
+        subprocess.run(["tar", "x", "-C", old], input=archive, check=True)
+        released = common.environment() | {"PYTHONPATH": f"{old}/src"}
+        command = [*common.BITSWEEP, "run"]
+        common.timed([*command, "task=linear", "size=1"], env=released)  # It compiles its bytecode once.
+        a, b = _medians(lambda: common.timed(command)[0], lambda: common.timed(command, env=released)[0])
+    return ["the default sweep", f"{a:.1f} s", f"release 0.1.0: {b:.1f} s", f"{a / b:.2f} of its time"]
+
+
+def _first_remedy() -> list[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        common.timed([*common.BITSWEEP, "run", "model-padding"], folder)
+        start, shown = time.perf_counter(), "none was shown"
+        streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(
+            [*common.BITSWEEP, "fix"], cwd=folder, env=common.environment(), **streams
+        ) as fix:
+            for line in fix.stderr:
+                if line.startswith(b"A remedy for"):
+                    shown = f"the first remedy after {time.perf_counter() - start:.0f} s"
+        return ["`fix` on `model-padding`", f"{time.perf_counter() - start:.0f} s; {shown}", "", ""]
+
+
 def _commands() -> list[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
-        rows = [["the default sweep", f"{common.timed([*common.BITSWEEP, 'run'], folder)[0]:.1f} s", "", ""]]
+        common.timed([*common.BITSWEEP, "run"], folder)
+        rows = []
         for command in ("--help", "list", "show", "run --dry-run"):
             times = [common.timed([*common.BITSWEEP, *command.split()], folder)[0] for _ in range(REPEATS)]
             rows.append([f"`{command}`", f"{statistics.median(times):.2f} s", "", ""])
@@ -117,5 +146,6 @@ def _commands() -> list[list[str]]:
 
 def run() -> str:
     return common.table(
-        ["Work", "bitsweep", "Against", "Ratio"], [_loop(), _multirun(), _start_up(), *_commands()]
+        ["Work", "bitsweep", "Against", "Ratio"],
+        [_loop(), _multirun(), _start_up(), _default(), _first_remedy(), *_commands()],
     )

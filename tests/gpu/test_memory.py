@@ -10,28 +10,34 @@ from support.frameworks import measure, ran
 
 OWN = {"file": "device_tasks.py"}
 MIB = 2**20
+# `explain` reads the framework's, to name a kernel, whatever the model's size.
+SYMBOL_TABLES = 32 * MIB
 
 
 def peak(folder):
     return max(json.loads(file.read_text()) for file in folder.glob("*.json"))
 
 
-@pytest.mark.parametrize("weights", ["drawn", "loaded", "repeated", "arguments"])
+@pytest.mark.parametrize("weights", ["drawn", "loaded", "repeated", "arguments", "in_one_layer"])
 def test_a_probe_holds_its_weights_at_most_two_and_a_half_times(
     torch_on, weights, tmp_path, monkeypatch, record_property
 ):
     monkeypatch.setattr(catalog, "remedies", lambda framework, device: ())
     settings = torch_on | {"params.folder": str(tmp_path), "params.weights": weights}
-    further = [explaining.explain, fixing.fix] if weights == "drawn" else []
+    further = {"drawn": [explaining.explain, fixing.fix], "in_one_layer": [explaining.explain]}.get(
+        weights, []
+    )
     [series] = measure(("heavy", settings), last=2, trials=8, then=further, **OWN)
     ran(series)
     record_property("peak over the weights", round(peak(tmp_path) / (128 * MIB), 2))
     assert series.trials == (1 if weights == "repeated" else 8)
     assert series.verdict in ("rounding", "no_change")
     assert series.accuracy[-1].max_rel < 1e-4
-    assert peak(tmp_path) < 2.5 * 128 * MIB
+    assert peak(tmp_path) < 2.5 * 128 * MIB + SYMBOL_TABLES * bool(further)
     if further and series.thresholds:
-        assert "addmm in 0 (Linear)" in series.thresholds[0].cause.summary
+        assert series.thresholds[0].cause.summary.startswith("Where: addmm in ")
+        assert series.thresholds[0].cause.details["script"]
+    if weights == "drawn" and series.thresholds:
         assert any("copy_weights=False" in remedy.code for remedy in series.remedies)
 
 

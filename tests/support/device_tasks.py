@@ -97,6 +97,8 @@ def heavy(case, folder, weights="drawn"):
         torch.manual_seed(0)
         return Workload(_stack(), torch.randn(case.max_size, 1024))
     x = case.randn(case.max_size, 1024)
+    if weights == "in_one_layer":
+        return Workload(case.init(torch.nn.Linear(1024, 32 * 1024)), x)
     if weights == "arguments":
         return Workload(_through, x, [case.randn(1024, 1024) for _ in range(32)], in_dims=(0, None))
     return Workload(case.init(_stack()) if weights == "drawn" else case.place(case.once(_stack)), x)

@@ -63,6 +63,7 @@ ReasonKind = Literal[
     "raised_on_probing_values",
     "no_fixed_order",
     "too_slow_to_probe",
+    "too_large_to_probe",
     "probing_timed_out",
     "no_plain_layout",
     "too_long_to_replay",

@@ -53,6 +53,7 @@ CLAUSES: dict[ReasonKind, str] = {
     "narrower_type": "it computes in a narrower type than {dtype}",
     "raised_on_probing_values": "it raised on the probing values ({error})",
     "no_fixed_order": "it does not add its terms two at a time in a fixed order",
+    "too_large_to_probe": "its weight is too large a part of the model to be copied and probed",
     "too_slow_to_probe": "the call is too slow to probe",
     "probing_timed_out": "probing its {terms:,} terms took over {seconds} s",
     "no_plain_layout": "its {terms:,} terms are too many to probe one by one, and fit no plain layout",

@@ -15,7 +15,7 @@ from bitsweep.interop.adapter import Host, dtype_name
 from bitsweep.method import nudges, pieces
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend.arrays import Arrays
-from bitsweep.probe.backend.shelf import Shelf
+from bitsweep.probe.backend.shelf import Shelf, give_back_freed
 
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
@@ -71,6 +71,9 @@ class TorchArrays(Arrays):
             return part.new_empty(part.numel() + offset)[offset:].view(part.shape).copy_(part)
         return part.clone(memory_format=torch.contiguous_format)
 
+    def dense(self, x: Any) -> Any:
+        return x.contiguous()
+
     @contextmanager
     def holding(self, x: Any, other: Any) -> Iterator[None]:
         # Its memory may be shared or mapped, so the tensor is pointed at other memory and not written to.
@@ -88,6 +91,8 @@ class TorchArrays(Arrays):
         factors = widening.factors(x, nudge, torch.promote_types(x.dtype, torch.float32))
         for index in pieces.indices(x.shape, widening.piece(x)):
             moved[index] = widening.times(values[index], factors[index])
+        if x.numel() > widening.piece(x):
+            give_back_freed()
         return moved
 
     def widened(self, x: Any, nudge: nudges.Nudge | None = None, as_used: bool = False) -> Any:

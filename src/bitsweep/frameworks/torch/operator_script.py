@@ -11,11 +11,21 @@ import torch
 
 from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.frameworks.torch.steps import OperatorCall, tensors
-from bitsweep.method import alignment
+from bitsweep.method import alignment, pieces
+from bitsweep.method.fields import Array
 from bitsweep.method.gaps import widen
 from bitsweep.protocol.reasons import NoFinding, because
 
 _MOST_WRITTEN_OUT = 256
+# A larger operand is drawn in parts, since NumPy draws in float64.
+_MOST_AT_ONCE = 2**23
+_FILLED = """def filled(x, draw):
+    for part in x.view(-1).split(2**20):
+        part.copy_(torch.from_numpy(draw(len(part))))
+    return x
+
+
+"""
 
 
 def _plain(value: Any) -> str:
@@ -28,15 +38,21 @@ def _plain(value: Any) -> str:
 
 def _is_random(tensor: Any) -> bool:
     """Tell whether random values can stand for a tensor. Masks, indices and constants would lose their meaning."""
-    data = tensor_to_host(tensor)[0]
-    return data.dtype.kind == "f" and bool(np.isfinite(data).all()) and len(np.unique(data.flat[:4096])) > 2
+    if not tensor.is_floating_point() or len(np.unique(_first_values(tensor, 4096))) <= 2:
+        return False
+    return all(bool(tensor[index].isfinite().all()) for index in pieces.indices(tensor.shape))
+
+
+def _first_values(tensor: Any, count: int) -> Array:
+    part = tensor[next(pieces.indices(tensor.shape, 16 * count))]
+    return np.asarray(tensor_to_host(part)[0].flat[:count])
 
 
 def _made(tensor: Any) -> str:
     """Write an expression for a tensor of this shape, stride order and kind of values."""
-    data = tensor_to_host(tensor)[0]
     options = str(tensor.dtype) + ("" if tensor.device.type == "cpu" else f', device="{tensor.device.type}"')
     if not _is_random(tensor):
+        data = tensor_to_host(tensor)[0]
         for dim in range(data.ndim):
             first = data.take([0], dim) if data.size else data
             data = first if alignment.equal(np.broadcast_to(first, data.shape), data) else data
@@ -44,17 +60,17 @@ def _made(tensor: Any) -> str:
             raise NoFinding(because("input_too_large"))
         grown = "" if data.shape == tensor.shape else f".expand({list(tensor.shape)}).contiguous()"
         return f"torch.tensor({_plain(data.tolist())}, dtype={options}){grown}"
-    order = sorted(range(data.ndim), key=lambda dim: -tensor.stride(dim))
-    moved = [dim for dim in order if data.shape[dim] > 1]
-    order = list(range(data.ndim)) if moved == sorted(moved) else order
-    shape = [data.shape[dim] for dim in order]
-    wide = widen(data.flat[:65536])
-    if wide.min() >= 0:
-        drawn = f"rng.uniform({wide.min():.2g}, {wide.max():.2g}, {shape})"
-    else:
-        drawn = f"rng.normal(0, {wide.std():.1g}, {shape})"
-    back = "" if order == sorted(order) else f".permute({[order.index(dim) for dim in range(data.ndim)]})"
-    return f"torch.tensor({drawn}, dtype={options}){back}"
+    order = sorted(range(tensor.ndim), key=lambda dim: -tensor.stride(dim))
+    moved = [dim for dim in order if tensor.shape[dim] > 1]
+    order = list(range(tensor.ndim)) if moved == sorted(moved) else order
+    shape = [tensor.shape[dim] for dim in order]
+    wide = widen(_first_values(tensor, 65536))
+    low, high = wide.min(), wide.max()
+    draw = f"rng.uniform({low:.2g}, {high:.2g}" if low >= 0 else f"rng.normal(0, {wide.std():.1g}"
+    back = "" if order == sorted(order) else f".permute({[order.index(dim) for dim in range(tensor.ndim)]})"
+    if tensor.numel() > _MOST_AT_ONCE:
+        return f"filled(torch.empty({shape}, dtype={options}), lambda count: {draw}, count)){back}"
+    return f"torch.tensor({draw}, {shape}), dtype={options}){back}"
 
 
 def _start(shape: Any, of: Any) -> str:
@@ -98,4 +114,7 @@ def block(call: OperatorCall, output: int, smaller: tuple[int, OperatorCall] | N
         branch = expression(other) + picked
         lines += [f"if size == {size}:", f"    return {branch}.cpu().double().numpy()"]
         larger += _start(tensors(other.run())[output].shape, tensors(result)[output].shape)
-    return "\n    ".join(["def compute(seed, size):", *lines, f"return {larger}.cpu().double().numpy()"])
+    helper = _FILLED if any(" = filled(" in line for line in lines) else ""
+    return helper + "\n    ".join(
+        ["def compute(seed, size):", *lines, f"return {larger}.cpu().double().numpy()"]
+    )

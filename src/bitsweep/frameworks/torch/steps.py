@@ -28,6 +28,7 @@ from bitsweep.probe.backend.tracing import TracedCall
 from bitsweep.protocol.explaining import Step
 from bitsweep.protocol.reasons import NoFinding, because
 
+_COPIED_BYTES = 32 * 2**20
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _OURS = tuple(str(bundled.PACKAGE / part) for part in ("probe", "frameworks", "interop", "remedies.py"))
 # These compute nothing, or return memory that holds nothing yet.
@@ -95,7 +96,14 @@ class Weights:
 
     def __init__(self, traced: TracedCall) -> None:
         parameters = [x for state in traced.modules for x in state.module.parameters()]
-        self._storages = {x.untyped_storage().data_ptr() for x in tensors(parameters)}
+        self._storages = {
+            x.untyped_storage().data_ptr(): x.untyped_storage().nbytes() for x in tensors(parameters)
+        }
+
+    def is_too_large_to_copy(self, x: Any) -> bool:
+        """Examining an operator takes about six copies of its operands, which must stay within the model's size."""
+        length = self._storages.get(x.untyped_storage().data_ptr(), 0) if tensors(x) else 0
+        return length > max(_COPIED_BYTES, sum(self._storages.values()) // 6)
 
     def name(self, value: Any) -> Hashable | None:
         """Give what tells one view of the weights from another; None for any other value."""
@@ -180,11 +188,13 @@ def run(traced: TracedCall, size: int, root: str, visit: Visit, expected: Fields
 
 def capture(traced: TracedCall, size: int, root: str, wanted: Step) -> OperatorCall:
     """Take one step's call out of a run, on copies that keep each tensor's strides and alignment."""
+    traced.take_turn()
+    weights = Weights(traced)
 
     def copied(x: Any) -> Any:
         if type(x) in (list, tuple):
             return type(x)(map(copied, x))
-        if not tensors(x):
+        if not tensors(x) or weights.is_too_large_to_copy(x):
             return x
         return storages.over(x.untyped_storage().clone(), x)
 

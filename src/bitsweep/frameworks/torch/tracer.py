@@ -91,5 +91,6 @@ class Tracer:
             lambda args, kwargs: call.operator(*args, **kwargs),
             (call.args, call.kwargs),
             lambda result: tensor_to_host(tensors(result)[output])[0],
+            is_fixed=any(map(steps.Weights(self._traced).is_too_large_to_copy, call.named().values())),
         )
         return Subject(operation, find_kernel)

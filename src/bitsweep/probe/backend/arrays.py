@@ -54,6 +54,10 @@ class Arrays(ABC):
         data, dtype = self.to_host(x)
         return self.from_host(np.array(head(data, axis, size), order="C"), dtype)
 
+    def dense(self, x: Any) -> Any:
+        """Give a new array in C order and aligned, as `copy` would, without copying if it is known to be so."""
+        return self.copy(x, None, 0)
+
     def write(self, x: Any, data: Array) -> None:  # noqa: B027
         """Put other values in an array, in place, where that can be done."""
 
@@ -187,7 +191,11 @@ class HostArrays(Arrays):
 
     def shelved(self, x: Array, shelf: Shelf) -> Array:
         is_large = x.flags.c_contiguous and x.nbytes >= LARGE
-        return shelf.keep(x) if is_large and not shelf.holds(x.ctypes.data) else x
+        if not is_large or shelf.holds(x.ctypes.data):
+            return x
+        kept = shelf.keep(x)
+        shelf.release()
+        return kept
 
     def copy(self, x: Array, axis: int | None, size: int, offset: int = 0) -> Array:
         part = head(x, axis, size)

@@ -20,9 +20,15 @@ class Operation:
     """`operands` are the float arrays among the arguments, on the host. Change them through `write`."""
 
     def __init__(
-        self, arrays: Arrays, fn: Callable[..., Any], arguments: Sequence[Any], read: Callable[[Any], Array]
+        self,
+        arrays: Arrays,
+        fn: Callable[..., Any],
+        arguments: Sequence[Any],
+        read: Callable[[Any], Array],
+        is_fixed: bool = False,
     ) -> None:
-        """`read` picks the array of interest from a result."""
+        """`read` picks the array of interest from a result. If it `is_fixed`, it is too large to take other values."""
+        self.is_fixed = is_fixed
         self._arrays, self._fn, self._read = arrays, fn, read
         self._arguments = list(arguments)
         given = trees.reachable(self._arguments, arrays.holds_values)
@@ -32,7 +38,7 @@ class Operation:
         # The arrays whose host copy is not their own memory, by operand.
         self._remote: dict[int, Any] = {}
         self._changed: set[int] = set()
-        for x in given:
+        for x in () if is_fixed else given:
             data, dtype = self._host(x)
             if data.dtype.kind == "f" and data.size and data.flags.writeable:
                 if not np.may_share_memory(data, self._host(x)[0]):

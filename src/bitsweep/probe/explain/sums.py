@@ -36,6 +36,8 @@ _DRAWS = 32
 
 
 def find(operation: Operation, element: tuple[int, ...], tick: Callable[[], None]) -> Order:
+    if operation.is_fixed:
+        return Order(reason=because("too_large_to_probe"))
     try:
         with np.errstate(all="ignore"):
             terms = Terms(operation, element, tick)

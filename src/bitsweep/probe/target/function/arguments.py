@@ -132,7 +132,8 @@ class Arguments:
         return [*self._unsliced, *self._whole.values()]
 
     def shelve_copies(self, shelf: Shelf) -> None:
-        self._whole = {k: self.sources[k].arrays.shelved(x, shelf) for k, x in self._whole.items()}
+        for index in self._whole:
+            self._whole[index] = self.sources[index].arrays.shelved(self._whole[index], shelf)
 
     def sliced_bytes(self) -> int:
         sliced = [source for source in self.sources if source.axis is not None]
@@ -151,7 +152,7 @@ class Arguments:
             x = change(source)
             if not lend or x is source.array or source.axis is not None or self._offset:
                 return replace(source, array=x)
-            return replace(source, array=source.arrays.copy(x, None, 0), is_lent=True)
+            return replace(source, array=source.arrays.dense(x), is_lent=True)
 
         twin = copy.copy(self)
         twin.sources = list(map(changed, self.sources))
