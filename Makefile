@@ -34,8 +34,9 @@ test-slow: $(VENV)/.installed-dev
 # With no .venv, a Python that has pytest, NumPy and torch will do, and nothing is installed.
 test-gpu:
 	@if [ ! -e $(VENV)/.installed ] && $(PYTHON) -c "import numpy, pytest, torch" 2>/dev/null; then python="$(PYTHON)"; \
-	else $(MAKE) --no-print-directory install && $(PIP) pytest >&2 && python=$(BIN)/python || exit; fi; \
-	$$python -m pytest tests/gpu --confcutdir=tests/gpu -m gpu --results gpu-results.json $(ARGS)
+	else $(MAKE) --no-print-directory install && $(PIP) pytest pytest-xdist >&2 && python=$(BIN)/python || exit; fi; \
+	$$python -c "import xdist" 2>/dev/null && together="--numprocesses 4"; \
+	$$python -m pytest tests/gpu --confcutdir=tests/gpu -m gpu $$together --results gpu-results.json $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -13,5 +13,6 @@ cudnn:
 exclude:
   - {framework: numpy, blas: openblas}  # NumPy's default is its own OpenBLAS
   - {dtype: float64, tf32: true}
-  - {task: linear, cudnn.benchmark: true}  # it never meets cuDNN
+  - {task: conv2d, blas: cublaslt}  # cuDNN does its work, and never that of linear
+  - {task: linear, cudnn.benchmark: true}
   - {task: linear, cudnn.deterministic: true}

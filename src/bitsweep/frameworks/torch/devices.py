@@ -20,7 +20,11 @@ def require(device: str) -> None:
         if nvidia.is_present(os.environ):
             raise TaskError(nvidia.why_unusable(fault))
         # An AMD card that torch lists is there as surely as one that nvidia-smi does.
-        raise TaskError(fault) if torch.cuda.is_available() else Unsupported(fault)
+        if torch.cuda.is_available():
+            raise TaskError(fault)
+        raise Unsupported(
+            f"{fault}: device=cuda needs an NVIDIA or AMD GPU, and a torch that was built for it"
+        )
 
 
 def _cuda_fault() -> str | None:

@@ -38,8 +38,8 @@ from bitsweep.workload import Unsupported
 
 # How torch, cuBLAS, cuDNN, XLA, ONNX Runtime, OpenCL and Vulkan say it.
 _OUT_OF_MEMORY = re.compile(
-    r"out.?of.?(device.?|host.?)?memory|can.?(no)?t allocate memory|not enough memory|failed to allocate memory"
-    r"|ALLOC(ATION)?_FAIL|RESOURCE_EXHAUSTED|bad_alloc",
+    r"out.?of.?(device.?|host.?)?memory|can.?(no)?t allocate memory|not enough memory|failed to allocate"
+    r"|ALLOC(ATION)?_FAIL|bad_alloc",
     re.IGNORECASE,
 )
 

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 # Weights of this many bytes in all are worth shelving, and then each array of that many.
 HEAVY, LARGE = 8 * 2**20, 2**16
-# Each file holds a descriptor open, so small arrays share one.
+# Each file holds a descriptor open, so arrays share them, and they grow with the shelf.
 _FILE_BYTES = 128 * 2**20
 
 
@@ -45,7 +45,7 @@ class Shelf:
         """Give bytes that start at the same place in a page as the address `like`, since kernels go by alignment."""
         needed = length + mmap.PAGESIZE
         if len(self._free) < needed:
-            self._free = self._new_file(max(needed, _FILE_BYTES))
+            self._free = self._new_file(max(needed, _FILE_BYTES, sum(map(len, self._files)) // 8))
         start = (like - self._free.ctypes.data) % mmap.PAGESIZE
         given, self._free = self._free[start : start + length], self._free[start + length :]
         return given

@@ -140,7 +140,7 @@ class _Attempts:
             return Attempt(failure=failure.reason)
         except Exception as error:
             logger.debug("an attempt raised", exc_info=True)
-            self._own.progress.raised = True
+            self._own.note_error(error)
             return Attempt(failure=because("raised", error=describe(error)))
 
     def _measure_repeats(self) -> Attempt:

@@ -54,7 +54,7 @@ class Call:
         self.arguments.shelve_copies(shelf)
 
     def drop_copies(self) -> None:
-        """Free the copies of the arguments that are passed whole. The next call makes new ones."""
+        """Free the copies of the arguments that are passed whole, and what has been read from the shelf."""
         self.arguments.restore()
         self._turns.shelf.release()
 

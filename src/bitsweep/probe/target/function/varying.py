@@ -110,11 +110,13 @@ class FunctionVarying:
         sources = self._call.arguments.sources
         places = {id(source): place for place, source in enumerate(sources)}
         lend = self._call.is_heavy and not self._call.restore_before_call
-        if lend:
-            self._call.drop_copies()
-        arguments = self._call.arguments.mapped(
-            lambda source: self._alter(experiment, source, places[id(source)]), lend
-        )
+
+        def altered(source: Source) -> Any:
+            if lend:
+                self._call.drop_copies()
+            return self._alter(experiment, source, places[id(source)])
+
+        arguments = self._call.arguments.mapped(altered, lend)
         if self._bytes <= _KEPT_BYTES and not self._call.is_heavy and len(self._kept) < _MOST_KEPT:
             self._kept[key] = arguments
         return arguments

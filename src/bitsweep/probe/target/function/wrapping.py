@@ -111,7 +111,7 @@ class FunctionWrapping:
     def applied(self, wrapper: Wrapper, trials: Sequence[Trial]) -> Iterator[None]:
         # A layer of a model that the trials share is wrapped once.
         places = {
-            (id(owner), attribute): (owner, attribute)
+            (id(owner), attribute): (trial.wrapping._call, owner, attribute)
             for trial in trials
             if isinstance(trial.wrapping, FunctionWrapping)
             for owner, attribute in trial.wrapping._places(wrapper)
@@ -119,7 +119,8 @@ class FunctionWrapping:
         with ExitStack() as stack:
             if wrapper.text_length:
                 stack.enter_context(tokenizers.padding_to(wrapper.text_length))
-            for owner, attribute in places.values() if wrapper.function else ():
+            for call, owner, attribute in places.values() if wrapper.function else ():
+                call.take_turn()  # A remedy may copy weights, which must be on their device.
                 original = getattr(owner, attribute)
                 setattr(
                     owner, attribute, getattr(remedies, str(wrapper.function))(original, **_options(wrapper))
