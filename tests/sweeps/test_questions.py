@@ -84,5 +84,6 @@ def test_precision_leak_blames_autocast():
 def test_the_gpu_sweep_crosses_every_switch():
     plan = plan_of("gpu")
     switches = {"tf32", "blas", "sdpa", "cudnn.enabled", "cudnn.benchmark", "cudnn.deterministic"}
+    switches |= {"reduced_precision_reduction", "fp16_accumulation"}
     assert {link.axis for link in plan.links} == {"framework", *switches}
     assert {point.settings["dtype"] for point in plan.points} == {"float32", "float16", "bfloat16"}

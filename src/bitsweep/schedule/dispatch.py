@@ -53,7 +53,7 @@ class Dispatch:
     def __init__(
         self, inventory: Inventory, files: dict[str, str], watcher: Watcher, wait: float, scratch: str | None
     ) -> None:
-        """`wait` is how long a class may stay too busy to start anything. `scratch` is a folder on every node."""
+        """`wait` is how long a class may stay too busy to start anything. An embedded Ray has a `scratch` folder."""
         self._inventory = inventory
         self._files = ray.put(files)
         self._watcher = watcher
@@ -72,7 +72,8 @@ class Dispatch:
 
     def run(self, jobs: Sequence[Job]) -> Outcomes:
         for name in dict.fromkeys(job.hardware for job in jobs):
-            self._pools[name] = Pool([node for node in self._inventory.nodes if node.hardware.id == name])
+            nodes = [node for node in self._inventory.nodes if node.hardware.id == name]
+            self._pools[name] = Pool(nodes, is_shared=self._scratch is None)
         for job in jobs:
             self._pools[job.hardware].add(executor.probe_key(job), job)
         checked = 0.0

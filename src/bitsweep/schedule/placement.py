@@ -65,7 +65,9 @@ class Unit:
 class Pool:
     """One hardware class: its living nodes, and the work that waits for them."""
 
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[Node], is_shared: bool = True) -> None:
+        """On nodes that may be shared, nothing runs on a core that was not reserved."""
+        self._is_shared = is_shared
         self._set_nodes(nodes)
         self.units: set[Unit] = set()
         # Groups with jobs left, by whether they need a GPU. The first is the next to be served.
@@ -171,7 +173,7 @@ class Pool:
         One does while a probe that has several starts, and after the last group that needs just one.
         """
         waiting = [g for g in islice(self._waiting[False].values(), _LOOK_AHEAD) if not g.is_started]
-        if group.cpus == 1 and (any(g.cpus == 1 for g in waiting) or len(self.nodes) > 1):
+        if group.cpus == 1 and (self._is_shared or any(g.cpus == 1 for g in waiting)):
             return None
         wide = [g for g in waiting if self._reservation(g) > 1 and group.cpus in (1, g.cpus)]
         # One of the same framework takes as long to start as this one leaves it.

@@ -68,7 +68,7 @@ class Reader:
         """Read the usual output, one small array with a row for each entry, in less time than most calls take."""
         if self.rule(_ROOT) != (0, "rows") or not self._backend.is_array(output) or hasattr(output, "mask"):
             return None
-        if tuple(output.shape[:1]) != (size,) or math.prod(output.shape) >= LEAST_DISTANT:
+        if (shape := tuple(output.shape))[:1] != (size,) or math.prod(shape) >= LEAST_DISTANT:
             return None
         data, dtype = self._backend.to_host(output)
         if data.dtype.kind != "f":
