@@ -76,6 +76,7 @@ def test_the_file_runs_with_only_numpy_and_goes_on_after_ctrl_c(trip):
     assert (trip["interrupted"].returncode, trip["survivors"]) == (130, [])
     assert "Traceback" not in trip["interrupted"].stderr
     assert trip["measured"].returncode == 0, trip["measured"].stderr
+    assert "lacks xxhash" in trip["measured"].stderr
     assert sorted(path.name for path in trip["far"].iterdir()) == [trip["file"].name, "my plan.py", "venv"]
 
 

@@ -3,13 +3,14 @@
 import os
 import subprocess
 
+import psutil
 import pytest
 
 from bitsweep.core import nvidia
 from bitsweep.frameworks.vulkan.adapters import Candidate, choose
 from bitsweep.schedule import machine
 from support.manual import ROOT
-from support.probing import sweep
+from support.probing import plan_of, running, sweep
 
 CUDA_12 = "--index-url https://download.pytorch.org/whl/cu126"
 
@@ -83,3 +84,14 @@ def test_vulkan_takes_the_assigned_gpu_or_else_one_that_is_not_integrated(on):
     assert choose([built_in, second], {"CUDA_VISIBLE_DEVICES": "0"}) is None
     assert choose([built_in, second], {"CUDA_VISIBLE_DEVICES": ""}) == built_in
     assert choose([built_in, amd, other_amd], {"HIP_VISIBLE_DEVICES": "1"}) == other_amd
+
+
+def test_without_ray_only_one_probe_at_a_time_is_left_on_a_gpu(on):
+    on("550-a100")
+    arguments = "task=descent", "size=1", "framework=opencl", "device=gpu", "fma=true,false"
+    with running(plan_of(*arguments)) as finished:
+        assert len(finished.state.observations) == 2
+        commands = [
+            " ".join(child.cmdline()) for child in psutil.Process().children() if child.status() != "zombie"
+        ]
+        assert sum("bitsweep.probe.serve" in command for command in commands) == 1

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from unittest import mock
 
 import pytest
@@ -65,3 +67,15 @@ def test_no_driver_says_how_to_get_one(tmp_path):
 def test_an_entry_point_that_a_macro_hides_is_refused():
     with pytest.raises(TaskError, match="void main"):
         spirv.annotated("/* void main() { */ ENTRY(main) { }", "main", [7], [])
+
+
+def test_an_adapter_is_described_by_its_driver(lavapipe):
+    script = """
+import slangpy
+from bitsweep.frameworks.vulkan import backend
+own = backend.describe(backend._open("cpu", None))
+[listed] = [a for a in slangpy.Device.enumerate_adapters(slangpy.DeviceType.vulkan) if "llvmpipe" in a.name]
+assert own == (listed.vendor_id, bytes(listed.luid).hex(), False), own
+"""
+    with frameworks.with_lavapipe():
+        subprocess.run([sys.executable, "-c", script], check=True)
