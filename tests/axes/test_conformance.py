@@ -21,6 +21,8 @@ VALUES = {
 }
 # These choose the backend or the interpreter, or need a task that compiles something.
 TESTED_ELSEWHERE = {"framework", "device", "dtype", "python", "driver", "fma", "fast_math", "runtime"}
+# Few CPUs can lower it, so frameworks/test_precision.py checks it against what this one does.
+TESTED_ELSEWHERE |= {"matmul_precision"}
 
 
 @pytest.mark.slow

@@ -164,7 +164,7 @@ def test_a_probes_logs_are_passed_on_and_do_not_put_off_its_timeout():
     with zipfile.ZipFile(bundle, "w") as archive:
         archive.writestr("bitsweep/__init__.py", "")
         archive.writestr("bitsweep/probe/launch.py", LOGGING_PROBE)
-    job = {"task": {"files": {}}, "settings": {}, "timeout": 0.5}
+    job = {"task": {"files": {}}, "settings": {"device": "cpu"}, "timeout": 0.5}
     with contextlib.closing(Supervisor(bundle.getvalue())) as supervisor:
         *events, (kind, answer) = supervisor.run("key", [job], {}, dict(os.environ))
     assert ("log", "still here") in events

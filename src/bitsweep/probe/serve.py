@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_EVERY_PROBE_NEEDS = "numpy"
+
 
 def _load(framework: str) -> Any:
     """Import all that a series needs, and give its backend's class."""
@@ -42,8 +44,8 @@ def _load(framework: str) -> Any:
         importlib.import_module("bitsweep.probe.handlers")
         return pkgutil.resolve_name(declared.backend)
     except ModuleNotFoundError as error:
-        if error.name == "numpy":
-            raise Unsupported(f"{sys.executable} lacks numpy: pip install numpy") from None
+        if error.name == _EVERY_PROBE_NEEDS:
+            raise Unsupported(f"{sys.executable} lacks {error.name}: pip install {error.name}") from None
         if error.name == declared.module:
             raise Unsupported(f"{declared.module} is not installed: {declared.install}") from None
         raise
