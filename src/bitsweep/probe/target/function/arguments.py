@@ -95,8 +95,11 @@ class Arguments:
         ]
         self._whole: dict[int, Any] = {}
 
-    def at(self, size: int) -> list[Any]:
-        """Build the arguments. Sliced ones are new copies. Whole ones are copied once, and again after `restore`."""
+    def at(self, size: int, shelf: Shelf | None = None) -> list[Any]:
+        """Build the arguments. Sliced ones are new copies. Whole ones are copied once, and again after `restore`.
+
+        What is read from `shelf` is released as it is copied, so that the two are not in memory together.
+        """
         copies = []
         for index, source in enumerate(self.sources):
             fresh = source.array if source.is_lent else self._whole.get(index)
@@ -104,6 +107,8 @@ class Arguments:
                 fresh = source.arrays.copy(source.array, source.axis, size, self._offset)
                 if source.axis is None:
                     self._whole[index] = fresh
+                    if shelf and shelf.holds(source.arrays.memory(source.array)[0]):
+                        shelf.release()
             copies.append(fresh)
         views = []
         for view in self._views:
@@ -119,12 +124,13 @@ class Arguments:
         count = len(values) - len(self._keywords)
         return values[:count], dict(zip(self._keywords, values[count:], strict=True))
 
-    def dirty(self) -> bool:
+    def dirty(self, shelf: Shelf) -> bool:
         """Tell whether a call has written to an argument that is passed whole."""
         for index, used in self._whole.items():
             source = self.sources[index]
             if not source.arrays.same_bits(used, source.array):
                 return True
+            shelf.release()
         return False
 
     def unsliced(self) -> list[Any]:

@@ -72,7 +72,7 @@ class Call:
         self.take_turn()
         # Trials may share a large model, which is slow to compare.
         unchecked = [module for module in self.modules if id(module) not in self._turns.unchanged]
-        if self.arguments.dirty() or any(module.dirty() for module in unchecked):
+        if self.arguments.dirty(self._turns.shelf) or any(module.dirty() for module in unchecked):
             return True
         self._turns.unchanged.update(map(id, unchecked))
         return False
@@ -85,7 +85,7 @@ class Call:
             self.arguments.restore()
         for module in self.modules:
             module.restore() if self.restore_before_call else module.clear_gradients()
-        return self.arguments.at(size)
+        return self.arguments.at(size, self._turns.shelf if self.is_heavy else None)
 
     def own_arguments(self, size: int) -> list[Any]:
         """Build arguments that no other call has seen or will see, for the call that gives the result."""
