@@ -16,6 +16,7 @@ import torch
 from bitsweep.core import trees
 from bitsweep.frameworks.torch import internals
 from bitsweep.method import nudges
+from bitsweep.probe.backend.shelf import give_back_freed
 
 # Smaller tensors are widened at once.
 _LEAST_VALUES = 2**14
@@ -142,6 +143,8 @@ def _by_columns(operator: Any, args: list[Any], kwargs: dict[str, Any], matrix: 
         if bias is not None:
             part[bias] = args[bias].expand(result.shape)[columns]
         result[columns] = operator(*part, **kwargs)
+    if weight.numel() > piece(weight):
+        give_back_freed()  # Or each piece takes another of the heap's holes, until all are in memory.
     return result
 
 
