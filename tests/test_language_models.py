@@ -36,10 +36,15 @@ def fn(texts):
     return {{"tokens": made.sequences[:, -new:], "logits": torch.stack(made.logits, 1)}}
 """
 GENERATING = """
+passed = []
+for number, layer in enumerate(model.model.layers):
+    layer.register_forward_hook(lambda _, inputs, output, number=number: passed.append((number, output[0].clone())))
 sides = fn(prompts[:1]), fn(prompts)
+alone, batched = passed[: len(passed) // 2], passed[len(passed) // 2 :]
 tokens, logits = ([side[field][0] for side in sides] for field in ("tokens", "logits"))
 at = next((i for i in range(new) if tokens[0][i] != tokens[1][i]), None)
 found = {"differs": not torch.equal(*logits), "at": at, "texts": [tokenizer.decode(own) for own in tokens]}
+found["layer"] = next((n for (n, x), (_, y) in zip(alone, batched) if not torch.equal(x, y[-len(x) :])), None)
 if at is not None:
     found["values"] = [int(own[at]) for own in tokens]
     found["margins"] = [float(-own[at].topk(2).values.diff()) for own in logits]
@@ -91,7 +96,8 @@ def test_the_bundled_sweep_gives_the_loops_token_and_names_the_first_layer(loop,
     [threshold] = series.thresholds
     assert_flips_as_the_loop_does(threshold, loop)
     assert threshold.texts == (None if loop["at"] is None else tuple(loop["texts"]))
-    assert "in model.layers.0." in threshold.cause.summary
+    named = "lm_head" if loop["layer"] is None else f"model.layers.{loop['layer']}."
+    assert f"in {named}" in threshold.cause.summary
     assert "gives other bits from equal inputs" in threshold.cause.summary
 
 

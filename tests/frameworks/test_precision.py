@@ -28,6 +28,17 @@ for lines in sys.argv[1:]:
     print(libraries.global_state() != before, *precision.tf32_flags(), precision.reductions(), sep="/")
 print(torch.get_float32_matmul_precision())
 """
+# Says whether `medium` moves a bit of a linear layer. On a CPU with bfloat16 it can, even at full precision.
+MEDIUM_MOVES_BITS = """
+import torch
+torch.set_num_threads(1)
+x, weight, bias = torch.randn(3, 128), torch.randn(256, 128), torch.randn(256)
+outputs = []
+for name in ("highest", "medium"):
+    torch.set_float32_matmul_precision(name)
+    outputs.append(torch.cat([torch.nn.functional.linear(x[:n], weight, bias) for n in (1, 2, 3)]))
+print(not torch.equal(*outputs))
+"""
 
 
 def test_the_lines_set_their_flags_leave_the_getters_working_and_are_noticed():
@@ -124,9 +135,11 @@ def test_a_precision_that_the_hardware_does_not_use_is_not_said_to_have_no_effec
     results = sweep("task=linear", "size=1..3", "matmul_precision=highest,medium")
     [crossing], (full, reduced) = results.crossings, results.series
     assert full.effective["matmul_precision"] == "highest"
-    assert crossing.status == (
-        "not_compared" if reduced.effective["matmul_precision"] == "highest" else "differs"
-    )
+    if subprocess.check_output([sys.executable, "-c", MEDIUM_MOVES_BITS], text=True).strip() == "True":
+        assert crossing.status == "differs"
+    else:
+        is_used = reduced.effective["matmul_precision"] != "highest"
+        assert crossing.status == ("same" if is_used else "not_compared")
 
 
 def test_mps_is_torchs_device_and_any_gpu_for_the_rest():
