@@ -11,6 +11,8 @@ from bitsweep.method.fields import Array
 from bitsweep.method.pieces import Distant
 
 _IN_CACHE = 2**15
+# A lookup copies its indices at 8 bytes each.
+_LOOKED_UP = 2**13
 # NumPy's argmax is slow on lines that are shorter than this.
 _SHORT_LINE = 12
 
@@ -68,7 +70,7 @@ class Gap:
         self.argmax_flips = False if has_choice else None
         # The largest finite magnitude in `a`, and among the entries of `b` that differ.
         self.scale = 0.0
-        self._a = a
+        self._computable = _Computable(), _Computable()
         with np.errstate(all="ignore"):
             self._read(a, b, skipped)
 
@@ -104,7 +106,7 @@ class Gap:
                 self._note_piece(x.reshape(-1), y.reshape(-1), mask.reshape(-1), line)
 
     def _note_piece(self, x: Array, y: Array, mask: Array, line: int) -> None:
-        first, second = _computable(x), _computable(y)
+        first, second = self._computable[0](x), self._computable[1](y)
         is_finite = True
         for start in range(0, len(x), _IN_CACHE):
             part = slice(start, start + _IN_CACHE)
@@ -141,9 +143,24 @@ def _where(mask: Array, values: Array) -> Array:
     return np.asarray((values.view(f"i{values.itemsize}") * mask).view(values.dtype))
 
 
-def _computable(values: Array) -> Array:
-    """Hold float16 values as float32. NumPy is slow on them, even at converting, so they are looked up."""
-    return _HALVES.take(values.view(np.uint16)) if values.dtype == np.float16 else values
+class _Computable:
+    """Holds float16 values as float32. NumPy is slow on them, even at converting, so they are looked up.
+
+    Each call writes over the last one's result: asking the system for new pages costs more than the lookup.
+    """
+
+    def __init__(self) -> None:
+        self._room = np.empty(0, np.float32)
+
+    def __call__(self, values: Array) -> Array:
+        if values.dtype != np.float16:
+            return values
+        if len(self._room) < len(values):
+            self._room = np.empty(len(values), np.float32)
+        words, result = values.view(np.uint16), self._room[: len(values)]
+        for part in pieces.indices(values.shape, _LOOKED_UP):
+            result[part] = _HALVES.take(words[part])
+        return result
 
 
 _HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
