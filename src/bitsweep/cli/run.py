@@ -40,7 +40,7 @@ def command(
     from bitsweep.plan import build
 
     planned = build.build(arguments or [])
-    folder = out or Path(folders.RUNS, planned.plan.id)
+    folder = out or folders.runs() / planned.plan.id
     folders.check_free(folder)
     if dry_run:
         from bitsweep.publish import preview

@@ -42,6 +42,11 @@ def writing(path: Path) -> Iterator[None]:
         raise CannotWrite(error.errno, error.strerror, str(path)) from error
 
 
+def runs() -> Path:
+    """Give the folder that holds sweeps by default, and the default MLflow store."""
+    return Path(RUNS)
+
+
 def holds_sweep(folder: Path) -> bool:
     return (folder / JOURNAL).exists() or (folder / RESULTS).exists()
 
@@ -59,31 +64,31 @@ def check_free(folder: Path) -> None:
 def remember(folder: Path) -> None:
     """Make a sweep the latest. Without that it can still be named, so a failure is passed over."""
     with contextlib.suppress(OSError):
-        Path(RUNS).mkdir(exist_ok=True)
-        write_aside(Path(RUNS, _LATEST), os.path.relpath(folder, RUNS))
+        runs().mkdir(exist_ok=True)
+        write_aside(runs() / _LATEST, os.path.relpath(folder, runs()))
 
 
 def find(path: Path | None) -> Path:
     """Find the folder given, or the one with that id, or else the latest."""
     if path is None:
         return _latest()
-    for folder in (path, Path(RUNS) / path):
+    for folder in (path, runs() / path):
         if holds_sweep(folder):
             return folder
     raise UserError(f"{path} holds no sweep" if path.exists() else f"{path} does not exist")
 
 
 def _latest() -> Path:
-    pointer = Path(RUNS, _LATEST)
+    pointer = runs() / _LATEST
     if pointer.is_file() and holds_sweep(
-        folder := Path(os.path.normpath(Path(RUNS, pointer.read_text("utf-8"))))
+        folder := Path(os.path.normpath(runs() / pointer.read_text("utf-8")))
     ):
         return folder
     # Ids start with the time, so they sort by it.
-    sweeps = sorted(folder for folder in Path(RUNS).glob("*") if holds_sweep(folder))
+    sweeps = sorted(folder for folder in runs().glob("*") if holds_sweep(folder))
     if not sweeps:
         raise UserError(
-            f"there is no sweep under {RUNS}/ here: name a folder, or start one with `bitsweep run`"
+            f"there is no sweep under {runs()}/ here: name a folder, or start one with `bitsweep run`"
         )
     return sweeps[-1]
 

@@ -15,7 +15,6 @@ A line's kind says how to read it, so a format-1 journal can be continued with l
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import threading
@@ -111,6 +110,8 @@ def read(folder: Path) -> SweepState:
 
 
 def _lock(descriptor: int) -> None:
+    import fcntl  # Windows has none, and can still read a journal.
+
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:

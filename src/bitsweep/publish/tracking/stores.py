@@ -82,7 +82,7 @@ def write_logged(folder: Path, store: Store, ids: LoggedSweep) -> None:
 
 
 def default_database() -> Path:
-    return Path(folders.RUNS, "mlflow.db").resolve()
+    return (folders.runs() / "mlflow.db").resolve()
 
 
 def local(database: Path) -> Store:
