@@ -50,7 +50,7 @@ OPTIONS = {
     "cluster.cpus": Option(values.count(1, 4096), None),
     "cluster.wait": Option(_seconds, 600.0),
     "mlflow.uri": Option(str, None),
-    "mlflow.experiment": Option(str, "bitsweep"),
+    "mlflow.experiment": Option(str, None),
 }
 # Any name may follow these.
 _OPEN_SECTIONS = tuple(prefix.removesuffix(".") for prefix in (VARIABLE, *KEYWORDS))
