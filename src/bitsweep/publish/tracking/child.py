@@ -2,7 +2,8 @@
 
 While the sweep runs, each new series gets its run. When the driver writes a line, the runs get what came later
 (crossings, causes and remedies) and the parent gets the files. When the input closes first, the driver is gone,
-and the parent is marked as killed. After any error the store is opened afresh, with growing pauses.
+and the parent is marked as killed. A request that a rate limit refuses waits and is sent again. After any other
+error the store is opened afresh, with growing pauses.
 """
 
 from __future__ import annotations
@@ -16,8 +17,8 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +26,16 @@ from typing import TYPE_CHECKING
 from bitsweep.core import records, redaction
 from bitsweep.core.errors import UserError
 from bitsweep.protocol.measuring import Observation
-from bitsweep.publish.tracking import database, rows_internals, runs, stores, view
+from bitsweep.publish.tracking import (
+    database,
+    database_server,
+    experiments,
+    rate_limit,
+    rows_internals,
+    runs,
+    stores,
+    view,
+)
 from bitsweep.publish.tracking.tracker import GRACE
 from bitsweep.results import Crossing, Series
 from bitsweep.store import folders
@@ -34,6 +44,8 @@ from bitsweep.store.state import SweepState
 from bitsweep.text import names
 
 if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
     from bitsweep.publish.tracking.writer import RunWriter
 
 logger = logging.getLogger(__name__)
@@ -43,7 +55,10 @@ POLL = 0.2
 LONGEST_PAUSE = 30.0
 # Once the sweep is over someone is waiting, so a store that fails is tried again for only this many seconds.
 PATIENCE = 2.0
+# Or this many times, counted from the last run or file that got through.
 LAST_ATTEMPTS = 5
+# A rate limit will pass, so one request may wait this many seconds for it.
+RATE_LIMIT_PATIENCE = 600.0
 
 
 class _Redacting(logging.Formatter):
@@ -55,13 +70,21 @@ class _DriverGone(BaseException):
     """Ends the logging between two steps. It is no `Exception`, since those are tried again."""
 
 
+class _GaveUp(BaseException):
+    """Ends the logging from inside a request, past MLflow's handlers. The message says why."""
+
+
+class _FilesRefused(Exception):
+    """The runs are whole, and the store did not take the files that the message names."""
+
+
 class MlflowSync:
     """Keeps MLflow's runs in step with one sweep's journal."""
 
     def __init__(self, folder: Path, config: stores.MlflowConfig, environment: Mapping[str, str]) -> None:
         self._folder = folder
         self._environment = environment
-        self._experiment = config.experiment or "bitsweep"
+        self._experiment = experiments.choose(folder, config, environment)
         self._store = stores.choose(folder, config, environment)
         # A server says itself where artifacts go. A bare database does not.
         artifacts = (self._store.database or stores.default_database()).with_name(database.ARTIFACTS)
@@ -73,6 +96,9 @@ class MlflowSync:
         self._caught_up = self._finishing = self._driver_gone = False
         self._wake = threading.Event()
         self._last_progress = 0.0
+        # The series and files that have been brought up to date since the sweep ended.
+        self._final: set[str] = set()
+        self._told_of_limit = False
 
     def listen(self) -> None:
         """Wait for the driver's word on standard input. Return once that has closed and the grace has passed."""
@@ -92,14 +118,16 @@ class MlflowSync:
             try:
                 if self._writer:
                     self._writer.interrupt()
-            except Exception:
+            except (Exception, _GaveUp):
                 logger.debug("the sweep could not be marked as killed", exc_info=True)
             return "it was cut short"
+        except _GaveUp as reason:
+            return f"{self._where()}: {reason}."
 
     def _keep_trying(self) -> str | None:
         pause, attempts = POLL, 0
         while True:
-            finishing = self._finishing
+            finishing, final = self._finishing, len(self._final)
             if finishing and not attempts:
                 self._progress()
             try:
@@ -115,7 +143,7 @@ class MlflowSync:
                 if self._rows:
                     self._rows.close()
                 self._writer = self._rows = None
-                attempts += finishing
+                attempts = 1 if len(self._final) > final else attempts + finishing
                 stalled = finishing and time.monotonic() - self._last_progress > PATIENCE
                 if self._driver_gone or stalled or attempts == LAST_ATTEMPTS:
                     return self._describe(error)
@@ -134,12 +162,12 @@ class MlflowSync:
             store.database.parent.mkdir(parents=True, exist_ok=True)
             os.chdir(store.database.parent)
             database.create(store.database)
+            with self._showing_progress():
+                database.upgrade(store.database, _tell)
             database.follow_move(store.database)
         elif store.is_sql:
-            import sqlalchemy
-
-            # MLflow would wait minutes for a database server that is down.
-            sqlalchemy.create_engine(store.uri, poolclass=sqlalchemy.NullPool).connect().close()
+            database_server.check(store.uri)
+        rate_limit.wait_out(self._wait_for_limit)
         client = MlflowClient(store.uri)
         gc.freeze()
         gc.enable()
@@ -148,14 +176,22 @@ class MlflowSync:
         plan = self._state.plan
         if store.database and rows_internals.are_known(store.database):
             self._rows = rows_internals.Rows(store.database)
-        writer = RunWriter(
-            client, self._experiment, self._artifacts, plan.id, runs.parent(plan), self._progress, self._rows
+        experiment = self._earlier_experiment(client) or experiments.find_or_create(
+            client, experiments.acceptable(self._experiment, store), self._artifacts
         )
+        writer = RunWriter(client, experiment, plan.id, runs.parent(plan), self._progress, self._rows)
         self._names = names.Namer((point.task, point.settings) for point in plan.points)
         writer.save_view(view.build(plan, self._names.axes(), any_ran=True))
         self._note_ids(writer)
-        logger.info("opened %s, experiment %s", store.database or store.uri, self._experiment)
+        logger.info("opened %s, experiment %s", store.database or store.uri, experiment)
         return writer
+
+    def _earlier_experiment(self, client: MlflowClient) -> str | None:
+        """Find the experiment that holds the sweep in this store already, whatever it is called by now."""
+        logged, last = stores.read_logged(self._folder), stores.last_used(self._folder)
+        if logged and last and logged.parent and _place(last) == self._where():
+            return experiments.holding(client, logged.parent)
+        return None
 
     def _read(self) -> list[str]:
         """Take in the journal's new records, and name the series among them."""
@@ -165,7 +201,7 @@ class MlflowSync:
         return [record.series.id for record in added if isinstance(record, Observation)]
 
     def _follow(self, writer: RunWriter) -> None:
-        """Log the series that have no run. Changes to the others wait for the end."""
+        """Log the series that have no run, or have run again to another end. Other changes wait for the end."""
         arrived = self._read()
         if self._caught_up:
             waiting = [self._state.series(name) for name in arrived]
@@ -174,7 +210,7 @@ class MlflowSync:
             waiting = list(self._state.results().series) if self._state.observations else []
             self._caught_up = bool(waiting)
         for series in waiting:
-            if not self._finishing and not writer.has(series.id):
+            if not self._finishing and writer.status(series.id) != runs.STATUS[series.status]:
                 writer.log(self._child_run(series))
 
     def _finish(self, writer: RunWriter) -> None:
@@ -193,14 +229,31 @@ class MlflowSync:
             run = self._child_run(series)
             tags, metrics = runs.crossed(differing[series.id])
             writer.log(replace(run, tags=run.tags | tags), metrics if settled else None)
+            self._final.add(series.id)
         writer.keep_only({series.id for series in results.series})
         files = [path for name in FILES if (path := self._folder / name).is_file()]
         summary = "".join(path.read_text("utf-8") for path in files if path.name == folders.SUMMARY)
         if {series.status for series in results.series} == {"unsupported"}:
             writer.save_view(view.build(self._state.plan, self._names.axes(), any_ran=False))
-        writer.end(runs.ended(results, summary), files)
-        logger.info("logged %d series and %d files", len(results.series), len(files))
         self._note_ids(writer)
+        # Files go to another service than runs do, which may fail or hang. So the parent ends first.
+        writer.end(runs.ended(results, summary))
+        self._upload(writer, files)
+        logger.info("logged %d series and %d files", len(results.series), len(files))
+
+    def _upload(self, writer: RunWriter, files: list[Path]) -> None:
+        """Upload each file that has not gone yet. One that is refused, as too large perhaps, stops no other."""
+        refused = {}
+        for file in files:
+            if file.name not in self._final:
+                try:
+                    writer.upload(file)
+                    self._final.add(file.name)
+                except Exception as error:
+                    refused[file.name] = error
+                    _show_life()
+        if refused:
+            raise _FilesRefused(", ".join(refused)) from next(iter(refused.values()))
 
     def _child_run(self, series: Series) -> runs.Run:
         name = self._names(series, with_hardware=len(self._state.classes) > 1)
@@ -208,14 +261,46 @@ class MlflowSync:
         return runs.child(series, name, hardware_class.hardware if hardware_class else None)
 
     def _note_ids(self, writer: RunWriter) -> None:
-        stores.write_logged(self._folder, self._store, writer.ids())
+        stores.write_logged(
+            self._folder, self._store, replace(writer.ids(), experiment_name=self._experiment)
+        )
 
     def _progress(self) -> None:
         """Show a waiting driver that logging has not stalled."""
         self._stop_without_driver()
         if self._finishing:
             self._last_progress = time.monotonic()
-            os.write(1, b" ")
+            _show_life()
+
+    @contextmanager
+    def _showing_progress(self) -> Iterator[None]:
+        """Keep the driver waiting through one long step."""
+        done = threading.Event()
+
+        def beat() -> None:
+            while not done.wait(POLL):
+                if self._finishing:
+                    _show_life()
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def _wait_for_limit(self, seconds: float, waited: float) -> None:
+        """Pause before a refused request is sent again. It has `waited` this long already."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            if self._finishing and waited + seconds > RATE_LIMIT_PATIENCE:
+                raise _GaveUp(f"its rate limit lasts more than {RATE_LIMIT_PATIENCE / 60:.0f} minutes")
+            if self._finishing and not self._told_of_limit:
+                self._told_of_limit = True
+                _tell("waiting for the server's rate limit. After Ctrl-C, `bitsweep resume` logs the rest.")
+            if self._finishing:
+                self._last_progress = time.monotonic()
+                _show_life()
+            time.sleep(min(left, POLL))
 
     def _stop_without_driver(self) -> None:
         if self._driver_gone:
@@ -229,8 +314,35 @@ class MlflowSync:
         while deeper := cause.__cause__ or cause.__context__:
             cause = deeper
         reason = re.sub(r"\s+", " ", redaction.redact(str(cause) or type(cause).__name__))
-        where = redaction.redact(str(self._store.database or self._store.uri))
-        return f"{where}: {reason[:300]} (more in mlflow.log)."
+        what = (
+            f"{self._where()} has the runs, but not {error}"
+            if isinstance(error, _FilesRefused)
+            else self._where()
+        )
+        return f"{what}: {reason[:300]} (more in mlflow.log)."
+
+    def _where(self) -> str:
+        return _place(self._store)
+
+
+def _place(store: stores.Store) -> str:
+    return redaction.redact(str(store.database or store.uri))
+
+
+def _show_life() -> None:
+    with suppress(OSError):
+        os.write(1, b" ")
+
+
+def _answer(**line: str | None) -> None:
+    with suppress(OSError):
+        os.write(1, json.dumps(line).encode() + b"\n")
+
+
+def _tell(notice: str) -> None:
+    """Pass a notice to the driver, which shows it once the sweep is over, and keep it in mlflow.log."""
+    logger.warning("%s", notice)
+    _answer(notice=notice)
 
 
 def _set_up_logging(folder: Path, verbose: bool) -> None:
@@ -261,8 +373,6 @@ def main() -> None:
         os._exit(1)  # The main thread may be stuck in MLflow.
 
     threading.Thread(target=exit_without_driver, daemon=True).start()
-    failure = sync.run()
-    with suppress(OSError):
-        os.write(1, json.dumps(failure).encode() + b"\n")
+    _answer(failure=sync.run())
     # Tearing MLflow's modules down takes a second, and everything is committed.
     os._exit(0)

@@ -16,13 +16,15 @@ from bitsweep.results import Crossing, Hardware, Results, Series
 from bitsweep.text import phrases
 
 SWEEP, SERIES = "bitsweep.sweep", "bitsweep.series"
+# Followed by a setting's name, this is the tag that holds what was read back.
+EFFECTIVE = "effective."
 # Up to this many sizes, `bits_changed` has a step at each. Beyond, only the corners of its line do.
 EVERY_STEP_UP_TO = 256
 
 # (size, value) by metric. A metric that describes a whole run has one point, at step 0.
 Metrics = dict[str, list[tuple[int, float]]]
 
-_STATUS = {"ok": "FINISHED", "failed": "FAILED", "unsupported": "KILLED"}
+STATUS = {"ok": "FINISHED", "failed": "FAILED", "unsupported": "KILLED"}
 # The most that every kind of MLflow store accepts.
 _LONGEST_KEY, _LONGEST_VALUE = 250, 5000
 
@@ -128,7 +130,7 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
         "mlflow.runName": name[:_LONGEST_KEY],
         SERIES: series.id,
         **machine,
-        **{f"effective.{name}": value for name, value in series.effective.items()},
+        **{EFFECTIVE + name: value for name, value in series.effective.items()},
         "ran_on": series.gpu,
         "status": series.status,
         "verdict": series.verdict,
@@ -140,7 +142,7 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
         "remedy": series.remedies[0].summary if series.remedies else None,
     }
     return Run(
-        status=_STATUS[series.status],
+        status=STATUS[series.status],
         params={name: text for name, text in _texts(params).items() if text},
         tags=_texts(tags),
         metrics={name: points for name, points in _metrics(series).items() if points} if ran else {},

@@ -18,6 +18,7 @@ URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 _LOGGED_FILE = "mlflow.json"
 _SQLITE = "sqlite:///"
+_DATABRICKS_HOSTS = (".databricks.com", ".azuredatabricks.net")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +45,11 @@ class Store:
         return "sql" in self.uri.partition(":")[0]
 
     @property
+    def is_databricks(self) -> bool:
+        host = self.address.partition("://")[2].partition("/")[0].partition(":")[0] if self.is_server else ""
+        return self.uri.partition(":")[0] == "databricks" or host.endswith(_DATABRICKS_HOSTS)
+
+    @property
     def address(self) -> str:
         """A server's address for a browser, which asks for the name and password itself."""
         scheme, _, rest = self.uri.partition("://")
@@ -52,7 +58,7 @@ class Store:
 
 @dataclass(frozen=True, kw_only=True)
 class LoggedSweep:
-    """Where a sweep was logged, as mlflow.json holds it. Logging does not rely on it, but on the runs' tags."""
+    """Where a sweep was logged, as mlflow.json holds it. Without it, runs are found again by their tags."""
 
     # A URI less its password, or a SQLite file's path from the sweep's folder, so that both can move.
     uri: str | None = None
@@ -61,6 +67,8 @@ class LoggedSweep:
     sweep: str = ""
     experiment: str = ""
     parent: str = ""
+    # The name that the sweep first asked for. It is noted before any store has answered.
+    experiment_name: str | None = None
     # Run ids by series id.
     runs: dict[str, str] = field(default_factory=dict)
 
@@ -78,6 +86,10 @@ def write_logged(folder: Path, store: Store, ids: LoggedSweep) -> None:
         logged = replace(ids, uri=None, database=os.path.relpath(store.database, folder.resolve()))
     else:
         logged = replace(ids, uri=redaction.redact(store.uri), database=None)
+    write(folder, logged)
+
+
+def write(folder: Path, logged: LoggedSweep) -> None:
     folders.write_aside(folder / _LOGGED_FILE, json.dumps(records.encode(logged)))
 
 

@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bitsweep.protocol.plan import Plan
+from bitsweep.publish import terminal
 from bitsweep.publish.tracking import links, stores
 
 logger = logging.getLogger(__name__)
@@ -96,21 +97,25 @@ class Tracker:
     def _wait(self, deadline: float) -> str | None:
         """Tell the child to finish, and return why it failed, if it did.
 
-        It answers with a space for each step of progress, and then with its failure or null in JSON.
+        It answers with a space for each step of progress, and with lines of JSON: any number that have a
+        `notice` for the user, and then one that has its `failure` or null.
         """
         assert self._child.stdin and self._child.stdout
         with suppress(BrokenPipeError):
             self._child.stdin.write(b"finish\n")
-        answer = b""
-        while not answer.endswith(b"\n"):
+        unread = b""
+        while True:
             patience = min(STALL, deadline - time.monotonic())
             if patience <= 0 or not select.select([self._child.stdout], [], [], patience)[0]:
                 return f"no answer for {STALL:.0f} s" if patience == STALL else "it was cut short"
             if not (more := self._child.stdout.read(65536)):
                 return f"its process ended with status {self._child.wait()}"
-            answer += more
-        failure: str | None = json.loads(answer)
-        return failure
+            *lines, unread = (unread + more).split(b"\n")
+            for answer in map(json.loads, lines):
+                if "failure" in answer:
+                    failure: str | None = answer["failure"]
+                    return failure
+                terminal.say(f"MLflow: {answer['notice']}", error=True)
 
 
 def _relay(lines: Iterable[bytes]) -> None:

@@ -8,7 +8,6 @@ it is unfinished and is written again, and a run with another digest is outdated
 from __future__ import annotations
 
 import getpass
-import itertools
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,9 +20,9 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from bitsweep.core import records
-from bitsweep.publish.tracking import database, mlflow_internals, view
+from bitsweep.publish.tracking import mlflow_internals, view
 from bitsweep.publish.tracking.rows_internals import Point, Rows
-from bitsweep.publish.tracking.runs import SERIES, SWEEP, Metrics, Run
+from bitsweep.publish.tracking.runs import EFFECTIVE, SERIES, SWEEP, Metrics, Run
 from bitsweep.publish.tracking.stores import LoggedSweep
 
 _PARENT = "mlflow.parentRunId"
@@ -80,29 +79,34 @@ class RunWriter:
         self,
         client: MlflowClient,
         experiment: str,
-        artifacts: Path | None,
         sweep: str,
         parent: Run,
         progress: Callable[[], None],
         rows: Rows | None = None,
     ) -> None:
-        """Find or create the sweep's parent run. `progress` is called after each step that succeeds."""
+        """Find or create the sweep's parent run in the experiment with this id.
+
+        `progress` is called after each step that succeeds.
+        """
         self._client = client
         self._sink = rows or ThroughClient(client)
         self._sweep = sweep
         self._progress = progress
-        self._experiment = self._open_experiment(experiment, artifacts)
+        self._experiment = experiment
         self._children: dict[str, _StoredRun] = {}
-        existing = next(self._search(f"tags.`{SWEEP}` = '{sweep}' and tags.`{_PARENT}` IS NULL"), None)
+        # Older servers cannot search for a tag's absence.
+        found = list(self._search(f"tags.`{SWEEP}` = '{sweep}'"))
+        existing = next((stored for stored in found if _PARENT not in stored.tags), None)
         self._parent = existing or self._create(parent.tags)
         self._write(self._parent, replace(parent, status=self._parent.status), {_MEASURED: "parent"})
-        for stored in list(self._search(f"tags.`{_PARENT}` = '{self._parent.id}'")) if existing else ():
+        for stored in (stored for stored in found if stored.tags.get(_PARENT) == self._parent.id):
             # A request that timed out can still arrive after the run was created again.
             if SERIES in stored.tags and self._children.setdefault(stored.tags[SERIES], stored) is not stored:
                 client.delete_run(stored.id)
 
-    def has(self, series: str) -> bool:
-        return series in self._children
+    def status(self, series: str) -> str | None:
+        """Give the status of a series' run, if it has one."""
+        return self._children[series].status if series in self._children else None
 
     def log(self, run: Run, crossed: Metrics | None = None) -> None:
         """Create or update a series' run. `crossed` holds the metrics from its crossings, once they are final."""
@@ -118,7 +122,9 @@ class RunWriter:
         if stored is None:
             self._set_status(self._parent, "RUNNING")
             stored = self._children[series] = self._create({**run.tags, _PARENT: self._parent.id})
-        self._write(stored, run, digests, crossed)
+        # An earlier attempt at the series may have read other settings back.
+        stale = {key: "" for key in stored.tags if key.startswith(EFFECTIVE)}
+        self._write(stored, replace(run, tags=stale | run.tags), digests, crossed)
 
     def keep_only(self, series: set[str]) -> None:
         """Delete the runs of other series. One that no node could run gives way to others once a node can."""
@@ -129,11 +135,12 @@ class RunWriter:
         key = mlflow_internals.VIEW_TAG + view.name(self._sweep)
         self._client.set_experiment_tag(self._experiment, key, json.dumps(state))
 
-    def end(self, run: Run, files: list[Path]) -> None:
-        """Give the parent run the sweep's files, totals and final status."""
-        for file in files:
-            self._client.log_artifact(self._parent.id, str(file))
-            self._progress()
+    def upload(self, file: Path) -> None:
+        self._client.log_artifact(self._parent.id, str(file))
+        self._progress()
+
+    def end(self, run: Run) -> None:
+        """Give the parent run the sweep's totals and final status."""
         # Of several points at one step MLflow shows the newest, which is right for totals that grow.
         self._parent.started = int(time.time() * 1000)
         self._write(self._parent, run, {_CROSSED: records.identify(run.metrics)}, run.metrics)
@@ -146,18 +153,6 @@ class RunWriter:
     def ids(self) -> LoggedSweep:
         runs = {series: stored.id for series, stored in self._children.items()}
         return LoggedSweep(sweep=self._sweep, experiment=self._experiment, parent=self._parent.id, runs=runs)
-
-    def _open_experiment(self, name: str, artifacts: Path | None) -> str:
-        """Find or create the experiment. A deleted one keeps its name and takes no runs, so "name-2" follows it."""
-        for candidate in itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2))):
-            existing = self._client.get_experiment_by_name(candidate)
-            if existing is None or existing.lifecycle_stage == "active":
-                break
-        if existing:
-            return str(existing.experiment_id)
-        location = artifacts.as_uri() if artifacts else None
-        tags = mlflow_internals.EXPERIMENT_KIND | ({database.ARTIFACTS_TAG: location} if location else {})
-        return str(self._client.create_experiment(candidate, location, tags))
 
     def _search(self, condition: str) -> Iterator[_StoredRun]:
         token = None
