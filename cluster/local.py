@@ -47,7 +47,7 @@ def serve(port):
             for index, variables in enumerate(NODES):
                 head = {} if index else {"gcs_server_port": port}
                 with connection.starting_nodes(scratch, variables):
-                    cluster.add_node(num_cpus=max(1, (os.cpu_count() or 1) // len(NODES)), **head)
+                    cluster.add_node(num_cpus=max(1, connection.usable_cores() // len(NODES)), **head)
             print("up", flush=True)
             signal.pause()
     except KeyboardInterrupt:

@@ -2,15 +2,13 @@
 
 import contextlib
 import json
-import secrets
 import shutil
 import sys
 
 import pytest
 
 from bitsweep.core import bundled
-from support import faulty, network, sweeps
-from support.faulty import Running
+from support import faulty, nodes, sweeps
 
 pytestmark = pytest.mark.slow
 
@@ -28,29 +26,20 @@ def planted(case):
 
 
 def test_a_driver_that_is_no_node_sweeps_hosts_that_share_no_disk(tmp_path):
-    network.require()
     work = tmp_path / "work"
     work.mkdir()
     for name, text in {"mine.py": TASK, "neighbour.py": "STEP = 3", "scale.txt": "9"}.items():
         (work / name).write_text(text)
     script = shutil.copy(bundled.folder("cluster") / "node.sh", tmp_path)
-    env = faulty.ON_PATH | {"HOME": str(tmp_path), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    env = nodes.environment(tmp_path)
     with contextlib.ExitStack() as stack:
-        head, other, laptop = stack.enter_context(network.hosts(3))
+        head, other, laptop = stack.enter_context(nodes.hosts(3))
         address = f"{head.address}:6379"
-        for host in (head, other, laptop):
-            host.mount("/dev/shm", "1g")
-            host.mount("/mnt", "1g")
-        env |= {"TMPDIR": "/mnt", "PYTHONUNBUFFERED": "1"}
         for host, target, own in ((head, "head", {}), (other, address, {"MKL_CBWR": "COMPATIBLE"})):
             for hidden in (work, bundled.PACKAGE.parent, bundled.folder("tasks")):
                 host.mount(hidden)
             assert host.run(sys.executable, "-c", "import bitsweep", check=False).returncode
-            options = [f"--node-ip-address={host.address}", "--num-cpus=1", f"--object-store-memory={10**8}"]
-            node = stack.enter_context(
-                Running(target, *options, cwd="/", env=env | own, command=host.command(script))
-            )
-            assert any("Ray runtime started" in line for line in node.process.stdout), node.end()
+            stack.enter_context(nodes.running(host, target, env=env | own, script=script))
 
         arguments = ["run", "task=[mine.py:planted,dot]", "framework=numpy", "size=1..6", "--json"]
         environment = sweeps.environment(**env, RAY_ADDRESS=address)
@@ -58,6 +47,8 @@ def test_a_driver_that_is_no_node_sweeps_hosts_that_share_no_disk(tmp_path):
         assert run.returncode == 0, run.stderr
         assert [line[:7] for line in faulty.own_lines(run.stderr)] == ["MLflow:"]
         assert laptop.processes() == []
+        # Ray's own ray_current_cluster would send the user's next `ray.init()` to this cluster.
+        assert laptop.run("find", "/mnt", "-mindepth", "1").stdout == ""
         faulty.eventually(
             lambda: not head.run("find", "/mnt", "-name", "bitsweep-*", check=False).stdout, within=10
         )

@@ -3,13 +3,22 @@
 import importlib.util
 import inspect
 import mmap
+import os
+import platform
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from bitsweep.schedule import ray_internals
+from bitsweep.schedule import joining, ray_internals
+from bitsweep.store import folders
+from support import nodes
 
 RAY = Path(importlib.util.find_spec("ray").origin).parent
+IS_OLDEST = (RAY.parent / f"ray-{joining.OLDEST_RAY}.dist-info").exists()
+# The oldest Ray prints a native stack on SIGTERM whatever is set, and a head of it ignores a token it does not need.
+NEWER = ("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", ray_internals.TOKEN_NOT_WANTED)
 
 
 def mentions(text, *patterns):
@@ -57,8 +66,57 @@ def test_worker_news_can_be_silenced(monkeypatch):
     assert "if not _worker_logs_enabled" in inspect.getsource(worker)
 
 
-def test_nodes_on_this_machine_can_be_looked_for():
-    assert ray_internals.has_node_here() in (True, False)
+def test_a_nodes_agent_is_kept_small_by_a_missing_dependency():
+    from ray._private import services, utils
+
+    assert callable(utils.get_dashboard_dependency_error)
+    assert "if ray._private.utils.get_dashboard_dependency_error() is not None" in inspect.getsource(services)
+
+
+def test_the_default_address_is_written_by_the_function_that_a_passing_node_replaces():
+    assert mentions("ray._private.utils.write_ray_address(", "scripts/scripts.py")
+    assert importlib.util.find_spec(ray_internals.PASSING_NODE[-1]).origin == ray_internals.__file__
+
+
+def test_a_head_can_be_found_and_asked():
+    from ray import _raylet
+    from ray._common.usage import usage_lib
+    from ray._private import services
+
+    assert callable(services.canonicalize_bootstrap_address_or_die)
+    assert callable(usage_lib.get_cluster_metadata)
+    assert callable(_raylet.InnerGcsClient.get_all_node_info)
+    assert isinstance(services._find_address_from_flag("--node_id"), set)
+    assert 'f"--node_id={node_id}"' in inspect.getsource(services)
+
+
+def test_ray_tells_of_its_cores_and_its_token():
+    assert 0 <= ray_internals.usable_cpus() <= os.cpu_count()
+    assert ray_internals.has_token() or ray_internals.sends_token()
+
+
+def test_ray_can_be_told_to_accept_another_patch_release_of_python_and_no_more(monkeypatch):
+    mine = ray_internals.own_versions()
+    assert mine.python == platform.python_version()
+    other_patch = mine._replace(python=mine.python + "9")
+    assert not ray_internals.accepts(other_patch)
+    for name, value in ray_internals.ANY_PYTHON_PATCH.items():
+        monkeypatch.setenv(name, value)
+    assert ray_internals.accepts(other_patch)
+    assert not ray_internals.accepts(mine._replace(python="3.9.1"))
+    assert not ray_internals.accepts(mine._replace(ray="2.40.0"))
+
+
+def test_a_jobs_folder_is_unpacked_where_bitsweep_looks_for_it():
+    for part in folders.RAY_PACKAGES.strip("/").split("/"):
+        assert mentions(f'"{part}"', "_private/*.py", "_private/runtime_env/*.py")
+
+
+@pytest.mark.slow
+def test_all_of_this_holds_for_the_oldest_ray():
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", __file__]
+    run = subprocess.run(command, env=os.environ | nodes.oldest_ray(), capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
 
 
 def test_the_command_and_the_folders_are_there():
@@ -75,14 +133,16 @@ def test_the_command_and_the_folders_are_there():
         *ray_internals.PREFERENCES,
         *ray_internals.FEW_RETRIES,
         *ray_internals.WORKER_VARIABLES,
-        *ray_internals.NO_HEAD,
-        ray_internals.NO_NODE_HERE,
+        *ray_internals.NO_UV_WORKERS,
+        ray_internals.JOB_VARIABLE,
+        ray_internals.WRONG_TOKEN,
+        ray_internals.TOKEN_NOT_WANTED,
         f"~/{ray_internals.BOOTSTRAP_FILE}",
     ],
 )
 def test_ray_knows_each_variable_file_and_message(text):
     # The variables of Ray's C++ settings get their prefix only when they are read.
     name = text.removeprefix("RAY_") if text != text.upper() else text
-    assert mentions(
-        name, "_private/*.py", "_common/**/*.py", "dashboard/modules/usage_stats/*.py", "_raylet*.so"
-    )
+    files = ["_private/*.py", "_common/**/*.py", "dashboard/modules/usage_stats/*.py", "_raylet*.so"]
+    files += ["_private/authentication/*.py", "_private/runtime_env/constants.py"]
+    assert mentions(name, *files) == (not (IS_OLDEST and text in NEWER))

@@ -1,9 +1,13 @@
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
+from bitsweep.schedule import watchdog
 from support import faulty
 
 # Starts a child with a grandchild in a session of its own, and dies as Ray's C++ does.
@@ -33,3 +37,49 @@ def test_a_sudden_death_ends_descendants_alone_shows_the_last_words_and_removes_
         faulty.eventually(lambda: not any(map(faulty.alive, family)), within=10)
         assert stranger.poll() is None
     assert not tmp_path.exists()
+
+
+# The watchdog as `guard` starts it, after a line that takes pidfds away. It has seen the family when it prints.
+WITHOUT_PIDFDS = """
+import os, sys
+from bitsweep.schedule import watchdog
+{change}
+scan = watchdog._Descendants.scan
+def scan_aloud(descendants):
+    scan(descendants)
+    print(len(descendants.members), flush=True)
+watchdog._Descendants.scan = scan_aloud
+watchdog._watch(os.getppid(), "")
+"""
+ITS_PARENT = """
+import subprocess, sys
+subprocess.Popen(["sh", "-c", "setsid sleep 600 & wait"])
+subprocess.call([sys.executable, "-c", sys.argv[1]])
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["vars(os).pop('pidfd_open', None)", "os.pidfd_open = lambda pid: os.close(-1)"],
+    ids=["in Python", "in the kernel"],
+)
+def test_descendants_are_ended_where_there_are_no_pidfds(change):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    script = WITHOUT_PIDFDS.format(change=change)
+    parent = psutil.Popen([sys.executable, "-c", ITS_PARENT, script], text=True, **pipes)
+    assert "2\n" in parent.stdout, parent.communicate()
+    family = parent.children(recursive=True)
+    parent.kill()
+    assert parent.communicate(timeout=60)[1] == ""
+    faulty.eventually(lambda: not any(map(faulty.alive, family)), within=10)
+
+
+@pytest.mark.parametrize("has_pidfds", [True, False])
+def test_a_stranger_with_an_ended_descendants_number_gets_no_signal(monkeypatch, has_pidfds):
+    if not has_pidfds:
+        monkeypatch.delattr(os, "pidfd_open", raising=False)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+        earlier = watchdog._Process(stranger.pid, watchdog._status(stranger.pid).started - 1)
+        assert not earlier.is_running()
+        earlier.signal(signal.SIGKILL)
+    assert stranger.returncode == 0

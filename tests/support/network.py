@@ -22,7 +22,7 @@ def require(*programs):
 
 def tracer(trace):
     """The start of a command that writes to `trace` every address that its processes name."""
-    calls = "trace=bind,connect,sendto,sendmsg,sendmmsg,pidfd_send_signal"
+    calls = "trace=bind,listen,connect,sendto,sendmsg,sendmmsg,pidfd_send_signal"
     # The watchdog stops processes and then kills them. strace quits or hangs if the kill
     # arrives while it still handles the stop, so each of the watchdog's signals waits a little.
     pause = "inject=pidfd_send_signal:delay_enter=50ms"

@@ -40,7 +40,7 @@ def command(
     from bitsweep.plan import build
 
     planned = build.build(arguments or [])
-    folder = out or folders.runs() / planned.plan.id
+    folder = folders.lasting(out) if out else folders.runs() / planned.plan.id
     folders.check_free(folder)
     if dry_run:
         from bitsweep.publish import preview
@@ -50,7 +50,7 @@ def command(
         else:
             terminal.say(preview.text(planned))
     elif plan:
-        _write_plan(planned.plan, folder, plan, as_json)
+        _write_plan(planned.plan, folder, folders.lasting(plan), as_json)
     else:
         _run(planned, folder, as_json)
 

@@ -8,13 +8,11 @@ driver's, and alone get a private HOME.
 from __future__ import annotations
 
 import contextlib
-import ipaddress
 import logging
 import os
 import secrets
+import shutil
 import site
-import socket
-import subprocess
 import sys
 import tempfile
 import threading
@@ -22,12 +20,11 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from typing import Any
 
 from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
-from bitsweep.schedule import ray_internals, watchdog, worker
+from bitsweep.schedule import joining, ray_internals, watchdog, worker
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +34,8 @@ NO_TELEMETRY = ray_internals.NO_USAGE_REPORTS | {"MLFLOW_DISABLE_TELEMETRY": "tr
 # Socket paths are capped at 107 bytes, and Ray adds about 70.
 _LONGEST_TEMP = 20
 _OBJECT_STORE = 512 * 2**20
-_PORT = 6379
-_ANSWER_WITHIN = 5.0
+# For Ray's logs and a worker's copy of bitsweep. With no room, Ray waits a minute for daemons that have died.
+_LEAST_ROOM = 6 * 10**6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +49,33 @@ class ClusterConfig:
 
 def scratch_folder() -> str:
     """Make a private folder with a path short enough for Ray's sockets."""
-    parent = tempfile.gettempdir()
-    return tempfile.mkdtemp(prefix="bs", dir=parent if len(os.fsencode(parent)) <= _LONGEST_TEMP else "/tmp")
+    parent = "/tmp"
+    try:
+        if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMP:
+            parent = tempfile.gettempdir()
+        return tempfile.mkdtemp(prefix="bs", dir=parent)
+    except OSError as error:
+        raise _no_room(parent, error.strerror) from None
+
+
+def _check_room(scratch: str) -> None:
+    if (free := shutil.disk_usage(scratch).free) < _LEAST_ROOM:
+        raise _no_room(os.path.dirname(scratch), f"only {free // 1000:,} kB are free")
+
+
+def _no_room(folder: str, why: str | None) -> UserError:
+    return UserError(
+        f"Ray cannot keep its temporary files in {folder}: {why}. Make room there, or set TMPDIR to another "
+        f"folder, with a path of at most {_LONGEST_TEMP} characters"
+    )
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may run on, as `taskset`, Slurm and a container's quota leave them."""
+    cores = ray_internals.usable_cpus()
+    if hasattr(os, "sched_getaffinity"):
+        cores = min(cores, len(os.sched_getaffinity(0)))
+    return max(1, cores)
 
 
 def set_variables(variables: Mapping[str, str | None]) -> None:
@@ -104,20 +126,31 @@ class Connection:
         self.scratch = scratch
         self._environment = environment
         self._token = Path(scratch, "token")
-        given = (config.address or environment.get("RAY_ADDRESS", "")).strip()
+        named = environment.get("RAY_ADDRESS", "").strip()
+        self._job_server = named if joining.is_job_server(named) else None
+        given = (config.address or ("" if self._job_server else named)).strip()
         # The cluster to join; None for an embedded Ray.
         self.address = None if given in ("", "local") else given
 
     def prepare(self) -> None:
         """Make this process ready to import Ray. It starts and contacts nothing."""
+        defaults = ray_internals.PREFERENCES.copy()
+        # A job's folder is on the nodes already, and its command ran on one of them, so they have uv.
+        if self.address is None or ray_internals.JOB_VARIABLE not in self._environment:
+            defaults |= ray_internals.NO_UV_WORKERS
+        # Ray would put this variable in the place of `auto`.
+        required: dict[str, str | None] = {"RAY_ADDRESS": None} if self._job_server else {}
         if self.address is None:
-            defaults = ray_internals.PREFERENCES
             # Other users of this machine can reach loopback too, so there is a token whatever the user has set.
-            required = confining_variables(self.scratch, self._token) | {"RAY_AUTH_TOKEN": None}
+            required |= confining_variables(self.scratch, self._token) | {"RAY_AUTH_TOKEN": None}
+            # A job's runtime environment names packages that only the job's own cluster has.
+            required[ray_internals.JOB_VARIABLE] = None
         else:
             # Ray is asked only once something has answered, so its minutes of retries would only delay the error.
-            defaults = ray_internals.PREFERENCES | ray_internals.FEW_RETRIES
-            required = {**NO_TELEMETRY, **(ray_internals.LOOPBACK if _is_loopback(self.address) else {})}
+            defaults |= ray_internals.FEW_RETRIES | ray_internals.ANY_PYTHON_PATCH
+            required |= NO_TELEMETRY
+            if joining.is_loopback(self.address):
+                required |= ray_internals.LOOPBACK
         self._variables = {
             name: self._environment.get(name, value) for name, value in defaults.items()
         } | required
@@ -126,6 +159,7 @@ class Connection:
 
     def open(self) -> None:
         """Start or join the cluster. An embedded Ray dies with the thread that calls this."""
+        _check_room(self.scratch)
         if self.address is None:
             self._start()
         else:
@@ -140,8 +174,14 @@ class Connection:
 
     def _start(self) -> None:
         logger.info("starting an embedded Ray on loopback, in %s", self.scratch)
+        if self._job_server and not self.config.address:
+            logger.warning(
+                "bitsweep: RAY_ADDRESS names a job server, %s, so this runs on this machine alone. "
+                "For that cluster, use `ray job submit`, or give cluster.address=HOST:PORT of its head.",
+                redact(self._job_server),
+            )
         self._token.write_text(secrets.token_hex(32))
-        size = {"num_cpus": self.config.cpus, "object_store_memory": _OBJECT_STORE}
+        size = {"num_cpus": self.config.cpus or usable_cores(), "object_store_memory": _OBJECT_STORE}
         with starting_nodes(self.scratch):
             try:
                 _init(address="local", include_dashboard=False, **size)
@@ -149,48 +189,22 @@ class Connection:
                 # Ray's start has time limits of its own, which an overloaded machine can miss.
                 logger.debug("Ray did not start, and is started once more", exc_info=True)
                 self.close()
+                _check_room(self.scratch)
                 _init(address="local", include_dashboard=False, **size)
 
     def _join(self, address: str) -> None:
         logger.info("joining the Ray cluster at %s", address)
-        head, here = _Route(address, None) if address == "auto" else _find_route(address)
-        self._check_token(address)
         try:
-            if here is None or ray_internals.has_node_here():
-                try:
-                    return _init(address=head)
-                except ConnectionError as error:
-                    if here is None or ray_internals.NO_NODE_HERE not in str(error.__cause__):
-                        raise
-            self._add_this_machine(head, here)
-            _init(address=head)
+            route = joining.find_route(address, self._environment)
+            if route.new_node:
+                variables = {**self._environment, **self._variables}
+                environment = {name: value for name, value in variables.items() if value is not None}
+                options = [f"--object-store-memory={_OBJECT_STORE}", f"--temp-dir={self.scratch}/ray"]
+                joining.add_this_machine(route, options, environment)
+            _init(address=route.head)
         except Exception as error:
             logger.debug("joining failed", exc_info=True)
-            raise _refusal(address, _diagnose(str(error))) from None
-
-    def _check_token(self, address: str) -> None:
-        """Refuse a token file that cannot be read, for which Ray would abort the process."""
-        file = (
-            None if self._environment.get("RAY_AUTH_TOKEN") else self._environment.get("RAY_AUTH_TOKEN_PATH")
-        )
-        if file and not (os.path.isfile(file) and os.access(file, os.R_OK) and os.path.getsize(file)):
-            raise _refusal(address, f"RAY_AUTH_TOKEN_PATH names {file}, where no token can be read")
-
-    def _add_this_machine(self, head: str, here: str) -> None:
-        """Start the node that a driver needs beside it. It offers nothing, and the watchdog ends it."""
-        logger.info("adding this machine, %s, as a node with no cores", here)
-        command = [*ray_internals.COMMAND, "start", f"--address={head}", f"--node-ip-address={here}"]
-        command += ["--num-cpus=0", "--num-gpus=0", f"--object-store-memory={_OBJECT_STORE}"]
-        variables = {**self._environment, **self._variables}
-        environment = {name: value for name, value in variables.items() if value is not None}
-        # A file, since the daemons would hold a pipe open.
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            status = subprocess.call(
-                command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-            log.seek(0)
-            if status:
-                raise ConnectionError(log.read().rpartition("Error: ")[2])
+            raise joining.refusal(address, error) from None
 
 
 def _divert_native_log(path: Path) -> None:
@@ -208,56 +222,3 @@ def _init(**options: Any) -> None:
     hook = sys.excepthook
     ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
     sys.excepthook = hook  # Ray's reports to the cluster first, and hangs if that is gone.
-
-
-def _is_loopback(address: str) -> bool:
-    """Tell whether a head's address leads to loopback. A bad one does not, and joining says what is wrong."""
-    if address == "auto" or "://" in address:
-        return False
-    try:
-        first, *_ = socket.getaddrinfo(urlsplit(f"//{address}").hostname, _PORT, type=socket.SOCK_STREAM)
-        host = ipaddress.ip_address(first[4][0])
-    except (OSError, ValueError):
-        return False
-    return host.is_loopback or host.is_unspecified
-
-
-class _Route(NamedTuple):
-    # HOST:PORT.
-    head: str
-    # This machine's address as the head sees it. None where the driver has a node beside it already.
-    here: str | None
-
-
-def _find_route(address: str) -> _Route:
-    """Connect to the head's port, which shows at once whether anything listens there."""
-    try:
-        parts = urlsplit(f"//{address}")
-        if "://" in address or not parts.hostname:
-            raise ValueError(
-                f"give the head's HOST:PORT, as for `ray start --address` (usually port {_PORT})"
-            )
-        with socket.create_connection((parts.hostname, parts.port or _PORT), _ANSWER_WITHIN) as connected:
-            here = connected.getsockname()[0]
-    except ValueError as error:
-        raise _refusal(address, error) from None
-    except OSError as error:
-        advice = "start it, or run on this machine with cluster=local"
-        raise _refusal(address, f"{error.strerror or error}; {advice}") from None
-    head = address if parts.port else f"{address}:{_PORT}"
-    return _Route(head, None if ipaddress.ip_address(here).is_loopback else here)
-
-
-def _refusal(address: str, why: object) -> UserError:
-    return UserError(redact(f"cannot join the Ray cluster at {address}: {why}"))
-
-
-def _diagnose(message: str) -> str:
-    """Turn Ray's reason for not joining into advice."""
-    if "token" in message.lower():
-        return (
-            "it needs its own token: put that in ~/.ray/auth_token, or name its file in RAY_AUTH_TOKEN_PATH"
-        )
-    if any(words in message for words in ray_internals.NO_HEAD):
-        return f"what listens there does not answer as a Ray head (its port is usually {_PORT}, not the dashboard's)"
-    return " ".join(message.split())[:500]

@@ -9,7 +9,7 @@ import contextlib
 import logging
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 logger = logging.getLogger(__name__)
 
@@ -21,11 +21,15 @@ PREFERENCES = {
     "RAY_kill_idle_workers_interval_ms": "0",
     # It would print a native stack on SIGTERM.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
-    # Under `uv run`, Ray would upload the current folder and rebuild the environment for every worker.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # Ray's workers are nice by 15, so that any other work on the machine would starve their probes.
     "RAY_worker_niceness": "0",
 }
+# Under `uv run`, Ray would upload the current folder, and start every worker through a uv that its node may lack.
+NO_UV_WORKERS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+# Pickles and bytecode are the same in every patch release of a Python.
+ANY_PYTHON_PATCH = {"RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor"}
+# Set for the command of a Ray job: the runtime environment that its `ray.init` takes on.
+JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 FEW_RETRIES = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "5"}
 
 # Ray's head asks cloud metadata addresses where it runs, unless this file in its HOME says that it is local.
@@ -37,10 +41,12 @@ WORKER_FOLDERS = ("/ray/thirdparty", "/ray/core")
 
 # The `ray` command, which may not be on the PATH.
 COMMAND = (sys.executable, "-m", "ray.scripts.scripts")
+# `ray start`, for a node that ends with its driver.
+PASSING_NODE = (sys.executable, "-m", "bitsweep.schedule.ray_internals")
 
-# Parts of Ray's error messages, which have no types of their own.
-NO_NODE_HERE = "No node info"
-NO_HEAD = ("Failed to connect", "Failed to get")
+# Parts of Ray's error messages, which one type covers.
+WRONG_TOKEN = "token is missing or incorrect"
+TOKEN_NOT_WANTED = "token authentication disabled"
 
 # The methods of `Node` that start three Python processes which `ray.init` has no switch for.
 UNUSED_DAEMONS = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -68,8 +74,11 @@ def daemon_variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 def skip_unused_daemons() -> None:
     """Keep the nodes that this process starts from running a dashboard, an autoscaler or a log monitor."""
+    from ray._private import utils
     from ray._private.node import Node
 
+    # Where ray[default] is installed, each node's agent would load the dashboard's modules and open their ports.
+    utils.get_dashboard_dependency_error = ImportError
     for method in UNUSED_DAEMONS:
         if hasattr(Node, method):
             setattr(Node, method, lambda *_, **__: None)
@@ -84,8 +93,93 @@ def silence_worker_news() -> None:
     worker._worker_logs_enabled = False
 
 
-def has_node_here() -> bool:
-    """Tell whether a node of any Ray cluster runs on this machine."""
+def usable_cpus() -> int:
+    """Count the cores as Ray does, which heeds a container's quota and not this process's affinity."""
+    from ray._private import utils
+
+    return int(utils.get_num_cpus())
+
+
+def sends_token() -> bool:
+    """Tell whether token authentication is on in this process, as it is by default from Ray 2.61."""
+    from ray._raylet import AuthenticationMode, get_authentication_mode
+
+    return bool(get_authentication_mode() != AuthenticationMode.DISABLED)
+
+
+def has_token() -> bool:
+    """Tell whether Ray finds the token that it is to send."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray.exceptions import AuthenticationError
+
+    try:
+        ensure_token_if_auth_enabled(create_token_if_missing=False)
+    except AuthenticationError:
+        return False
+    return True
+
+
+class Versions(NamedTuple):
+    ray: str
+    python: str
+
+
+def own_versions() -> Versions:
+    from ray._private import utils
+
+    return Versions(*utils.compute_version_info())
+
+
+def accepts(cluster: Versions) -> bool:
+    """Tell whether Ray lets this process into a cluster of these versions."""
+    from ray._private import utils
+
+    try:
+        utils.check_version_info({"ray_version": cluster.ray, "python_version": cluster.python}, "")
+    except RuntimeError:
+        return False
+    return True
+
+
+def find_head() -> str:
+    """Find the HOST:PORT that the address `auto` stands for."""
     from ray._private import services
 
-    return bool(services.find_node_ids())
+    return str(services.canonicalize_bootstrap_address_or_die("auto"))
+
+
+class Head:
+    """A cluster's head, asked without joining it."""
+
+    def __init__(self, address: str) -> None:
+        from ray._raylet import GcsClient
+
+        self._client = GcsClient(address=address)
+
+    def versions(self) -> Versions:
+        from ray._common.usage import usage_lib
+
+        metadata = usage_lib.get_cluster_metadata(self._client)
+        return Versions(metadata["ray_version"], metadata["python_version"])
+
+    def has_node_here(self) -> bool:
+        """Tell whether one of its nodes runs on this machine."""
+        from ray._private import services
+
+        nodes = self._client.get_all_node_info()
+        alive = {node_id.hex() for node_id, node in nodes.items() if node.state == node.ALIVE}
+        return not alive.isdisjoint(services._find_address_from_flag("--node_id"))
+
+
+def _start_passing_node() -> None:
+    """Run `ray start`, less the file that would send every later `ray.init()` on this machine to the cluster."""
+    from ray._private import utils
+    from ray.scripts import scripts
+
+    skip_unused_daemons()
+    utils.write_ray_address = lambda *_: None
+    scripts.start(sys.argv[1:])
+
+
+if __name__ == "__main__":
+    _start_passing_node()

@@ -1,9 +1,11 @@
 """Ending every process that this one started when it ends, even by `kill -9`.
 
 Two of Ray's agents otherwise outlive their driver by a minute. The watchdog is this file, run on its own:
-it holds a pidfd for each descendant of its parent, so it can never signal another process that was given
-the same number, and ends them all when its standard input closes. A child that leads a session of its
-own, as the one that logs to MLflow does, is left to end by itself.
+it notes each descendant of its parent, and ends them all when its standard input closes. A child that leads a
+session of its own, as the one that logs to MLflow does, is left to end by itself.
+
+A process's number may be given to a stranger once it has ended, so each is held by a pidfd. Where Python was built
+without those, as uv's and conda's may be, or the kernel has none, it is known by its number and the time it started.
 """
 
 from __future__ import annotations
@@ -15,7 +17,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 # A file in the scratch folder, whose end is shown if the parent dies: it may say why.
 NATIVE_LOG = "native.log"
@@ -36,10 +40,19 @@ def guard(environment: Mapping[str, str], scratch: str = "") -> Iterator[None]:
         watchdog.communicate(b"goodbye")
 
 
-def _parent(pid: int) -> int | None:
+class _Status(NamedTuple):
+    is_zombie: bool
+    parent: int
+    # In clock ticks since the machine started.
+    started: int
+
+
+def _status(pid: int) -> _Status | None:
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
-            return int(stat.read().rpartition(b")")[2].split()[1])
+            fields = stat.read().rpartition(b")")[2].split()
+        # The first thread is shown as a zombie while the others are still ending.
+        return _Status(fields[0] == b"Z" and int(fields[17]) <= 1, int(fields[1]), int(fields[19]))
     except (OSError, IndexError):
         return None
 
@@ -51,48 +64,77 @@ def _leads_session(pid: int) -> bool:
         return False
 
 
-def _ended(handle: int, within: float) -> bool:
-    waiting = select.poll()  # `select` cannot take the descriptors of a large machine's many workers.
-    waiting.register(handle, select.POLLIN)
-    return bool(waiting.poll(1000 * within))
+class _Process:
+    """One process, which is not mistaken for a later one with its number."""
+
+    def __init__(self, pid: int, started: int) -> None:
+        self._pid = pid
+        self._started = started
+        self._handle: int | None = None
+        with contextlib.suppress(AttributeError, OSError):
+            self._handle = os.pidfd_open(pid)
+        # The number may have changed hands before the pidfd was opened.
+        if not (self._has_its_number() and hasattr(signal, "pidfd_send_signal")):
+            self.close()
+
+    def _has_its_number(self) -> bool:
+        status = _status(self._pid)
+        return status is not None and status.started == self._started and not status.is_zombie
+
+    def is_running(self) -> bool:
+        if self._handle is None:
+            return self._has_its_number()
+        waiting = select.poll()  # `select` cannot take the descriptors of a large machine's many workers.
+        waiting.register(self._handle, select.POLLIN)
+        return not waiting.poll(0)
+
+    def signal(self, number: int) -> None:
+        with contextlib.suppress(OSError):
+            if self._handle is not None:
+                signal.pidfd_send_signal(self._handle, number)
+            elif self._has_its_number():
+                os.kill(self._pid, number)
+
+    def close(self) -> None:
+        if self._handle is not None:
+            os.close(self._handle)
+            self._handle = None
 
 
 class _Descendants:
     def __init__(self, root: int) -> None:
         self._root = root
         self._seen = {os.getpid()}
-        # A pidfd by process id.
-        self.members: dict[int, int] = {}
+        self.members: dict[int, _Process] = {}
         self._children: set[int] = set()
 
     def scan(self) -> None:
         """Take in the processes that are new since the last scan, and let go of those that have ended."""
         present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-        parents = {pid: _parent(pid) for pid in present - self._seen}
+        new = {pid: status for pid in present - self._seen if (status := _status(pid))}
         self._seen = present
-        root = self._root if os.getppid() == self._root else 0
-        while new := [
-            pid for pid, parent in parents.items() if parent in self.members or (root and parent == root)
+        root = self._root if os.getppid() == self._root else None
+        while born := [
+            pid for pid, status in new.items() if status.parent in self.members or status.parent == root
         ]:
-            for pid in new:
-                parent = parents.pop(pid)
-                with contextlib.suppress(OSError):
-                    handle = os.pidfd_open(pid)
-                    if _parent(pid) == parent:
-                        self.members[pid] = handle
-                        if parent == root:
-                            self._children.add(pid)
-                    else:
-                        os.close(handle)
-        for pid, handle in list(self.members.items()):
-            if _ended(handle, 0) or (pid in self._children and _leads_session(pid)):
-                os.close(self.members.pop(pid))
+            for pid in born:
+                status = new.pop(pid)
+                self.members[pid] = _Process(pid, status.started)
+                if status.parent == root:
+                    self._children.add(pid)
+        for pid, process in list(self.members.items()):
+            if not process.is_running() or (pid in self._children and _leads_session(pid)):
+                self.members.pop(pid).close()
                 self._children.discard(pid)
 
     def signal(self, number: int) -> None:
-        for handle in self.members.values():
-            with contextlib.suppress(OSError):
-                signal.pidfd_send_signal(handle, number)
+        for process in self.members.values():
+            process.signal(number)
+
+    def wait(self, within: float) -> None:
+        deadline = time.monotonic() + within
+        while any(process.is_running() for process in self.members.values()) and time.monotonic() < deadline:
+            time.sleep(0.005)
 
 
 def _watch(root: int, scratch: str) -> None:
@@ -105,8 +147,7 @@ def _watch(root: int, scratch: str) -> None:
             descendants.scan()
             descendants.signal(signal.SIGSTOP)
         descendants.signal(signal.SIGKILL)
-        for handle in descendants.members.values():
-            _ended(handle, 5)
+        descendants.wait(10)
     if not sys.stdin.read() and scratch:
         with contextlib.suppress(OSError), open(os.path.join(scratch, NATIVE_LOG), errors="replace") as log:
             sys.stderr.writelines(log.readlines()[-40:])

@@ -19,6 +19,10 @@ SUMMARY = "summary.txt"
 REPORT = "report.html"
 # Under RUNS: holds the path of the sweep that was started last, wherever --out put it.
 _LATEST = "latest"
+# Where Ray unpacks a job's --working-dir, and removes it again.
+RAY_PACKAGES = "/runtime_resources/working_dir_files/"
+# The user's own, where Ray's head runs with a private HOME.
+_USER_HOME = "BITSWEEP_USER_HOME"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -42,9 +46,19 @@ def writing(path: Path) -> Iterator[None]:
         raise CannotWrite(error.errno, error.strerror, str(path)) from error
 
 
+def lasting(path: Path) -> Path:
+    """Give the place to write a path that the user named.
+
+    A Ray job's folder is a copy that Ray removes, so there a relative path starts from the user's home instead.
+    """
+    if path.is_absolute() or RAY_PACKAGES not in os.getcwd():
+        return path
+    return Path(os.environ.get(_USER_HOME) or Path.home(), path)
+
+
 def runs() -> Path:
     """Give the folder that holds sweeps by default, and the default MLflow store."""
-    return Path(RUNS)
+    return lasting(Path(RUNS))
 
 
 def holds_sweep(folder: Path) -> bool:
@@ -72,7 +86,7 @@ def find(path: Path | None) -> Path:
     """Find the folder given, or the one with that id, or else the latest."""
     if path is None:
         return _latest()
-    for folder in (path, runs() / path):
+    for folder in (lasting(path), path, runs() / path):
         if holds_sweep(folder):
             return folder
     raise UserError(f"{path} holds no sweep" if path.exists() else f"{path} does not exist")
