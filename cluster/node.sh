@@ -23,6 +23,10 @@ if [[ -z ${RAY_AUTH_TOKEN:-} ]]; then
     fi
 fi
 
+# Socket paths are capped at 107 bytes, and Ray adds about 70.
+temporary=${TMPDIR:-}
+((${#temporary} <= 32)) || export RAY_TMPDIR=${RAY_TMPDIR:-/tmp}
+
 if [[ $target != head ]]; then
     exec ray start --block --address="$target" "$@"
 fi
