@@ -47,7 +47,8 @@ def environment(settings: Settings, names: Names = None) -> dict[str, str | None
                 variable: text
                 for variable, text in make(value).items()
                 # An axis unsets what could overrule it, which a user is unlikely to have set.
-                if (text is not None or name.startswith(VARIABLE)) and not redaction.is_secret(variable)
+                if (text is not None or name.startswith(VARIABLE))
+                and not redaction.is_surely_secret(variable)
             }
     if preloaded := variables.get("LD_PRELOAD"):  # A probe has the library in its own LD_PRELOAD already.
         variables["LD_PRELOAD"] = " ".join(dict.fromkeys(preloaded.split()))

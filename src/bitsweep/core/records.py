@@ -16,6 +16,8 @@ import typing
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
+from bitsweep.core.redaction import first_line
+
 T = TypeVar("T")
 
 
@@ -48,13 +50,13 @@ def identify(value: Any) -> str:
 
 def _expect(data: Any, *kinds: type) -> Any:
     if not isinstance(data, kinds):
-        raise ValueError(f"expected {kinds[0].__name__}, found {json.dumps(data)[:40]}")
+        raise ValueError(f"expected {kinds[0].__name__}, found {first_line(json.dumps(data), 40)}")
     return data
 
 
 def _one_of(data: Any, known: tuple[Any, ...]) -> Any:
     if data not in known:
-        raise ValueError(f"{json.dumps(data)[:40]} is unknown")
+        raise ValueError(f"{first_line(json.dumps(data), 40)} is unknown")
     return data
 
 

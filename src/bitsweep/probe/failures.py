@@ -8,7 +8,7 @@ import traceback
 
 from bitsweep.core import bundled
 from bitsweep.core.errors import TaskError
-from bitsweep.core.redaction import redact
+from bitsweep.core.redaction import first_line, redact
 from bitsweep.protocol.reasons import NoFinding, Reason, ReasonKind, because
 from bitsweep.protocol.setbacks import Setback
 
@@ -39,8 +39,8 @@ def let_go(error: BaseException) -> None:
 
 def describe(error: BaseException) -> str:
     """Put an error in one line."""
-    text = str(error).strip().partition("\n")[0][: 800 if isinstance(error, TaskError) else 400]
-    return redact(
+    text = first_line(error, 800 if isinstance(error, TaskError) else 400)
+    return (
         text
         if isinstance(error, (TaskError, Recalled))
         else f"{type(error).__name__}: {text}".removesuffix(": ")
@@ -55,7 +55,7 @@ def own_traceback(error: BaseException) -> str | None:
     while frame and frame.tb_frame.f_code.co_filename.startswith(_NOT_THE_TASKS):
         frame = frame.tb_next
     start = frame if frame or isinstance(error, SyntaxError) else error.__traceback__
-    return redact("".join(traceback.format_exception(type(error), error, start))[-8000:])
+    return redact("".join(traceback.format_exception(type(error), error, start)))[-8000:]
 
 
 def reason_for(error: Exception, kind: ReasonKind) -> Reason:

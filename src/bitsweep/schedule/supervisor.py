@@ -40,6 +40,12 @@ _LAUNCH = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.launch imp
 _OUR_FRAME = re.compile(r"/bitsweep/(probe|frameworks|core)/")
 # Waking for each cell would take time from the probe.
 _LONGEST_PAUSE = 0.02
+# Characters of a probe's output that a failure keeps.
+_TAIL = 16_000
+# Linux's limit on one variable.
+_LONGEST_SECRET = 2**17
+# Bytes that hold both, at up to four a character.
+_WINDOW = 4 * (_LONGEST_SECRET + _TAIL)
 # Removes a folder once its standard input closes. Ray may end a worker, and its children, without warning.
 _CLEANER = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0") &'
 
@@ -173,11 +179,13 @@ class ProbeProcess:
 
     def _tail(self) -> str:
         """Read the end of what the probe printed, less bitsweep's own frames."""
-        self._output.seek(max(0, self._output.seek(0, io.SEEK_END) - 16000))
+        start = self._output.seek(max(0, self._output.seek(0, io.SEEK_END) - _WINDOW))
+        printed = self._output.read().decode(errors="replace")
         # Here, since only the node knows its own secrets.
-        text = redaction.redact(self._output.read().decode(errors="replace")).partition(
-            "\nExtension modules:"
-        )[0]
+        text = redaction.redact(printed)
+        if start:  # What was read may begin inside a secret, whose rest nothing would recognise.
+            text = text[len(redaction.redact(printed[:_LONGEST_SECRET])) :]
+        text = text[-_TAIL:].partition("\nExtension modules:")[0]
         return "\n".join([line for line in text.splitlines() if not _OUR_FRAME.search(line)][-30:]).strip()
 
     def close(self) -> None:

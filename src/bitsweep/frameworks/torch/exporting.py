@@ -119,5 +119,5 @@ def _reason(error: BaseException) -> str:
     """The exporter's own message is advice on how to report a bug. The reason is in the error behind it."""
     while error.__cause__:
         error = error.__cause__
-    paragraph = " ".join(str(error).strip().partition("\n\n")[0].split())
-    return redact(f"{type(error).__name__}: {paragraph[:400]}")
+    paragraph = " ".join(redact(str(error).strip()).partition("\n\n")[0].split())
+    return f"{type(error).__name__}: {paragraph[:400]}"
