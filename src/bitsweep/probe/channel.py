@@ -9,6 +9,7 @@ from typing import Any
 
 from bitsweep.core import records
 from bitsweep.core.redaction import redact
+from bitsweep.probe import forks
 
 
 class Channel:
@@ -19,6 +20,8 @@ class Channel:
         self._stream = os.fdopen(descriptor, "w", buffering=1)
 
     def send(self, **message: Any) -> None:
+        if forks.in_child():  # It has left the task's code, and would answer for the probe.
+            forks.end_child()
         self._stream.write(json.dumps(message) + "\n")
 
     def interim(self, value: Any) -> None:
@@ -42,4 +45,5 @@ class LogHandler(logging.Handler):
         self._channel = channel
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._channel.send(log=redact(f"{record.name}: {self.format(record)}"))
+        if not forks.in_child():
+            self._channel.send(log=redact(f"{record.name}: {self.format(record)}"))

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from bitsweep.axes import catalog
 from bitsweep.core import bundled, records
 from bitsweep.core.redaction import redact
-from bitsweep.probe import failures
+from bitsweep.probe import failures, forks
 from bitsweep.probe.channel import Channel, LogHandler
 from bitsweep.protocol import outcomes
 from bitsweep.protocol.jobs import Job
@@ -56,6 +56,7 @@ def _load(framework: str) -> Any:
 
 def main(framework: str, requests: str, answers: str, refusal: str | None = None) -> None:
     """Serve jobs between two file descriptors. With a `refusal`, answer each with that."""
+    forks.this_is_the_probe()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     os.set_inheritable(int(requests), False)
@@ -74,6 +75,7 @@ def main(framework: str, requests: str, answers: str, refusal: str | None = None
         message = json.loads(line)
         job = records.decode(Job, message["job"])
         own_logger.setLevel(logging.DEBUG if job.verbose else logging.ERROR)
+        sys.argv = [job.task.path or job.task.module]  # A task may parse it, as the script that it once was.
         outcome: outcomes.Outcome[Any]
         try:
             if isinstance(backend, Exception):
@@ -82,7 +84,7 @@ def main(framework: str, requests: str, answers: str, refusal: str | None = None
 
             probe = probe or process.Probe(channel, backend(job.settings))
             probe.begin(job, message["files"])
-            outcome = outcomes.Ok(handlers.reply(job, probe))
+            outcome = outcomes.Ok(forks.contained(handlers.reply, job, probe))
         except Unsupported as error:
             outcome = outcomes.Unsupported(redact(str(error)))
         except failures.Poisoned as error:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from bitsweep.core.errors import TaskError
 from bitsweep.method import fields
 from bitsweep.method.fields import Fields
+from bitsweep.probe import forks
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.modules import ModuleState
 from bitsweep.probe.backend.shelf import Shelf
@@ -98,7 +99,7 @@ class Call:
         """Call the function once, on a list of its arguments at this size."""
         self.take_turn()
         self._turns.unchanged.clear()
-        return self.backend.runner.call(self.fn, *self.arguments.split(values), size)
+        return forks.contained(self.backend.runner.call, self.fn, *self.arguments.split(values), size)
 
     def prepared(self, size: int) -> Callable[[], Any]:
         return functools.partial(self.invoke, size, self.own_arguments(size))

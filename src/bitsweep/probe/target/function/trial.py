@@ -13,6 +13,7 @@ from bitsweep import exact
 from bitsweep.core import trees
 from bitsweep.interop.adapter import float_types
 from bitsweep.method.fields import Array, Fields
+from bitsweep.probe import forks
 from bitsweep.probe.backend import settings
 from bitsweep.probe.backend.base import Backend
 from bitsweep.probe.backend.runner import Function
@@ -172,7 +173,7 @@ class FunctionTrial(Trial):
             return x if host is None else host[0]
 
         args, kwargs = self.call.arguments.split(trees.apply(on_host, self.call.own_arguments(size)))
-        result = workload.reference(*args, **kwargs)
+        result = forks.contained(workload.reference, *args, **kwargs)
         return Reader(backend, workload.out_dims, workload.compare).read(result, size)
 
 
