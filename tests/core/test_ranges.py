@@ -10,4 +10,5 @@ SIZES = st.sets(st.integers(0, 24))
 @given(SIZES, SIZES)
 def test_ranges_subtract_and_intersect_as_sets_do(these, those):
     assert ranges.without(ranges.of(these), ranges.of(those)) == ranges.of(these - those)
+    assert {size for size in range(-1, 26) if ranges.contains(ranges.of(these), size)} == these
     assert ranges.common(ranges.of(these), ranges.of(those)) == ranges.of(these & those)

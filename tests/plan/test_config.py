@@ -207,3 +207,47 @@ def test_bad_arguments_are_refused_with_their_cause(write, arguments, message):
     with pytest.raises(UserError) as error:
         plan_of(*arguments.split())
     assert message in str(error.value)
+
+
+def test_the_experiments_name_is_left_to_the_tracker_unless_it_is_given():
+    assert plan_of("task=linear").mlflow["experiment"] is None
+    assert plan_of("task=linear", "mlflow.experiment=mine").mlflow["experiment"] == "mine"
+
+
+@pytest.mark.parametrize("name", ["PGPASSWORD", "MYSQL_PWD", "OPENAI_KEY", "GITHUB_PAT"])
+def test_a_variable_that_is_a_secret_by_its_name_is_refused(name):
+    with pytest.raises(UserError, match="cannot hold a secret") as error:
+        plan_of("task=linear", f"env.{name}=abcdefgh")
+    assert "abcdefgh" not in str(error.value)
+
+
+def test_a_keyword_may_be_named_like_a_key(write):
+    write("mine.py", "def head(case, **keywords): ...")
+    plan = plan_of(
+        "task=mine.py:head", "params.image_key=pixels", "params.pad_token=x", "env.SORT_KEY=length"
+    )
+    assert plan.points[0].settings.keywords == {"image_key": "pixels", "pad_token": "x"}
+
+
+def test_an_error_that_quotes_a_part_of_a_value_has_no_part_of_a_secret(monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "s3cr3t" * 200)
+    for override in (
+        "threads=[['${oc.env:MY_TOKEN}']]",
+        "threads=${oc.env:MY_TOKEN}",
+        f"threads=[{'s3cr3t' * 200}",
+    ):
+        with pytest.raises(UserError, match=r"\*\*\*") as error:
+            plan_of("task=linear", override)
+        assert "s3cr3t" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "expected"),
+    [
+        (["params.inputs=[[3,4]]", "params.inputs.0.1=5"], [[3, 5]]),
+        (["params.inputs={a:1}", "params.inputs={b:2}", "params.inputs.c=3"], [{"a": 1, "b": 2, "c": 3}]),
+        (["params.inputs={a:1,b:2}", "~params.inputs.a"], [{"b": 2}]),
+    ],
+)
+def test_an_override_reaches_inside_a_value(overrides, expected):
+    assert values(plan_of("task=linear", *overrides), "params.inputs") == expected

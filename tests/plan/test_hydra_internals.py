@@ -36,14 +36,14 @@ def test_every_file_is_read_through_the_caller_with_its_package(write, extra):
     write("elsewhere/unused.yaml", "{}")
     read_files = []
     composing = loader(write("any name.txt", f"defaults: [group: option, _self_]\n{extra}"), read_files)
-    assert composing.load([]).other.key == 1
+    assert composing.parts([]) == [("other", {"key": 1}), ("", {})]
     assert set(read_files) == {("any name.txt", ""), ("option.yaml", "other")}
     assert "group" in composing.chosen_groups()
 
 
 def test_an_error_lists_the_folders_under_the_known_heading(write):
     with pytest.raises(HydraException, match=hydra_internals.SEARCH_PATH_HEADING):
-        loader(write("sweep.yaml", "defaults: [missing, _self_]"), []).load([])
+        loader(write("sweep.yaml", "defaults: [missing, _self_]"), []).parts([])
 
 
 def test_one_config_leaves_nothing_for_the_next(write):

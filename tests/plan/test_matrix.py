@@ -1,5 +1,12 @@
 """Folding the product into series, and drawing its crossings."""
 
+import itertools
+
+import pytest
+
+from bitsweep.axes import catalog
+from bitsweep.plan import build, exclusion
+from bitsweep.publish import preview
 from bitsweep.schedule.executor import process_key
 from support.probing import plan_of
 
@@ -74,3 +81,30 @@ def test_only_task_dtype_and_keywords_share_a_probe():
     assert probes() == 1
     assert probes("threads=1,2", "env.A=1,2") == 4
     assert probes("device=cuda", "cudnn.benchmark=true") == 6
+
+
+def test_the_preview_counts_probes_and_gpus_as_the_scheduler_does(write):
+    write("mine.py", "def a(case, inputs=1): ...\ndef b(case): ...")
+    arguments = ["default", "task=linear,softmax,mine.py:a,mine.py:b", "params.inputs=8,16", "env.A=null,1"]
+    planned = build.build(arguments)
+    plan, counts = planned.plan, preview.document(planned)["counts"]
+    assert counts["probes"] == len({process_key(plan.tasks[p.task], p.settings) for p in plan.points})
+    assert counts["need_gpu"] == sum(catalog.resources(p.settings).gpu for p in plan.points)
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        [],
+        [{"a": [1]}],
+        [{"a": [2, 7], "c": [[1.0, {"k": 2}]]}, {"c": [None], "b": ["only"]}],
+        [{"unswept": [None], "a": [2]}, {"unswept": [1]}, {"b": ["other"]}],
+    ],
+)
+def test_rules_exclude_what_a_test_of_each_combination_would(rules):
+    swept = {"a": [1, 1.0, 2], "b": ["only"], "c": [None, [1, {"k": 2}]], "d": [True, False]}
+    combinations = (dict(zip(swept, values, strict=True)) for values in itertools.product(*swept.values()))
+    assert exclusion.included(swept, rules) == [
+        not any(all(each.get(name) in values for name, values in rule.items()) for rule in rules)
+        for each in combinations
+    ]

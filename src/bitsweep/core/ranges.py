@@ -6,6 +6,7 @@ neither touch nor overlap, which makes equal sets equal tuples. Make them with t
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Iterable
 from typing import NewType
 
@@ -16,6 +17,8 @@ LARGEST = 10**12
 Ranges = NewType("Ranges", tuple[tuple[int, int], ...])
 
 EMPTY = Ranges(())
+
+_size = values.count(1, LARGEST)
 
 
 def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
@@ -46,7 +49,8 @@ def count(ranges: Ranges) -> int:
 
 
 def contains(ranges: Ranges, size: int) -> bool:
-    return any(first <= size <= last for first, last in ranges)
+    after = bisect.bisect(ranges, size, key=lambda span: span[0])
+    return after > 0 and size <= ranges[after - 1][1]
 
 
 def text(ranges: Ranges, most: int = 6) -> str:
@@ -81,9 +85,8 @@ def common(these: Ranges, those: Ranges) -> Ranges:
 def parse(text: str) -> tuple[int, int]:
     """One size, or an inclusive range such as 1..64."""
     first, dots, last = (part.strip() for part in text.partition(".."))
-    size = values.count(1, LARGEST)
     try:
-        low, high = size(first), size(last if dots else first)
+        low, high = _size(first), _size(last if dots else first)
     except ValueError as error:
         raise ValueError(f"{error}; write a size such as 8, or a range such as 1..64") from None
     if low > high:

@@ -8,17 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
-from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
 from bitsweep.core.version import __version__
 from bitsweep.method import search
-from bitsweep.plan import compose, matrix, spec
+from bitsweep.plan import compose, matrix, saving, spec
 from bitsweep.protocol.plan import Plan
-from bitsweep.protocol.settings import HARDWARE
-
-MOST_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -35,13 +29,9 @@ class Planned:
 
 def build(arguments: Sequence[str]) -> Planned:
     checked = spec.check(compose.compose(arguments))
-    expanded = matrix.expand(checked)
     options = checked.options
     sizes = len(search.first_sizes(checked.sizes, options["search"], options["seed"]))
-    if sizes * len(expanded.points) > MOST_CELLS:
-        raise UserError(
-            f"{len(expanded.points):,} series of {sizes:,} sizes are past the limit of {MOST_CELLS:,} cells"
-        )
+    expanded = matrix.expand(checked, sizes)
     now = datetime.datetime.now().astimezone()
 
     def section(name: str) -> dict[str, Any]:
@@ -60,27 +50,7 @@ def build(arguments: Sequence[str]) -> Planned:
         hardware=checked.hardware,
         cluster=section("cluster."),
         mlflow=section("mlflow."),
-        config=redact(_as_yaml(checked)),
+        config=saving.as_yaml(checked),
         **{key: value for key, value in options.items() if "." not in key},
     )
     return Planned(plan, expanded, sizes, options["mlflow.uri"])
-
-
-def _as_yaml(checked: spec.Spec) -> str:
-    """Write the sweep as YAML that runs it again."""
-    refs = [task.ref for task in checked.tasks.values()]
-    config = {
-        "task": [
-            ref.name
-            if ref.bundled
-            else f"{f'{ref.root}/{ref.path}' if ref.path else ref.module}:{ref.function}"
-            for ref in refs
-        ],
-        "size": [f"{first}..{last}" for first, last in checked.sizes],
-        **checked.axes,
-        "exclude": checked.exclude or None,
-        HARDWARE: list(checked.hardware) or None,
-        **checked.options,
-    }
-    kept = {key: value for key, value in config.items() if value is not None}
-    return yaml.safe_dump(kept, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)

@@ -1,25 +1,33 @@
-"""Composing a config with Hydra: a sweep file, its groups, and the overrides.
+"""Composing a config: a sweep file, its groups, and the overrides.
 
-Hydra composes the sweep file with its groups. Overrides of single keys are then applied here, since Hydra
-would want a `+` before a new key and would take a list for a multirun. Each key's origin is kept for errors.
+Hydra chooses the files, from the defaults lists and the overrides of groups. They are then merged here with the
+overrides of single keys, since Hydra would want a `+` before a new key and would take a list for a multirun. Each
+key's origin is kept for errors.
 """
 
 from __future__ import annotations
 
+import functools
+import json
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.errors import HydraException
-from omegaconf import DictConfig, ListConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
 from bitsweep.axes import catalog
 from bitsweep.core import bundled
 from bitsweep.core.errors import UserError, suggest
-from bitsweep.plan import documents, hydra_internals, overrides
+from bitsweep.core.redaction import redact
+from bitsweep.plan import documents, hydra_internals, limits, overrides
+from bitsweep.plan.interpolation import Resolver, Unresolved
+from bitsweep.plan.limits import Allowance
+from bitsweep.plan.merging import Merged
 from bitsweep.plan.overrides import Override
 
 COMMAND_LINE = "command line"
@@ -59,7 +67,7 @@ def _find_sweep(name: str) -> Path:
 
 def compose(arguments: Sequence[str]) -> Config:
     """Compose the config for `arguments`: an optional sweep, by name or path, and then overrides."""
-    named = bool(arguments) and (not overrides.is_override(arguments[0]) or Path(arguments[0]).is_file())
+    named = bool(arguments) and (not overrides.is_override(arguments[0]) or os.path.isfile(arguments[0]))
     given = [overrides.parse(argument) for argument in arguments[named:]]
     path = _find_sweep(arguments[0]) if named else None
     if path is None and not any(override.key == "task" for override in given):
@@ -68,28 +76,48 @@ def compose(arguments: Sequence[str]) -> Config:
     folders = [*own, Path("conf"), bundled.folder("conf"), bundled.folder("sweeps")]
     folders = list(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
     groups = [override for override in given if _is_group(override, folders)]
-    in_files: dict[str, str] = {}
+    resolver, origins = Resolver(), dict[str, str]()
+    config = Merged(resolver)
+    listed = Allowance(
+        limits.MOST_VALUES, "the ranges expand past the limit of {} values in all (command line)"
+    )
     try:
-        config = _load(path, folders, groups, in_files)
-        origins = dict(in_files)
+        for part in _load(path, folders, groups, origins, resolver):
+            config.merge(*part)
+        config.values.pop("hydra", None)
         for override in given:
-            if override not in groups:
-                _apply(config, override)
-                origins[override.key] = COMMAND_LINE
-        values = _Resolver().resolve(config)
-    except HydraException as error:
-        if isinstance(error.__cause__, UserError):
-            raise error.__cause__ from None
-        message = str(error).partition(hydra_internals.SEARCH_PATH_HEADING)[0]
+            if override in groups:
+                continue
+            if override.text is None:
+                config.remove(override.key)
+            else:
+                config.set(override.key, override.value(listed))
+            origins[override.key] = COMMAND_LINE
+        return Config(path, resolver.resolve(config.values), origins)
+    except Unresolved as error:
+        raise _located(error, origins, path) from None
+    except UserError:
+        raise
+    except RecursionError:
+        raise UserError(
+            f"the config's keys, defaults or interpolations are nested too deeply, or in a circle ({path or COMMAND_LINE})"
+        ) from None
+    except (HydraException, OmegaConfBaseException, ValueError, yaml.YAMLError) as error:
+        message = (
+            redact(str(error)).partition(hydra_internals.SEARCH_PATH_HEADING)[0].partition("full_key:")[0]
+        )
         problem = " ".join(message.split()).replace(hydra_internals.PRIMARY, str(path))
+        if isinstance(error, GrammarParseError):
+            problem = f'a "${{" in a defaults list is not closed, or holds no key ({path or COMMAND_LINE})'
         raise UserError(f"cannot compose the config: {problem}") from None
-    except (OmegaConfBaseException, ValueError, RecursionError) as error:
-        if isinstance(error, UserError):
-            raise
-        key = str(getattr(error, "full_key", None) or "config")
-        where = in_files.get(key.partition("[")[0], path or COMMAND_LINE)
-        raise UserError(f"{key}: {str(error).splitlines()[0]} ({where})") from None
-    return Config(path, values, origins)
+
+
+def _located(error: Unresolved, origins: dict[str, str], path: Path | None) -> UserError:
+    names = [str(key) for key in error.keys]
+    enclosing = (".".join(names[:length]) for length in range(len(names), 0, -1))
+    where = next((origins[key] for key in enclosing if key in origins), path or COMMAND_LINE)
+    key = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in error.keys)
+    return UserError(redact(f"{key[1:]}: {error} ({where})"))
 
 
 def _is_group(override: Override, folders: list[Path]) -> bool:
@@ -101,6 +129,7 @@ def _is_group(override: Override, folders: list[Path]) -> bool:
     options = {
         file.stem: file
         for folder in folders
+        if os.path.isdir(os.path.join(folder, name))
         for file in sorted((folder / name).glob("*.y*ml"))
         if file.suffix in _SUFFIXES
     }
@@ -116,14 +145,27 @@ def _is_group(override: Override, folders: list[Path]) -> bool:
 
 
 def _load(
-    path: Path | None, folders: list[Path], groups: list[Override], origins: dict[str, str]
-) -> DictConfig:
-    """Compose the files. `origins` gains the place of each key, in the first file that has it."""
+    path: Path | None,
+    folders: list[Path],
+    groups: list[Override],
+    origins: dict[str, str],
+    resolver: Resolver,
+) -> list[hydra_internals.Part]:
+    """Choose and read the files. `origins` gains the place of each key, in the first file that has it."""
+    together = Allowance(limits.MOST_VALUES_READ, "the config's files are past the limit of {} values in all")
+    for_hydra = Allowance(limits.MOST_PARSED, "the defaults lists are past the limit of {} characters")
 
+    @functools.cache
     def read(file: Path, package: str) -> dict[str, Any]:
-        document = documents.read(file, package)
-        origins.update(document.origins | origins)
-        return document.values
+        values, own_origins = documents.read(file, package, together)
+        for key, origin in own_origins.items():
+            origins.setdefault(key, origin)
+        if "hydra" in values:  # Its other keys are for launching and logging, which Hydra does not do here.
+            values["hydra"] = {"searchpath": resolver.resolve(values, "hydra", "searchpath")}
+        for_hydra.spend(
+            sum(len(json.dumps(values[key])) for key in hydra_internals.HYDRAS_KEYS if key in values)
+        )
+        return values
 
     loader = hydra_internals.Loader(path, folders, _existing, read)
     with warnings.catch_warnings():
@@ -136,35 +178,4 @@ def _load(
             else f"{'' if group.key in chosen else '+'}{group.key}={group.text}"
             for group in groups
         ]
-        config = loader.load(texts)
-    OmegaConf.set_struct(config, False)
-    config.pop("hydra")
-    return config
-
-
-def _apply(config: DictConfig, override: Override) -> None:
-    """Set or remove one key."""
-    if override.text is not None:
-        value = override.value()
-        OmegaConf.update(config, override.key, value, merge=isinstance(value, dict), force_add=True)
-        return
-    parent, _, name = override.key.rpartition(".")
-    holder = OmegaConf.select(config, parent) if parent else config
-    if not isinstance(holder, DictConfig) or name not in holder:
-        raise UserError(f"~{override.key}: the sweep has no such key to remove")
-    del holder[name]
-
-
-class _Resolver:
-    """Resolves interpolations and counts the values, since they can multiply a config just as aliases can."""
-
-    def __init__(self) -> None:
-        self._values = 0
-
-    def resolve(self, node: Any) -> Any:
-        self._values += 1
-        if self._values > documents.MOST_VALUES:
-            raise UserError(f"the config expands past the limit of {documents.MOST_VALUES:,} values")
-        if isinstance(node, DictConfig):
-            return {str(key): self.resolve(node[key]) for key in node}
-        return [self.resolve(item) for item in node] if isinstance(node, ListConfig) else node
+        return loader.parts(texts)

@@ -1,7 +1,8 @@
-"""All that bitsweep uses of Hydra beyond its documented interface. A test checks each name against Hydra.
+"""All that bitsweep uses of Hydra and OmegaConf beyond their documented interfaces. A test checks each name.
 
-Hydra's own `compose` reads files with its own YAML rules, keeps no line numbers, and wants a `.yaml` name
-under one folder. So its loader is used directly, with a source that reads through the caller.
+Hydra's own `compose` reads files with its own YAML rules, keeps no line numbers, wants a `.yaml` name under one
+folder, and takes seconds for a long list. So its loader is used directly, with a source that reads through the
+caller, and only to choose the files and their packages.
 """
 
 from __future__ import annotations
@@ -9,24 +10,27 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra.conf import HydraConf
-from hydra.core.config_store import ConfigStore
+from hydra._internal.defaults_list import create_defaults_list
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf, grammar_parser
+from omegaconf.grammar_visitor import GrammarVisitor
+
+from bitsweep.plan import limits
 
 # What Hydra is told to load, and calls it in errors. It stands for the sweep file, which may have any name.
 PRIMARY = "_bitsweep_sweep_"
 # In an error, Hydra's list of folders starts with this.
 SEARCH_PATH_HEADING = "Config search path"
+# The keys of a file that are for Hydra.
+HYDRAS_KEYS = ("defaults", "hydra")
 
 _PROVIDER = "bitsweep"
 
@@ -41,64 +45,118 @@ def parse_value(text: str) -> Any:
     return OverridesParser.create().parse_overrides([f"key={text}"])[0]._value
 
 
+def parse_interpolation(text: str, is_element: bool) -> Any:
+    """Parse a string that has interpolations or, as `oc.decode` does, one element of the grammar."""
+    return grammar_parser.parse(text, *(("singleElement", "VALUE_MODE") if is_element else ()))
+
+
+def evaluate(tree: Any, refer: Callable[[str], Any], call: Callable[[str, tuple[Any, ...]], Any]) -> Any:
+    """Evaluate what `parse_interpolation` gave. `refer` gives a key's value, and `call` a resolver's."""
+
+    def resolver(name: str, args: tuple[Any, ...], args_str: object) -> Any:
+        return call(name, args)
+
+    return GrammarVisitor(lambda key, memo: refer(key), resolver, None).visit(tree)
+
+
+class Part(NamedTuple):
+    """One file's values, and the dotted key that they go under."""
+
+    package: str
+    values: dict[str, Any]
+
+
 class Loader:
-    """Composes the file `primary`, or an empty one, with the config groups in `folders`.
+    """Chooses the files of a config: `primary`, or an empty one, and options of the config groups in `folders`.
 
     Hydra deep-copies its sources, so pass plain functions: a bound method's object would be copied too.
     """
 
     def __init__(self, primary: Path | None, folders: Sequence[Path], find: Find, read: Read) -> None:
         Plugins.instance()  # This registers Hydra's own kinds of source.
-        # Hydra's launcher, sweeper, logging and help have no part here, and composing them takes most of its time.
-        ConfigStore.instance().store("config", HydraConf(defaults=[]), group="hydra", provider="hydra")
         search = ConfigSearchPathImpl()
         search.append("hydra", "pkg://hydra.conf")
         for folder in folders:
             search.append(_PROVIDER, f"file://{folder}")
         search.append("schema", "structured://")
         self._loader = ConfigLoaderImpl(search)
-        self._loader.repository = _Repository(search, lambda folder: _Source(folder, primary, find, read))
+        self._loader.repository = _Repository(search, lambda source: _Source(source, primary, find, read))
 
     def chosen_groups(self) -> set[str]:
         """List the groups that the sweep's defaults choose an option of."""
-        return set(self._loader.compute_defaults_list(PRIMARY, [], RunMode.RUN).overrides.known_choices)
+        return set(self._defaults([])[0].overrides.known_choices)
 
-    def load(self, overrides: list[str]) -> DictConfig:
-        config: DictConfig = self._loader.load_configuration(
-            PRIMARY, overrides, RunMode.RUN, from_shell=False
+    def parts(self, overrides: list[str]) -> list[Part]:
+        """List the files in the order in which they are merged. The overrides choose options of groups."""
+        chosen, repository = self._defaults(overrides)
+        parts = []
+        for default in chosen.defaults:
+            loaded = repository.cache[f"config_path={default.config_path}"]
+            values = loaded.values if isinstance(loaded, _Loaded) else OmegaConf.to_container(loaded.config)
+            parts.append(Part(default.package, values))  # type: ignore[arg-type]
+        return parts
+
+    def _defaults(self, overrides: list[str]) -> tuple[Any, Any]:
+        parsed, repository = self._loader._parse_overrides_and_create_caching_repo(PRIMARY, overrides)
+        # Files that each name the next one twice make a list that doubles with every file.
+        entries = limits.Allowance(
+            limits.MOST_DEFAULTS, "the defaults lists expand past the limit of {} files"
         )
-        return config
+        load = repository.load_config
+
+        def counted(config_path: str) -> Any:
+            entries.spend()
+            return load(config_path)
+
+        repository.load_config = counted
+        return create_defaults_list(
+            repository, PRIMARY, parsed, prepend_hydra=False, skip_missing=False
+        ), repository
+
+
+class _Loaded(ConfigResult):  # type: ignore[misc]
+    """Its `config` has only what Hydra needs to choose files, and `values` has the rest."""
+
+    values: dict[str, Any]
 
 
 class _Source(FileConfigSource):  # type: ignore[misc]
-    def __init__(self, folder: str, primary: Path | None, find: Find, read: Read) -> None:
-        super().__init__(_PROVIDER, f"file://{folder}")
+    def __init__(self, source: Any, primary: Path | None, find: Find, read: Read) -> None:
+        super().__init__(source.provider, f"file://{source.path}")
         self._primary, self._find, self._read = primary, find, read
 
     def is_config(self, config_path: str) -> bool:
+        if self.provider != _PROVIDER:
+            return bool(super().is_config(config_path))
         return _is_primary(config_path) or self._find(Path(self.path, config_path)) is not None
 
     def load_config(self, config_path: str) -> ConfigResult:
         file = self._primary if _is_primary(config_path) else self._find(Path(self.path, config_path))
         header = self._get_header_dict(_first_lines(file) if file else "")
-        group = str(Path(config_path).parent).replace("/", ".")
+        group = Path(config_path).parent.as_posix().replace("/", ".")
         package = (header["package"] or group).replace("_global_", "").strip(".")
-        values = OmegaConf.create(self._read(file, package) if file else {})
-        return ConfigResult(config=values, path=f"file://{self.path}", provider=self.provider, header=header)
+        values = dict(self._read(file, package)) if file else {}
+        if (
+            self.provider != _PROVIDER
+        ):  # A folder of `hydra.searchpath` keeps Hydra's YAML rules, within the limits.
+            return super().load_config(config_path)
+        own = OmegaConf.create({key: values.pop(key) for key in HYDRAS_KEYS if key in values})
+        loaded = _Loaded(config=own, path=f"file://{self.path}", provider=self.provider, header=header)
+        loaded.values = values
+        return loaded
 
 
 class _Repository(ConfigRepository):  # type: ignore[misc]
-    """Puts a `_Source` in place of each of our folders, also when `hydra.searchpath` has them made again."""
+    """Puts a `_Source` in place of each folder's own, also when `hydra.searchpath` has them made again."""
 
-    def __init__(self, search: Any, make_source: Callable[[str], _Source]) -> None:
+    def __init__(self, search: Any, make_source: Callable[[Any], _Source]) -> None:
         self._make_source = make_source
         super().__init__(search)
 
     def initialize_sources(self, config_search_path: Any) -> None:
         super().initialize_sources(config_search_path)
         self.sources: list[Any] = [
-            self._make_source(source.path) if source.provider == _PROVIDER else source
-            for source in self.sources
+            self._make_source(source) if source.scheme() == "file" else source for source in self.sources
         ]
 
 

@@ -14,19 +14,20 @@ from __future__ import annotations
 import itertools
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bitsweep.axes import catalog
 from bitsweep.core.errors import UserError
 from bitsweep.method import crossings
+from bitsweep.plan import exclusion, limits
 from bitsweep.plan.spec import Spec
 from bitsweep.protocol.plan import Link, Point
 from bitsweep.protocol.settings import VARIABLE, VARIANT, Settings
 
-MOST_COMBINATIONS = 200_000
-
 _UNSET = object()
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,7 @@ class Matrix:
     folded: dict[Place, list[Folded]]
 
 
-@dataclass(frozen=True)
-class _Resolved:
+class _Resolved(NamedTuple):
     """What becomes of one requested value on one task, framework and device."""
 
     value: Any
@@ -73,52 +73,87 @@ class _Resolved:
     folded: bool = False
 
 
-class _Combination(NamedTuple):
-    # Its point's index, and its resolved value of each axis.
-    point: int
-    values: list[_Resolved]
+# What each axis comes to in the combinations of one task, framework and device, which are neighbours in product order.
+_Block = list[list[_Resolved]]
 
 
-def expand(spec: Spec) -> Matrix:
+def expand(spec: Spec, sizes: int) -> Matrix:
+    """`sizes` is the number of cells in each series."""
     swept = {"task": list(spec.tasks), **spec.axes}
-    combinations = math.prod(map(len, swept.values()))
-    if combinations > MOST_COMBINATIONS:
-        shape = " × ".join(f"{len(values):,} {name}" for name, values in swept.items() if len(values) > 1)
-        raise UserError(
-            f"the sweep has {combinations:,} combinations ({shape}), past the limit of {MOST_COMBINATIONS:,}"
-        )
+    combinations = _count(swept)
+    included = exclusion.included(swept, spec.exclude)
     resolver = _Resolver(spec, swept)
-    points: list[Point] = []
-    index_of: dict[str, int] = {}
-    # In product order, with None for those that are excluded.
-    combined: list[_Combination | None] = []
-    for indices in itertools.product(*(range(len(values)) for values in swept.values())):
-        requested = {name: swept[name][index] for name, index in zip(swept, indices, strict=True)}
-        if any(all(requested.get(key) in values for key, values in rule.items()) for rule in spec.exclude):
-            combined.append(None)
+    places = list(itertools.product(*(range(len(swept[name])) for name in ("task", "framework", "device"))))
+    length = combinations // len(places)
+    blocks: list[_Block | None] = []
+    # Each combination's point, in product order, with None for those that are excluded.
+    numbers: list[int | None] = []
+    number_of: dict[tuple[str | None, ...], int] = {}
+    rows: list[tuple[_Resolved, ...]] = []
+    for start, place in zip(range(0, combinations, length), places, strict=True):
+        kept = included[start : start + length]
+        block = resolver.block(*place) if any(kept) else None
+        blocks.append(block)
+        if block is None:
+            numbers += [None] * length
             continue
-        table = resolver.resolve(requested["task"], requested["framework"], requested["device"])
-        resolved = [column[index] for column, index in zip(table, indices, strict=True)]
-        settings = {
-            name: choice.value
-            for name, choice in zip(swept, resolved, strict=True)
-            if choice.value is not _UNSET
-        }
-        point = Point(task=settings.pop("task"), settings=Settings(settings))
-        # As JSON, 1, 1.0 and true are three values, and a keyword may be a list.
-        key = json.dumps(vars(point))
-        if key not in index_of:
-            index_of[key] = len(points)
-            points.append(point)
-        combined.append(_Combination(index_of[key], resolved))
-    if not points:
+        keys = itertools.product(*([_key(choice.value) for choice in column] for column in block))
+        for is_kept, key, row in zip(kept, keys, itertools.product(*block), strict=True):
+            number = number_of.setdefault(key, len(rows)) if is_kept else None
+            numbers.append(number)
+            if number == len(rows):
+                rows.append(row)
+    if not rows:
         raise UserError("exclude leaves no series to run")
+    if len(rows) * sizes > limits.MOST_CELLS:
+        raise UserError(
+            f"{len(rows):,} series of {sizes:,} sizes are past the limit of {limits.MOST_CELLS:,} cells"
+        )
     return Matrix(
-        points=tuple(points),
-        links=_links(swept, combined),
+        points=_points(spec, rows),
+        links=tuple(_links(swept, numbers, blocks)),
         combinations=combinations,
-        excluded=combined.count(None),
-        folded=resolver.folded,
+        excluded=numbers.count(None),
+        folded={place: list(folded) for place, folded in resolver.folded.items()},
+    )
+
+
+def _count(swept: dict[str, list[Any]]) -> int:
+    """Count the combinations, and refuse a sweep that is too large to expand."""
+    several = {name: len(values) for name, values in swept.items() if len(values) > 1}
+    combinations = math.prod(several.values())
+    if combinations > limits.MOST_COMBINATIONS:
+        shape = [f"{count:,} {name}" for name, count in several.items()]
+        shown = " × ".join(shape if len(shape) <= _MOST_NAMED else [*shape[:_MOST_NAMED], "..."])
+        count = f"{combinations:,}" if combinations < 10**18 else "over 10^18"
+        raise UserError(
+            f"the sweep has {count} combinations ({shown}), past the limit of {limits.MOST_COMBINATIONS:,}"
+        )
+    lengths = {name: len(name) + len(json.dumps(values)) / len(values) for name, values in swept.items()}
+    if combinations * sum(lengths.values()) > limits.MOST_SETTINGS:
+        raise UserError(
+            f"the settings of {combinations:,} combinations are past the limit of {limits.MOST_SETTINGS:,} characters: "
+            f"sweep fewer, or give the task a file's path in place of a long value (the longest is in "
+            f"{max(lengths, key=lengths.__getitem__)})"
+        )
+    return combinations
+
+
+def _key(value: Any) -> str | None:
+    """As JSON, 1, 1.0 and true are three values, and a keyword may be a list."""
+    return None if value is _UNSET else str(value) if type(value) is int else json.dumps(value)
+
+
+def _points(spec: Spec, rows: list[tuple[_Resolved, ...]]) -> tuple[Point, ...]:
+    names = list(spec.axes)
+    return tuple(
+        Point(
+            task=task.value,
+            settings=Settings(
+                {name: value for name, (value, _) in zip(names, rest, strict=True) if value is not _UNSET}
+            ),
+        )
+        for task, *rest in rows
     )
 
 
@@ -126,21 +161,19 @@ class _Resolver:
     def __init__(self, spec: Spec, swept: dict[str, list[Any]]) -> None:
         self._spec = spec
         self._swept = swept
-        self._tables: dict[tuple[str, str, str], list[list[_Resolved]]] = {}
-        self.folded: dict[Place, list[Folded]] = {}
+        # Dicts, as sets that keep their order.
+        self.folded: dict[Place, dict[Folded, None]] = {}
 
-    def resolve(self, task: str, framework: str, requested_device: str) -> list[list[_Resolved]]:
-        """Resolve every requested value, as a list for each axis."""
-        device = catalog.frameworks()[framework].device(requested_device)
-        if (task, framework, device) not in self._tables:
-            self._tables[task, framework, device] = [
-                self._column(name, task, framework, device) for name in self._swept
-            ]
-        return self._tables[task, framework, device]
+    def block(self, task_index: int, framework_index: int, device_index: int) -> _Block:
+        task, framework = self._swept["task"][task_index], self._swept["framework"][framework_index]
+        device = catalog.frameworks()[framework].device(self._swept["device"][device_index])
+        frameworks, devices, *others = (
+            self._column(name, task, framework, device) for name in self._spec.axes
+        )
+        return [[_Resolved(task)], [frameworks[framework_index]], [devices[device_index]], *others]
 
     def _note(self, place: Place, what: Folded) -> None:
-        if what not in self.folded.setdefault(place, []):
-            self.folded[place].append(what)
+        self.folded.setdefault(place, {})[what] = None
 
     def _column(self, name: str, task: str, framework: str, device: str) -> list[_Resolved]:
         values = self._swept[name]
@@ -151,7 +184,7 @@ class _Resolver:
                 self._note(OnDevice(framework, device, only=True), Folded(name))
             return [_Resolved(declared.device(value)) for value in values]
         if axis is None:
-            if name == "task" or self._spec.tasks[task].takes(name.partition(".")[2]):
+            if self._spec.tasks[task].takes(name.partition(".")[2]):
                 return [_Resolved(value) for value in values]
             self._note(OnTask(task), Folded(name))
             return [_Resolved(_UNSET, folded=True)] * len(values)
@@ -174,23 +207,32 @@ class _Resolver:
         return [_Resolved(kept[index]) if index in kept else stand_in for index in range(len(values))]
 
 
-def _links(swept: dict[str, list[Any]], combined: list[_Combination | None]) -> tuple[Link, ...]:
+def _links(
+    swept: dict[str, list[Any]], numbers: list[int | None], blocks: list[_Block | None]
+) -> Iterator[Link]:
     """Link the points along each axis. In product order, those that differ in it alone lie a stride apart."""
-    links: dict[frozenset[int], Link] = {}
-    stride = len(combined)
+    linked: set[int] = set()
+    stride = total = len(numbers)
+    length = total // len(blocks)
     for position, (name, values) in enumerate(swept.items()):
         span, stride = stride, stride // len(values)
         axis = catalog.axis(name)
         if len(values) == 1 or not (axis.crossed if axis else name.startswith(VARIANT)):
             continue
-        for start in (block + offset for block in range(0, len(combined), span) for offset in range(stride)):
-            line = [
-                entry
-                for entry in combined[start : start + span : stride]
-                if entry and not entry.values[position].folded
-            ]
-            along = {entry.point: entry.values[position].value for entry in line}
+        # This axis's value in every combination.
+        choices: list[_Resolved] = []
+        for block in blocks:
+            column = block[position] if block else [_Resolved(None)]
+            cycle = [choice for choice in column for _ in range(min(stride, length))]
+            choices += cycle * (length // len(cycle))
+        for start in (first + offset for first in range(0, total, span) for offset in range(stride)):
+            line = slice(start, start + span, stride)
+            along = {
+                point: None if value is _UNSET else value
+                for point, (value, is_folded) in zip(numbers[line], choices[line], strict=True)
+                if point is not None and not is_folded
+            }
             for a, b in crossings.pairs(list(along)):
-                first, second = (None if along[point] is _UNSET else along[point] for point in (a, b))
-                links.setdefault(frozenset((a, b)), Link(axis=name, values=(first, second), points=(a, b)))
-    return tuple(links.values())
+                if (pair := a * total + b if a < b else b * total + a) not in linked:
+                    linked.add(pair)
+                    yield Link(axis=name, values=(along[a], along[b]), points=(a, b))

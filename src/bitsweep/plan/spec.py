@@ -15,12 +15,13 @@ from bitsweep.core import ranges, redaction, values
 from bitsweep.core.errors import UserError, nearest, suggest
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import search
-from bitsweep.plan import prompts, tasks
+from bitsweep.plan import limits, prompts, tasks
 from bitsweep.plan.compose import COMMAND_LINE, Config
 from bitsweep.plan.tasks import Task
 from bitsweep.protocol.settings import HARDWARE, KEYWORDS, PARAM, VARIABLE, VARIANT
 
-MOST_EXHAUSTIVE_SIZES = 1_000_000
+# In a saved config.yaml: the folders in which the sweep that it came from looked for its prompts.
+FOLDERS = "_bitsweep_folders"
 
 
 def _seconds(text: str) -> float:
@@ -54,6 +55,8 @@ OPTIONS = {
 }
 # Any name may follow these.
 _OPEN_SECTIONS = tuple(prefix.removesuffix(".") for prefix in (VARIABLE, *KEYWORDS))
+# Characters that an error keeps of each end of a long value.
+_QUOTED = 400
 _SPELLINGS = {"mlflow.tracking_uri": "mlflow.uri"}
 
 
@@ -69,6 +72,8 @@ class Spec:
     exclude: list[dict[str, list[Any]]]
     hardware: tuple[str, ...]
     options: dict[str, Any]
+    # Where the files that its keywords name by relative paths were looked for.
+    folders: list[Path]
 
 
 def check(config: Config) -> Spec:
@@ -77,13 +82,14 @@ def check(config: Config) -> Spec:
 
 def _text(value: Any) -> str:
     if isinstance(value, (list, dict)):
-        raise ValueError(f"{json.dumps(value)[:60]} is not a single value")
+        raise ValueError(f"{redaction.first_line(json.dumps(value), 60)} is not a single value")
     return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
 class _Checker:
     def __init__(self, config: Config) -> None:
         self._config = config
+        self._redact = redaction.redactor()
         special = ("task", "size", "batch_size", HARDWARE, "exclude", *_OPEN_SECTIONS)
         self._keys = (*catalog.axes(), *OPTIONS, *special)
         # Keys that hold keys of their own.
@@ -94,7 +100,10 @@ class _Checker:
         return origins.get(key) or origins.get(key.partition(".")[0]) or COMMAND_LINE
 
     def _fail(self, key: str, problem: object, at: str | None = None) -> UserError:
-        return UserError(redaction.redact(f"{key}: {problem} ({self._where(at or key)})"))
+        text = self._redact(f"{key}: {problem}")
+        if len(text) > 2 * _QUOTED:  # The reason follows the value.
+            text = f"{text[:_QUOTED]} ... {text[-_QUOTED:]}"
+        return UserError(f"{text} ({self._where(at or key)})")
 
     def _flat(self, mapping: dict[str, Any]) -> dict[str, Any]:
         """Turn sections into dotted keys, and drop the keys that start with an underscore."""
@@ -119,24 +128,20 @@ class _Checker:
             raise UserError(
                 f"the sweep names no task: add `task: linear`, or `task: my_model.py:name` ({path or COMMAND_LINE})"
             )
+        finder = tasks.Finder(self._folders("task"))
         named_tasks = tasks.name_all(
-            self._list("task", special["task"], lambda item: tasks.find(_text(item), self._folders("task")))
+            self._list("task", special["task"], lambda item: finder.find(_text(item)))
         )
         self._check_keywords(swept, named_tasks)
         files = self._prompts(swept, named_tasks)
         named_tasks = {name: prompts.attach(task, files) for name, task in named_tasks.items()}
         default_sizes = prompts.default_sizes(files) if files else "1..64"
-        spans = self._list(
-            "size",
-            default_sizes if special["size"] is None else special["size"],
-            lambda item: [ranges.parse(part) for part in _text(item).split(",")],
-        )
-        allowed = ranges.merge(span for parts in spans for span in parts)
+        allowed = self._sizes(default_sizes if special["size"] is None else special["size"])
         if options["search"] == "auto":
             options["search"] = search.automatic(allowed)
-        if options["search"] == "exhaustive" and ranges.count(allowed) > MOST_EXHAUSTIVE_SIZES:
+        if options["search"] == "exhaustive" and ranges.count(allowed) > limits.MOST_EXHAUSTIVE_SIZES:
             raise self._fail(
-                "size", f"past the limit of {MOST_EXHAUSTIVE_SIZES:,} sizes for search=exhaustive"
+                "size", f"past the limit of {limits.MOST_EXHAUSTIVE_SIZES:,} sizes for search=exhaustive"
             )
         hardware = tuple(self._list(HARDWARE, special[HARDWARE], _text)) if special[HARDWARE] else ()
         rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
@@ -149,12 +154,26 @@ class _Checker:
             exclude,
             hardware,
             options,
+            [folder.absolute() for folder in self._folders(PARAM + prompts.KEYWORD)] if files else [],
         )
+
+    def _sizes(self, value: Any) -> Ranges:
+        text = ",".join(self._list("size", value, _text))
+        try:
+            return ranges.merge(map(ranges.parse, dict.fromkeys(text.split(","))))
+        except ValueError as error:
+            raise self._fail("size", error) from None
 
     def _folders(self, key: str) -> list[Path]:
         """List where a relative path is looked for: beside the file that names it, then here."""
-        path = self._config.path
-        return [path.parent, Path()] if path and self._where(key) != COMMAND_LINE else [Path()]
+        path, saved = self._config.path, self._config.values.get(FOLDERS)
+        if not path or self._where(key) == COMMAND_LINE:
+            return [Path()]
+        return [
+            *(Path(str(folder)) for folder in (saved if isinstance(saved, list) else ())),
+            path.parent,
+            Path(),
+        ]
 
     def _option(self, key: str, value: Any) -> Any:
         parse, default = OPTIONS[key]
@@ -168,7 +187,8 @@ class _Checker:
         if not items:
             raise self._fail(key, "the list is empty, so there is nothing to run", at)
         try:
-            return list({repr(parsed): parsed for parsed in map(parse, items)}.values())
+            distinct = {repr(item): item for item in items}.values()
+            return list({repr(parsed): parsed for parsed in map(parse, distinct)}.values())
         except ValueError as error:
             raise self._fail(key, error, at) from None
 
@@ -178,10 +198,7 @@ class _Checker:
             is_variable = key.startswith(VARIABLE)
             if not (re.fullmatch(r"[^=\0]+", name) if is_variable else name.isidentifier()):
                 raise self._fail(key, f'"{name}" is not a valid name', at)
-            text = json.dumps(value)
-            if (
-                redaction.is_secret(name) and name != "token" and re.search(r'"\S{6}', text)
-            ) or redaction.redact(text) != text:
+            if self._holds_secret(name, value, is_variable):
                 raise self._fail(
                     key, "settings are recorded, so they cannot hold a secret; export it instead", at
                 )
@@ -201,6 +218,15 @@ class _Checker:
         if isinstance(value, str) and not axis.takes_commas:
             value = value.split(",")
         return self._list(key, value, parse, at)
+
+    def _holds_secret(self, name: str, value: Any, is_variable: bool) -> bool:
+        text = json.dumps(value)
+        if is_variable and redaction.is_secret(name):
+            items = value if isinstance(value, list) else [value]
+            is_named = any(redaction.is_secret(name, str(item)) for item in items if item is not None)
+        else:
+            is_named = redaction.is_surely_secret(name)
+        return bool(is_named and name != "token" and re.search(r'"\S{6}', text)) or self._redact(text) != text
 
     def _nearest_key(self, key: str) -> str:
         if known := nearest(key, self._keys, cutoff=0.7):
@@ -248,5 +274,6 @@ def _variable(value: Any) -> str | None:
 
 
 def _keyword(value: Any) -> Any:
-    json.dumps(value, allow_nan=False)
+    if not isinstance(value, (int, str)):
+        json.dumps(value, allow_nan=False)
     return value

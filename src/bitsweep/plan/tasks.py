@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import functools
+import os
 import sys
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -27,68 +29,95 @@ class Task:
 
 
 def bundled_tasks() -> dict[str, Task]:
-    return {
-        name: _from_file(path, path.parent, name, is_bundled=True)
-        for name, path in bundled.files("tasks", ".py").items()
-    }
+    finder = Finder([])
+    return {name: finder.find(name) for name in bundled.files("tasks", ".py")}
 
 
 def find(text: str, folders: list[Path]) -> Task:
-    """Find a bundled name, `file.py:function` or `package.module:function`, or raise `ValueError` with the reason."""
-    place, colon, function = text.strip().rpartition(":")
-    if not colon:
-        place, function = function, ""
-    if place.lower().endswith(".py") or "/" in place:
-        path = next(
-            (f / Path(place).expanduser() for f in folders if (f / Path(place).expanduser()).is_file()), None
+    return Finder(folders).find(text)
+
+
+class Finder:
+    """Finds the tasks of one sweep, and reads each file once however many of them it holds."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self._folders = folders
+        self._bundled = bundled.files("tasks", ".py")
+        self._outline = functools.cache(_outline)
+        self._digests = functools.cache(sources.digests)
+
+    def find(self, text: str) -> Task:
+        """Find a bundled name, `file.py:function` or `package.module:function`, or raise `ValueError` with why not."""
+        place, colon, function = text.strip().rpartition(":")
+        if not colon:
+            place, function = function, ""
+        if place.lower().endswith(".py") or "/" in place:
+            paths = (folder / os.path.expanduser(place) for folder in self._folders)
+            path = next(filter(os.path.isfile, paths), None)
+            if path is None:
+                raise ValueError(f"the file {place} does not exist")
+            if path.suffix != ".py":
+                raise ValueError(f"{place} is not a .py file")
+            root = path = path.resolve()
+            while (root.parent / "__init__.py").is_file() and root.parent.name.isidentifier():
+                root = root.parent
+            return self._from_file(path, root.parent, function)
+        if colon:
+            return self._from_module(place, function)
+        known, name = self._bundled, place.lower().replace("-", "_")
+        if name not in known:
+            raise ValueError(
+                f'"{text}" is no bundled task; {suggest(text, known)} Your own is written file.py:function'
+            )
+        return self._from_file(known[name], known[name].parent, name, is_bundled=True)
+
+    def _from_module(self, module: str, function: str) -> Task:
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise ValueError(f'"{module}" is neither a .py file nor a module\'s name')
+        for root in (*(folder.resolve() for folder in self._folders), *map(Path, filter(None, sys.path))):
+            if path := sources.module_file(root, module):
+                task = self._from_file(path, root, function, installed=root.name.endswith("-packages"))
+                return replace(task, ref=replace(task.ref, module=module))
+        raise ValueError(f"there is no module {module} here or on the Python path")
+
+    def _from_file(
+        self, path: Path, root: Path, function: str, is_bundled: bool = False, installed: bool = False
+    ) -> Task:
+        relative = path.relative_to(root)
+        outline = self._outline(path)
+        signature = _signature(outline, function, path) if outline else _Signature()
+        if not function:
+            raise ValueError(f"name the function too: {path.name}:function")
+        ref = TaskRef(
+            name=function,
+            module=".".join(relative.with_suffix("").parts).removesuffix(".__init__"),
+            function=function,
+            root=str(root),
+            path=None if installed else relative.as_posix(),
+            files={} if installed else self._digests(root, path),
+            bundled=is_bundled,
         )
-        if path is None:
-            raise ValueError(f"the file {place} does not exist")
-        if path.suffix != ".py":
-            raise ValueError(f"{place} is not a .py file")
-        root = path = path.resolve()
-        while (root.parent / "__init__.py").is_file() and root.parent.name.isidentifier():
-            root = root.parent
-        return _from_file(path, root.parent, function)
-    if colon:
-        return _from_module(place, function, folders)
-    known = bundled.files("tasks", ".py")
-    name = place.lower().replace("-", "_")
-    if name not in known:
-        raise ValueError(
-            f'"{text}" is no bundled task; {suggest(text, known)} Your own is written file.py:function'
-        )
-    return _from_file(known[name], known[name].parent, name, is_bundled=True)
+        return Task(ref, signature.keywords, signature.summary)
 
 
-def _from_module(module: str, function: str, folders: list[Path]) -> Task:
-    if not all(part.isidentifier() for part in module.split(".")):
-        raise ValueError(f'"{module}" is neither a .py file nor a module\'s name')
-    for root in (*(folder.resolve() for folder in folders), *map(Path, filter(None, sys.path))):
-        if path := sources.module_file(root, module):
-            task = _from_file(path, root, function, installed=root.name.endswith("-packages"))
-            return replace(task, ref=replace(task.ref, module=module))
-    raise ValueError(f"there is no module {module} here or on the Python path")
+class _Outline(NamedTuple):
+    tree: ast.Module
+    # The functions at its top level, and every name that it binds anywhere.
+    defined: dict[str, ast.FunctionDef]
+    bound: set[str | None]
 
 
-def _from_file(
-    path: Path, root: Path, function: str, is_bundled: bool = False, installed: bool = False
-) -> Task:
-    relative = path.relative_to(root)
+def _outline(path: Path) -> _Outline | None:
     tree = sources.parse(path)
-    signature = _signature(tree, function, path) if tree else _Signature()
-    if not function:
-        raise ValueError(f"name the function too: {path.name}:function")
-    ref = TaskRef(
-        name=function,
-        module=".".join(relative.with_suffix("").parts).removesuffix(".__init__"),
-        function=function,
-        root=str(root),
-        path=None if installed else relative.as_posix(),
-        files={} if installed else sources.digests(root, path),
-        bundled=is_bundled,
-    )
-    return Task(ref, signature.keywords, signature.summary)
+    if tree is None:
+        return None
+    bound = {
+        getattr(node, "asname", None) or getattr(node, "name", None) or getattr(node, "id", None)
+        for node in ast.walk(tree)
+        if isinstance(node, (ast.alias, ast.FunctionDef, ast.ClassDef))
+        or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    }
+    return _Outline(tree, {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}, bound)
 
 
 class _Signature(NamedTuple):
@@ -98,14 +127,8 @@ class _Signature(NamedTuple):
     summary: str = ""
 
 
-def _signature(tree: ast.Module, function: str, path: Path) -> _Signature:
-    defined = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
-    bound = [
-        getattr(node, "asname", None) or getattr(node, "name", None) or getattr(node, "id", None)
-        for node in ast.walk(tree)
-        if isinstance(node, (ast.alias, ast.FunctionDef, ast.ClassDef))
-        or (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-    ]
+def _signature(outline: _Outline, function: str, path: Path) -> _Signature:
+    tree, defined, bound = outline
     if not function:
         raise ValueError(f"name the function too: {path.name}:{next(reversed(defined), 'function')}")
     if function not in bound and "*" not in bound and "__getattr__" not in bound:

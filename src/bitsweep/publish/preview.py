@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +11,7 @@ from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.plan.build import Planned
 from bitsweep.plan.matrix import Folded, OnTask, Place
-from bitsweep.schedule.executor import process_key
+from bitsweep.protocol.plan import Plan
 from bitsweep.text import phrases
 
 _MOST_LISTED = 20
@@ -29,16 +31,40 @@ class _Counts:
     crossings: int
 
 
+def _having(plan: Plan, names: list[str], holds: Callable[[dict[str, Any]], bool]) -> list[bool]:
+    """Test these settings of each series, once for each distinct combination of them."""
+    test = functools.cache(
+        lambda values: holds({n: v for n, v in zip(names, values, strict=True) if v is not None})
+    )
+    return [test(tuple(map(point.settings.get, names))) for point in plan.points]
+
+
+def _probes(plan: Plan) -> int:
+    """Count the distinct values of `executor.process_key`, whose hashing takes seconds for a large sweep."""
+    varying = [name for name, axis in catalog.axes().items() if axis.varies_by_process]
+    names = {name for point in plan.points for name in point.settings}
+    shared = [name for name in names if not catalog.may_differ_in_a_probe(name)]
+    files = {name: None if task.bundled else (task.root, task.module) for name, task in plan.tasks.items()}
+    alone = _having(plan, varying, catalog.varies_by_process)
+    groups = {
+        (files[point.task], *map(point.settings.get, shared))
+        for point, is_alone in zip(plan.points, alone, strict=True)
+        if not is_alone
+    }
+    return sum(alone) + len(groups)
+
+
 def _count(planned: Planned) -> _Counts:
     plan, matrix = planned.plan, planned.matrix
+    placing = [name for name, axis in catalog.axes().items() if axis.resources]
     return _Counts(
         combinations=matrix.combinations,
         excluded=matrix.excluded,
         folded=matrix.combinations - matrix.excluded - len(plan.points),
         series=len(plan.points),
-        need_gpu=sum(catalog.resources(point.settings).gpu for point in plan.points),
+        need_gpu=sum(_having(plan, placing, lambda settings: catalog.resources(settings).gpu)),
         cells=len(plan.points) * planned.sizes,
-        probes=len({process_key(plan.tasks[point.task], point.settings) for point in plan.points}),
+        probes=_probes(plan),
         crossings=len(plan.links),
     )
 
