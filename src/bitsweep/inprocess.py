@@ -89,7 +89,9 @@ def check(
         )
         series = evidence.worded(measure(session, blank, allowed, seed=0))
         # Only calls show whether the function is compiled.
-        return replace(series, effective=effective | settings.read(backend))
+        series = replace(series, effective=effective | settings.read(backend))
+        is_uncounted = backend.device == "cpu" and "threads" not in effective
+        return replace(series, unverified=(*series.unverified, "threads")) if is_uncounted else series
 
 
 def assert_invariant(

@@ -53,6 +53,10 @@ def preload(name: str) -> dict[str, str | None]:
     """A preloaded library takes the BLAS calls of torch's statically linked MKL."""
     if name == "mkl" or name in ON_CUDA:
         return {}
+    if sys.platform != "linux":
+        raise Unsupported(
+            f"blas={name} needs Linux, where a library can be preloaded in place of torch's own"
+        )
     path = locate(name)
     if " " in path or ":" in path:
         raise Unsupported(f"the loader cannot preload {path}: move it to a path with no space or colon")

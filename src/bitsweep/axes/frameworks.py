@@ -2,7 +2,7 @@
 
 To add a framework, make a folder under frameworks/ and edit nothing else. It holds:
 
-    spec.py       `FRAMEWORK`, as declared here. It may import only the standard library and bitsweep.axes.
+    spec.py       `FRAMEWORK`, as declared here. It may import only the standard library, axes/ and core/.
     backend.py    its `Backend` (probe/backend/base.py), which only a probe imports
     stand_in.py   optional: the `case` that its scripts use (probe/target/function/stand_ins.py)
     adapter.py    optional: an `Adapter` (interop/adapter.py), if its arrays do not behave as NumPy's do

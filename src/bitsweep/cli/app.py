@@ -11,8 +11,10 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bitsweep.cli import options
+from bitsweep.cli import options, systems
+from bitsweep.core import streams
 from bitsweep.core.errors import UserError
+from bitsweep.core.redaction import redact
 from bitsweep.core.version import __version__
 from bitsweep.publish import terminal
 
@@ -42,27 +44,27 @@ def _root(
 
 
 def main() -> None:
+    streams.protect()
     gc.set_threshold(50_000)  # Imports make many objects and free none, so collecting among them is wasted.
     # Loading only the command that is asked for makes every start quicker.
     for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:
-        app.command(name)(
-            importlib.import_module(f"bitsweep.cli.{'listing' if name == 'list' else name}").command
-        )
+        module = importlib.import_module(f"bitsweep.cli.{'listing' if name == 'list' else name}")
+        app.command(name)(systems.checked(name, module.command))
     try:
         app(prog_name="bitsweep")
     except UserError as error:
-        terminal.say(f"bitsweep: {error}", error=True)
+        terminal.say(f"bitsweep: {redact(str(error))}", error=True)
         _exit(options.BAD_USAGE)
     except SystemExit as ended:
         _exit(ended.code)
 
 
 def _exit(status: int | str | None) -> NoReturn:
+    if failure := streams.failure(sys.stdout):
+        terminal.say(f"bitsweep: cannot write standard output: {failure.strerror}", error=True)
+        status = status or options.INCOMPLETE
     # Ray's exit handlers wait a minute for processes that the watchdog has ended, and a thread may be stuck in it.
     if isinstance(status, int) and ("ray" in sys.modules or threading.active_count() > 1):
-        try:
-            sys.stdout.flush()
-        finally:
-            os._exit(status)
+        os._exit(status)
     gc.freeze()  # What was imported need not be collected at exit either.
     sys.exit(status)

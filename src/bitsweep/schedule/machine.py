@@ -33,7 +33,23 @@ class _Gpu(NamedTuple):
     driver: str | None
 
 
+def _mac_chip() -> str | None:
+    """Name a Mac's processor, such as "Apple M2 Pro". None on any other system."""
+    if platform.system() != "Darwin":
+        return None
+    unnamed = "Apple silicon" if platform.machine() == "arm64" else platform.machine()
+    for program in ("sysctl", "/usr/sbin/sysctl"):  # Under cron and launchd, PATH may lack /usr/sbin.
+        with contextlib.suppress(OSError):
+            asked = subprocess.run(
+                [program, "-n", "machdep.cpu.brand_string"], capture_output=True, text=True
+            )
+            return " ".join(asked.stdout.split()) or unnamed
+    return unnamed
+
+
 def _cpu() -> _Cpu:
+    if chip := _mac_chip():
+        return _Cpu(chip, [])
     fields: dict[str, str] = {}
     with contextlib.suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines():
@@ -57,9 +73,8 @@ def _gpu(environment: dict[str, str]) -> _Gpu:
     # It is named so that its series run, and fail with the reason.
     if nvidia.driver_fault(environment):
         return _Gpu("NVIDIA GPU with a broken driver", None)
-    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
-        chip = subprocess.run(["sysctl", "-n", "machdep.cpu.brand_string"], capture_output=True, text=True)
-        return _Gpu(chip.stdout.strip() or "Apple silicon", f"macOS {platform.mac_ver()[0]}")
+    if platform.machine() == "arm64" and (chip := _mac_chip()):
+        return _Gpu(chip, f"macOS {platform.mac_ver()[0]}")
     for device in sorted(Path("/sys/class/drm").glob("renderD*/device")):
         with contextlib.suppress(OSError, KeyError):
             vendor, model = ((device / name).read_text().strip() for name in ("vendor", "device"))

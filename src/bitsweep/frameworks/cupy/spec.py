@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from bitsweep.axes import common, kernels
 from bitsweep.axes.frameworks import Framework
+from bitsweep.core import system
 
 FRAMEWORK = Framework(
     name="cupy",
     rank=2,
     module="cupy",
-    install='pip install "cupy-cuda13x[ctk]" (or cupy-cuda12x, to match the driver)',
+    install="it has no build for macOS, so use another framework"
+    if system.is_macos()
+    else 'pip install "cupy-cuda13x[ctk]" (or cupy-cuda12x, to match the driver)',
     devices={"cpu": "cuda", "cuda": "cuda", "gpu": "cuda"},
     backend="bitsweep.frameworks.cupy.backend:CupyBackend",
     stand_in="bitsweep.frameworks.cupy.stand_in:Case",

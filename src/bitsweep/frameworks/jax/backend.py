@@ -11,7 +11,7 @@ import jax
 import jaxlib
 import numpy as np
 
-from bitsweep.core import trees
+from bitsweep.core import system, trees
 from bitsweep.frameworks.jax.adapter import array_to_host
 from bitsweep.interop.adapter import Host, head
 from bitsweep.method.fields import Array
@@ -31,7 +31,8 @@ class JaxBackend(Backend):
         try:
             self._device = jax.devices(settings["device"])[0]
         except (RuntimeError, AssertionError):  # The second is what a build without CUDA raises.
-            raise Unsupported('JAX sees no GPU: it needs one, and pip install "jax[cuda13]"') from None
+            advice = "use device=cpu" if system.is_macos() else 'it needs one, and pip install "jax[cuda13]"'
+            raise Unsupported(f"JAX sees no GPU: {advice}") from None
         self._had_x64 = bool(jax.config.jax_enable_x64)
         super().__init__(settings)
 

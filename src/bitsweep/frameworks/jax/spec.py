@@ -7,6 +7,7 @@ from dataclasses import replace
 from bitsweep.axes import common
 from bitsweep.axes.declaration import Control, Variables
 from bitsweep.axes.frameworks import Framework
+from bitsweep.core import system
 
 
 def _device_variables(device: str) -> Variables:
@@ -28,7 +29,7 @@ FRAMEWORK = Framework(
     name="jax",
     rank=5,
     module="jax",
-    install='pip install jax (or "jax[cuda13]" for a GPU)',
+    install="pip install jax" if system.is_macos() else 'pip install jax (or "jax[cuda13]" for a GPU)',
     devices={"cpu": "cpu", "cuda": "cuda", "gpu": "cuda"},
     backend="bitsweep.frameworks.jax.backend:JaxBackend",
     stand_in="bitsweep.frameworks.jax.stand_in:Case",

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bitsweep.core import system
 from bitsweep.frameworks.numpy import internals
 from bitsweep.probe.backend import native
 from bitsweep.probe.backend.arrays import HostArrays
@@ -17,6 +20,9 @@ from bitsweep.workload import Unsupported
 
 @functools.cache
 def blas_file() -> str | None:
+    if system.is_windows():  # Symbols cannot be traced there, but a wheel keeps its BLAS in numpy.libs.
+        loaded = (os.path.realpath(pool["filepath"]) for pool in native.pools() if pool["user_api"] == "blas")
+        return next((path for path in loaded if Path(path).parent.name == "numpy.libs"), None)
     files = (native.library_of(symbol, internals.core_library()) for symbol in internals.GEMM_SYMBOLS)
     return next(filter(None, files), None)
 
@@ -39,9 +45,11 @@ class NumpyBackend(HostArrays, Backend):
         pool = native.pool_of(blas_file())
         return {"numpy": np.__version__} | ({pool["internal_api"]: str(pool["version"])} if pool else {})
 
-    def threads(self) -> int:
-        pool = native.pool_of(blas_file())
-        return int(pool["num_threads"]) if pool else 1
+    def threads(self) -> int | None:
+        if pool := native.pool_of(blas_file()):
+            return int(pool["num_threads"])
+        # On Linux that leaves the reference BLAS. Apple's Accelerate has threads, and does not tell how many.
+        return None if system.is_macos() or system.is_windows() else 1
 
     def blas(self) -> str | None:
         pool = native.pool_of(blas_file())

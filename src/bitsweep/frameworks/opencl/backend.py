@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -13,12 +14,18 @@ import pyopencl.tools
 
 from bitsweep.axes.kernels import is_driver
 from bitsweep.core.errors import TaskError, suggest
+from bitsweep.core.redaction import first_line
 from bitsweep.method.fields import Array
 from bitsweep.probe.backend.kernels import CompileError, KernelBackend
 from bitsweep.workload import Unsupported
 
 _EXTENSIONS = {"float16": "cl_khr_fp16", "float64": "cl_khr_fp64"}
-_INSTALL = {"cpu": "apt install pocl-opencl-icd", "gpu": "install the GPU's OpenCL driver"}
+_INSTALL = {
+    "cpu": "apt install pocl-opencl-icd"
+    if sys.platform == "linux"
+    else "install PoCL, which conda-forge has",
+    "gpu": "install the GPU's OpenCL driver",
+}
 
 
 class OpenclBackend(KernelBackend):
@@ -50,7 +57,7 @@ class OpenclBackend(KernelBackend):
                 self.fingerprint()  # A runtime can list a device for which it builds no kernel.
                 return
             except (cl.Error, CompileError) as error:
-                problem = f"{device.platform.name} cannot run a kernel ({str(error).splitlines()[0]})"
+                problem = f"{device.platform.name} cannot run a kernel ({first_line(error, 400)})"
         raise Unsupported(f"{problem or f'OpenCL has no {self.device} device'}: {_INSTALL[self.device]}")
 
     @property

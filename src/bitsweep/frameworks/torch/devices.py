@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
-from bitsweep.core import nvidia
+from bitsweep.core import nvidia, system
 from bitsweep.core.errors import TaskError
+from bitsweep.core.redaction import first_line
 from bitsweep.workload import Unsupported
 
 
@@ -16,6 +17,8 @@ def require(device: str) -> None:
     """Raise `Unsupported` if there is no such device, and `TaskError` if there is one that torch cannot use."""
     if device == "mps" and not torch.backends.mps.is_available():
         raise Unsupported("device=mps needs Apple silicon, and a torch that was built for it")
+    if device == "cuda" and system.is_apple_silicon():
+        raise Unsupported("torch reaches the GPU of Apple silicon only as device=mps")
     if device == "cuda" and (fault := _cuda_fault()):
         if nvidia.is_present(os.environ):
             raise TaskError(nvidia.why_unusable(fault))
@@ -34,7 +37,7 @@ def _cuda_fault() -> str | None:
         # torch lists a card that it has no kernels for, and fails only when it runs one.
         torch.ones(1, device="cuda").add(1).item()
     except RuntimeError as error:
-        cause = str(error).strip().splitlines()[0].partition(". ")[0].rstrip(".")
+        cause = first_line(error, 400).partition(". ")[0].rstrip(".")
         return f"torch {torch.__version__} cannot run on a GPU here ({cause})"
     return None
 

@@ -12,6 +12,7 @@ from collections.abc import Callable
 import torch
 
 from bitsweep.axes import blas
+from bitsweep.core import system
 from bitsweep.frameworks.torch import internals, precision
 from bitsweep.frameworks.torch.spec import ISA_VARIABLES, NO_CUBLASLT
 from bitsweep.probe.backend import native
@@ -93,7 +94,8 @@ def onednn_output(call: Callable[[], object]) -> str:
 @functools.cache
 def _onednn_isa() -> str | None:
     """Read oneDNN's instruction set, which it tells only by printing it, once."""
-    if not torch.backends.mkldnn.is_available():
+    # On Windows, the C library that it prints through cannot be reached as the process's own.
+    if not torch.backends.mkldnn.is_available() or system.is_windows():
         return None
     line = re.search(
         r",isa:(.+)", onednn_output(lambda: torch.ones(64, dtype=torch.float32).to_mkldnn().relu())

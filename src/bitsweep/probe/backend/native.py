@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 from bitsweep.axes import blas
+from bitsweep.core import system
 
 # One library's entry in threadpoolctl's listing.
 ThreadPool = dict[str, Any]
@@ -24,6 +25,8 @@ class SymbolInfo(ctypes.Structure):
 
 def library_of(symbol: str, within: str | None = None) -> str | None:
     """Find the file that defines a symbol for the whole process or else for the library `within`."""
+    if system.is_windows():  # It has no dladdr, and no scope that is the whole process's.
+        return None
     for scope in dict.fromkeys((None, within)):
         function = getattr(ctypes.CDLL(scope), symbol, None)
         info = SymbolInfo()
@@ -52,9 +55,12 @@ def limit(count: int) -> None:
         _controller().limit(limits=count)
 
 
+def pools() -> list[ThreadPool]:
+    return list(_controller().info()) if _controller() else []
+
+
 def pool_of(path: str | None) -> ThreadPool | None:
-    loaded = _controller().info() if _controller() else []
-    return next((pool for pool in loaded if os.path.realpath(pool["filepath"]) == path), None)
+    return next((pool for pool in pools() if os.path.realpath(pool["filepath"]) == path), None)
 
 
 def core_type(pool: ThreadPool | None) -> str | None:

@@ -13,6 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+from bitsweep.core import system
+
 
 class _Codes(NamedTuple):
     """C's FE_UPWARD, FE_DOWNWARD and FE_INEXACT."""
@@ -33,7 +35,7 @@ class Directed(NamedTuple):
 
 
 def is_available() -> bool:
-    return platform.machine() in _CODES
+    return platform.machine() in _CODES and not system.is_windows()
 
 
 def run(call: Callable[[], Any], direction: float, around: AbstractContextManager[Any]) -> Directed:
