@@ -3,7 +3,10 @@ import re
 import shutil
 import signal
 import socket
+import sqlite3
+import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,13 +15,12 @@ import pytest
 from playwright.sync_api import expect
 
 from bitsweep.publish.tracking import stores
-from support import browser, network, planted
+from support import browser, mlflow_servers, network, planted
+from support.mlflow_servers import request
 from support.sweeps import bitsweep
-from support.tracking import client, runs, tracker, ui, until, working_in
+from support.tracking import client, log, runs, tracker, ui, until, working_in
 
 pytestmark = pytest.mark.slow
-
-PASSWORD = "hunter2-s3cret"
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +55,15 @@ def page(tab):
 
 def origin(link):
     return "{}://{}".format(*urlsplit(link))
+
+
+def root(link):
+    """The link less its page, and with its token."""
+    return link.partition("/#")[0]
+
+
+def token(link):
+    return root(link).partition("/token=")[2]
 
 
 def gone(processes):
@@ -99,6 +110,49 @@ def test_the_report_renders_inside_mlflow(served, page):
     report = page.frame_locator("iframe.mlflow-html-iframe")
     expect(report.locator("#answer")).to_contain_text("4 of 4 series")
     expect(report.locator("#series .row")).to_have_count(4)
+    known_to_artifact = report.locator("body").evaluate(
+        "() => location.href + document.baseURI + document.referrer"
+    )
+    assert token(served[1]["Report"]) not in known_to_artifact
+
+
+SEARCH = "/ajax-api/2.0/mlflow/experiments/search?max_results=9"
+
+
+def test_a_caller_without_the_token_is_refused(served, page):
+    link = served[1]["Runs"]
+    paths = [
+        "/",
+        "/health",
+        "/graphql",
+        SEARCH,
+        "/get-artifact?path=report.html",
+        f"/token={'0' * 32}{SEARCH}",
+    ]
+    assert {request(origin(link) + path, method).status for path in paths for method in ("GET", "POST")} == {
+        401
+    }
+    assert b"bitsweep" in request(root(link) + SEARCH).data
+    # A visit leaves nothing in the browser that it would send to this or another port.
+    page.goto(link)
+    assert page.goto(origin(link)).status == 401
+    expect(page.get_by_text("Open a link that `bitsweep ui` printed")).to_be_visible()
+    assert token(link) not in str(page.context.cookies())
+
+
+def test_not_even_the_token_opens_the_assistant_or_jobs(served):
+    api = f"{root(served[1]['Runs'])}/ajax-api/3.0"
+    for path in ("mlflow/assistant/config", "mlflow/%61ssistant/config", "mlflow/assistant/message", "jobs/"):
+        answers = [request(f"{api}/{path}", method) for method in ("GET", "POST")]
+        assert {(answer.status, b"they run commands" in answer.data) for answer in answers} == {(404, True)}
+
+
+def test_the_token_is_on_no_command_line_and_in_no_file(home, served):
+    secret = token(served[1]["Runs"])
+    family = psutil.Process(served[0].pid).children(recursive=True)
+    assert len(secret) == 32
+    assert secret not in str([process.cmdline() for process in family])
+    assert not any(secret.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
 def test_it_listens_on_loopback_only(served):
@@ -110,7 +164,7 @@ def test_it_listens_on_loopback_only(served):
 def test_two_sweeps_on_a_server_get_a_link_to_their_matching_series(home, served, page, tmp_path):
     for name in "12":
         folder = shutil.copytree(home / "bitsweep-runs" / name, tmp_path / name)
-        stores.write_logged(folder, stores.Store(origin(served[1]["Runs"])), stores.read_logged(folder))
+        stores.write(folder, replace(stores.read_logged(folder), uri=root(served[1]["Runs"]), database=None))
     printed = bitsweep("ui", "1", "2", cwd=tmp_path).stdout
     page.goto(printed.partition("Compare:")[2].strip())
     expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
@@ -124,10 +178,10 @@ def test_a_server_that_goes_away_costs_nothing_and_no_password_is_kept(home, tmp
     (folder / "journal.jsonl").write_bytes(b"".join(lines[:3]))
     condition = f"tags.`bitsweep.sweep` = '{results.id}'"
     with ui("--port", 0, cwd=home) as (process, links):
-        address = origin(links["Runs"])
-        uri = address.replace("://", f"://me:{PASSWORD}@")
+        address, passwords = origin(links["Runs"]), [token(links["Runs"])]
+        uri = address.replace("://", f"://me:{passwords[0]}@")
         with working_in(tmp_path, uri), tracker(folder) as running:
-            until(lambda: runs(address, condition)[1])
+            until(lambda: runs(uri, condition)[1])
             family = psutil.Process(process.pid).children(recursive=True)
             process.kill()
             assert gone(family)
@@ -136,14 +190,13 @@ def test_a_server_that_goes_away_costs_nothing_and_no_password_is_kept(home, tmp
     assert "Connection refused" in failure
     assert "bitsweep resume" in failure
 
-    with (
-        ui("--port", urlsplit(address).port, cwd=home) as (process, _),
-        working_in(tmp_path, uri),
-        tracker(folder) as running,
-    ):
-        success = running.finish()
-        [parent], children = runs(address, condition, deleted=True)
-        assert len(client(address).list_artifacts(parent.info.run_id)) == 4
+    with ui("--port", urlsplit(address).port, cwd=home) as (process, links):
+        assert request(uri + SEARCH, headers={"Authorization": f"Bearer {passwords[0]}"}).status == 401
+        passwords.append(token(links["Runs"]))
+        uri = address.replace("://", f"://me:{passwords[1]}@")
+        success = log(folder, uri)
+        [parent], children = runs(uri, condition, deleted=True)
+        assert len(client(uri).list_artifacts(parent.info.run_id)) == 4
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     assert sorted(run.data.metrics["first_threshold"] for run in children) == [4, 5, 6]
@@ -152,7 +205,8 @@ def test_a_server_that_goes_away_costs_nothing_and_no_password_is_kept(home, tmp
     assert (shown.returncode, success.split()[1] in shown.stdout) == (0, True)
     assert (folder / "mlflow.log").stat().st_size
     kept = [path.read_bytes() for root in (tmp_path, home) for path in root.rglob("*") if path.is_file()]
-    assert not any(PASSWORD.encode() in data for data in (*kept, (failure + success + shown.stdout).encode()))
+    kept.append((failure + success + shown.stdout).encode())
+    assert not any(password.encode() in data for data in kept for password in passwords)
 
 
 def test_a_busy_port_and_an_unlogged_sweep_are_clear_errors(home, tmp_path):
@@ -162,6 +216,19 @@ def test_a_busy_port_and_an_unlogged_sweep_are_clear_errors(home, tmp_path):
     planted.save(planted.results(), tmp_path / "results.json")
     unlogged = bitsweep("ui", ".", cwd=tmp_path)
     assert (unlogged.returncode, "`bitsweep resume .` logs it" in unlogged.stderr) == (2, True)
+
+
+def test_an_older_store_is_upgraded_and_a_newer_one_is_a_clear_error(tmp_path):
+    store = mlflow_servers.old_database(tmp_path / "bitsweep-runs")
+    with ui("--port", 0, cwd=tmp_path, stderr=subprocess.PIPE) as (process, links):
+        assert b"earlier" in request(root(links["Experiments"]) + SEARCH).data
+        process.terminate()
+        assert "its backup, mlflow.db.backup-1" in process.stderr.read()
+    with contextlib.closing(sqlite3.connect(store)) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = 'yet-to-come'")
+    refused = bitsweep("ui", "--port", 0, cwd=tmp_path)
+    assert refused.returncode == 2
+    assert refused.stderr.splitlines()[-1].startswith(f"bitsweep: {store} is from a newer MLflow")
 
 
 VISIT = """

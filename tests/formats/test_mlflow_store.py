@@ -3,8 +3,6 @@
 import gzip
 import shutil
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -27,7 +25,6 @@ def test_its_runs_are_found_again_and_not_logged_twice(tmp_path):
     store.parent.mkdir()
     with closing(sqlite3.connect(store)) as connection:
         connection.executescript(gzip.decompress((folder / "mlflow.sql.gz").read_bytes()).decode())
-    subprocess.run([sys.executable, "-m", "mlflow", "db", "upgrade", f"sqlite:///{store}"], check=True)
     logged = stored.read("mlflow.json")
 
     assert "the runs are in" in stored.succeed("resume", folder, cwd=tmp_path)

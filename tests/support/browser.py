@@ -19,7 +19,7 @@ PATIENCE_MS = 120_000
 
 
 @contextlib.contextmanager
-def page():
+def page(**options):
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("needs Chromium: apt install chromium")
@@ -28,7 +28,7 @@ def page():
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)
-        opened = browser.new_page(viewport={"width": 2000, "height": 1100})
+        opened = browser.new_page(viewport={"width": 2000, "height": 1100}, **options)
         opened.set_default_timeout(PATIENCE_MS)
         yield opened
         browser.close()

@@ -5,11 +5,14 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
 from bitsweep.publish.tracking import Tracker, stores
+from bitsweep.publish.tracking import runs as described
 from bitsweep.store import journal
 from support import sweeps
 
@@ -36,6 +39,47 @@ def history(store, run, metric):
     )
 
 
+def assert_whole(store, folder):
+    """The store has the folder's sweep once, with every param, tag, point and file. Gives the parent run."""
+    results = journal.read(folder).results()
+    [parent], children = runs(store, of_sweep(results))
+    by_series = {run.data.tags["bitsweep.series"]: run for run in children}
+    assert (len(children), set(by_series)) == (len(results.series), {series.id for series in results.series})
+    for series in results.series:
+        run = by_series[series.id]
+        own = described.child(series, run.info.run_name, results.hardware.get(series.hardware))
+        differing = [c for c in results.crossings if c.status == "differs" and series.id in c.series]
+        crossed = described.crossed(differing)
+        assert (run.info.status, run.data.params) == (own.status, own.params)
+        tags = {key: text for key, text in (own.tags | crossed.tags).items() if text}
+        assert _shown(run.data.tags) == _shown(tags | {"bitsweep.sweep": results.id})
+        assert {name: history(store, run, name) for name in run.data.metrics} == own.metrics | crossed.metrics
+    assert parent.info.status == ("FINISHED" if results.complete else "FAILED")
+    with tempfile.TemporaryDirectory() as files, pytest.MonkeyPatch.context() as patch:
+        # MLflow looks for a server's artifacts through this variable, whatever the client was given.
+        patch.setenv("MLFLOW_TRACKING_URI", client(store).tracking_uri)
+        for name in ("summary.txt", "config.yaml", "results.json", "report.html"):
+            fetched = client(store).download_artifacts(parent.info.run_id, name, files)
+            assert Path(fetched).read_bytes() == (folder / name).read_bytes()
+    return parent
+
+
+def _shown(tags):
+    return {key: text for key, text in tags.items() if not key.startswith("mlflow.")}
+
+
+def of_sweep(results):
+    return f"tags.`bitsweep.sweep` = '{results.id}'"
+
+
+def log(folder, uri=None, **variables):
+    """Log a sweep from the folder above its own, and give the closing message."""
+    with working_in(folder.parent, uri):
+        plan = journal.read(folder).plan
+        with Tracker(folder, plan, {**os.environ, **variables}) as running:
+            return running.finish()
+
+
 def tracker(folder):
     return Tracker(folder, journal.read(folder).plan, os.environ)
 
@@ -57,11 +101,11 @@ def until(condition):
 
 
 @contextlib.contextmanager
-def ui(*arguments, cwd):
+def ui(*arguments, cwd, **options):
     """The running command, and the links that it printed by their labels."""
     command = [*sweeps.COMMAND, "ui", *map(str, arguments)]
     with subprocess.Popen(
-        command, cwd=cwd, env=sweeps.environment(), stdout=subprocess.PIPE, text=True
+        command, cwd=cwd, env=sweeps.environment(), stdout=subprocess.PIPE, text=True, **options
     ) as process:
         try:
             printed = ""

@@ -11,6 +11,10 @@ import typer
 from bitsweep.cli import options
 from bitsweep.publish.terminal import say
 
+_FOOTER = (
+    "The token in these links lets anyone on this machine in, so keep it to yourself. Press Ctrl-C to stop."
+)
+
 
 def command(
     folder: options.Folder = None,
@@ -22,7 +26,7 @@ def command(
     ] = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Serve the MLflow UI on loopback, and print links to a sweep's runs."""
+    """Serve the MLflow UI on loopback, and print links to a sweep's runs. Only those links open it."""
     from bitsweep.driver import viewing
 
     selection = viewing.select(folder, other)
@@ -31,6 +35,6 @@ def command(
         return
     server = viewing.local_server(selection, port, os.environ)
     say("Starting MLflow...", error=True)
-    with server.running():
-        say(f"{viewing.links_text(selection, server.address)}\n\nPress Ctrl-C to stop.")
+    with server.running(lambda notice: say(notice, error=True)):
+        say(f"{viewing.links_text(selection, server.address)}\n\n{_FOOTER}")
         server.wait()

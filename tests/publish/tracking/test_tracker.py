@@ -1,6 +1,7 @@
 import json
 import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,7 @@ from bitsweep.publish.tracking import tracker as tracker_module
 from bitsweep.results import Cause, Remedy, Series
 from bitsweep.store import journal
 from support import planted
-from support.tracking import client, history, runs, tracker, until, working_in
+from support.tracking import assert_whole, client, history, log, of_sweep, runs, tracker, until, working_in
 
 STORE = Path("bitsweep-runs/mlflow.db")
 
@@ -52,10 +53,6 @@ def child_process():
 def append(folder, *records):
     with (folder / "journal.jsonl").open("ab") as stream:
         stream.writelines(map(journal.to_line, records))
-
-
-def of_sweep(results):
-    return f"tags.`bitsweep.sweep` = '{results.id}'"
 
 
 @pytest.mark.slow
@@ -177,6 +174,68 @@ def test_series_are_logged_as_they_finish_and_once_after_a_resume(logged, moved)
     assert sorted(
         run.data.metrics["first_threshold"] for run in runs(moved / STORE, of_sweep(results))[1]
     ) == [4, 5, 6]
+
+
+@pytest.mark.slow
+def test_retries_late_classes_and_new_remedies_leave_each_series_once_in_its_last_state(moved):
+    folder, store = moved / "late", moved / STORE
+    results = planted.sweep(folder, "params.at=4,5", "variant.nudge=0,1")
+    plan, first_class, *rest = journal.Follower(folder).poll()
+    observed = [record for record in rest if isinstance(record, Observation)]
+    ids = [observation.series.id for observation in observed]
+
+    def without_result(observation, status, **fields):
+        series = observation.series
+        same = {name: getattr(series, name) for name in ("id", "task", "settings", "hardware")}
+        return Observation(series=Series(**same, status=status, reason="not this time", **fields))
+
+    def remedy(summary):
+        return WordedRemedies(series=ids[3], held=(Remedy(summary=summary),), failed=())
+
+    def children():
+        return {run.data.tags["bitsweep.series"]: run for run in runs(store, of_sweep(results))[1]}
+
+    (folder / "journal.jsonl").unlink()
+    failed = without_result(observed[0], "failed", effective={"only.then": 1})
+    append(folder, plan, first_class, failed, without_result(observed[1], "unsupported"), *observed[2:])
+    append(folder, remedy("Pad it."))
+    log(folder)
+    assert assert_whole(store, folder).data.metrics["series_failed"] == 1
+
+    late = replace(first_class, id="late", hardware=replace(first_class.hardware, cpu="A later CPU"))
+    with tracker(folder) as running:
+        append(folder, *rest, remedy("Split it."))
+        until(lambda: {run.info.status for run in children().values()} == {"FINISHED"})
+        append(folder, late)
+        for slot in journal.read(folder).missing():
+            [twin] = [seen for seen in observed if seen.series.settings == dict(slot.point.settings)]
+            append(folder, replace(twin, series=replace(twin.series, id=slot.id, hardware="late")))
+        running.finish()
+    totals, last = assert_whole(store, folder).data.metrics, children()
+    assert [totals[f"series_{status}"] for status in ("ok", "failed", "unsupported")] == [8, 0, 0]
+    assert last[ids[3]].data.tags["remedy"] == "Split it."
+    assert sorted(run.info.run_name.partition(" on ")[2] for run in last.values()) == sorted(
+        [first_class.id, "late"] * 4
+    )
+
+
+@pytest.mark.slow
+def test_a_series_that_no_node_could_run_gives_way_to_a_late_gpus(logged, moved):
+    folder = moved / "second"
+    [first_class] = journal.read(folder).classes.values()
+    waiting = {slot.id for slot in journal.read(folder).slots() if slot.hardware is None}
+    append(folder, replace(first_class, id="late", hardware=replace(first_class.hardware, gpu="A card")))
+    for slot in journal.read(folder).missing():
+        place = {
+            "id": slot.id,
+            "task": "steps",
+            "settings": dict(slot.point.settings),
+            "hardware": slot.hardware,
+        }
+        append(folder, Observation(series=Series(**place, status="failed", reason="it raised")))
+    log(folder)
+    assert_whole(moved / STORE, folder)
+    assert not waiting & set(stores.read_logged(folder).runs)
 
 
 def test_a_deleted_experiment_does_not_end_logging(logged, moved):

@@ -8,6 +8,7 @@ error the store is opened afresh, with growing pauses.
 
 from __future__ import annotations
 
+import functools
 import gc
 import json
 import logging
@@ -98,7 +99,6 @@ class MlflowSync:
         self._last_progress = 0.0
         # The series and files that have been brought up to date since the sweep ended.
         self._final: set[str] = set()
-        self._told_of_limit = False
 
     def listen(self) -> None:
         """Wait for the driver's word on standard input. Return once that has closed and the grace has passed."""
@@ -143,8 +143,9 @@ class MlflowSync:
                 if self._rows:
                     self._rows.close()
                 self._writer = self._rows = None
-                attempts = 1 if len(self._final) > final else attempts + finishing
-                stalled = finishing and time.monotonic() - self._last_progress > PATIENCE
+                advanced = len(self._final) > final
+                attempts = 1 if advanced else attempts + finishing
+                stalled = finishing and not advanced and time.monotonic() - self._last_progress > PATIENCE
                 if self._driver_gone or stalled or attempts == LAST_ATTEMPTS:
                     return self._describe(error)
                 pause = min(2 * pause, 1.0 if finishing else LONGEST_PAUSE)
@@ -292,12 +293,10 @@ class MlflowSync:
         """Pause before a refused request is sent again. It has `waited` this long already."""
         end = time.monotonic() + seconds
         while (left := end - time.monotonic()) > 0:
-            if self._finishing and waited + seconds > RATE_LIMIT_PATIENCE:
-                raise _GaveUp(f"its rate limit lasts more than {RATE_LIMIT_PATIENCE / 60:.0f} minutes")
-            if self._finishing and not self._told_of_limit:
-                self._told_of_limit = True
-                _tell("waiting for the server's rate limit. After Ctrl-C, `bitsweep resume` logs the rest.")
             if self._finishing:
+                if waited + seconds > RATE_LIMIT_PATIENCE:
+                    raise _GaveUp(f"its rate limit lasts more than {RATE_LIMIT_PATIENCE / 60:.0f} minutes")
+                _tell("waiting for the server's rate limit. After Ctrl-C, `bitsweep resume` logs the rest.")
                 self._last_progress = time.monotonic()
                 _show_life()
             time.sleep(min(left, POLL))
@@ -339,8 +338,9 @@ def _answer(**line: str | None) -> None:
         os.write(1, json.dumps(line).encode() + b"\n")
 
 
+@functools.cache
 def _tell(notice: str) -> None:
-    """Pass a notice to the driver, which shows it once the sweep is over, and keep it in mlflow.log."""
+    """Pass a notice to the driver, which shows it when the sweep is over, and keep it in mlflow.log. Once only."""
     logger.warning("%s", notice)
     _answer(notice=notice)
 

@@ -20,12 +20,8 @@ EXPERIMENT_KIND = {"mlflow.experimentKind": "custom_model_development"}
 # Followed by a view's name, this is the experiment's tag that holds the view.
 VIEW_TAG = "mlflow.sharedViewState."
 
-# No job runners, and nothing that fetches from the network.
-VIEWER_ONLY = {
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    "MLFLOW_ENABLE_AI_GATEWAY": "false",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-}
+# Nothing that fetches from the network.
+VIEWER_ONLY = {"MLFLOW_ENABLE_AI_GATEWAY": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
 
 # The columns that hold the address of an experiment's artifacts, by table.
 _ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri", "experiment_tags": "value"}

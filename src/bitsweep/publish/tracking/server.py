@@ -1,21 +1,23 @@
-"""An MLflow server on loopback, for as long as a `with` block lasts."""
+"""An MLflow server on loopback that admits only callers with its token, for as long as a `with` block lasts."""
 
 from __future__ import annotations
 
+import http.client
 import logging
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from typing import NoReturn
 
 from bitsweep.core import redaction
 from bitsweep.core.errors import UserError
-from bitsweep.publish.tracking import database, mlflow_internals, stores
+from bitsweep.publish.tracking import database, gate, launch, mlflow_internals, stores
 from bitsweep.schedule import watchdog
 
 logger = logging.getLogger(__name__)
@@ -41,28 +43,37 @@ def choose_port(asked: int | None) -> int:
 
 
 class Server:
+    """`address` holds a token that is new for each server, and opens it to whoever has it."""
+
     def __init__(self, store: stores.Store, port: int, environment: Mapping[str, str]) -> None:
         """`environment` is the user's own."""
-        self.address = f"http://{HOST}:{port}"
+        self._token = secrets.token_hex(16)
+        self.address = f"http://{HOST}:{port}{gate.token_path(self._token)}"
         self._store = store
         self._port = port
         self._environment = environment
+        self._notices = 0
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Start the server and wait until it listens. On leaving, all its processes have ended."""
+    def running(self, tell: Callable[[str], None]) -> Iterator[None]:
+        """Start the server and wait until it answers. On leaving, all its processes have ended.
+
+        `tell` hears what the user should know meanwhile, such as that the store is being upgraded.
+        """
         store, port = self._store, str(self._port)
-        logger.info("serving %s at %s", store.database or store.uri, self.address)
-        if store.database:
-            database.follow_move(store.database)
+        logger.info("serving %s on port %s", redaction.redact(str(store.database or store.uri)), port)
         environment = {
             name: value for name, value in self._environment.items() if name != stores.URI_VARIABLE
         }
-        # The URI may hold a password, which other users could read on a command line.
-        environment["MLFLOW_BACKEND_STORE_URI"] = store.uri
+        environment |= {
+            # Other users could read these on a command line, and the URI may hold a password.
+            "MLFLOW_BACKEND_STORE_URI": store.uri,
+            launch.TOKEN_VARIABLE: self._token,
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        }
         with tempfile.TemporaryFile("a+b") as self._output, watchdog.guard(self._environment):
             self._process = subprocess.Popen(
-                [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", port, "--workers", "1"],
+                [sys.executable, "-m", launch.__name__, "--host", HOST, "--port", port, "--workers", "1"],
                 cwd=store.database and store.database.parent,
                 env=environment | mlflow_internals.VIEWER_ONLY | stores.NO_TELEMETRY,
                 stdin=subprocess.DEVNULL,
@@ -70,7 +81,10 @@ class Server:
                 stderr=self._output,
             )
             try:
-                self._wait_until_listening()
+                self._wait_until_listening(tell)
+                self._check_gate()
+                if store.database:
+                    database.follow_move(store.database)
                 yield
             finally:
                 self._process.terminate()
@@ -80,15 +94,40 @@ class Server:
         self._process.wait()
         raise self._failure("stopped")
 
-    def _wait_until_listening(self) -> None:
+    def _wait_until_listening(self, tell: Callable[[str], None]) -> None:
         deadline = time.monotonic() + START_LIMIT
-        while self._process.poll() is None and time.monotonic() < deadline:
+        # A large store can take any time to upgrade.
+        while self._process.poll() is None and (self._notices or time.monotonic() < deadline):
+            self._relay_notices(tell)
             with suppress(OSError), socket.create_connection((HOST, self._port), timeout=1):
                 return
             time.sleep(0.1)
         raise self._failure("did not start")
 
-    def _failure(self, what: str) -> UserError:
+    def _check_gate(self) -> None:
+        """Make sure that a caller without the token is refused, whatever release of MLflow this is."""
+        with closing(http.client.HTTPConnection(HOST, self._port, timeout=START_LIMIT)) as connection:
+            try:
+                connection.request("GET", "/")
+                status = connection.getresponse().status
+            except (OSError, http.client.HTTPException):
+                raise self._failure("did not answer") from None
+        if status != http.HTTPStatus.UNAUTHORIZED:
+            raise self._failure(f"was stopped, since port {self._port} answers callers without the token")
+
+    def _relay_notices(self, tell: Callable[[str], None]) -> None:
+        notices = [line for line in self._lines() if line.startswith(launch.NOTICE)]
+        for notice in notices[self._notices :]:
+            tell(notice)
+        self._notices = len(notices)
+
+    def _lines(self) -> list[str]:
         self._output.seek(0)
-        last = self._output.read().decode(errors="replace").strip().splitlines()[-6:]
-        return UserError(redaction.redact("\n".join([f"the MLflow server {what}", *last])))
+        return self._output.read().decode(errors="replace").strip().splitlines()
+
+    def _failure(self, what: str) -> UserError:
+        last = self._lines()[-6:]
+        if last and last[-1].startswith(launch.ERROR):
+            return UserError(last[-1].removeprefix(launch.ERROR))
+        text = "\n".join([f"the MLflow server {what}", *last])
+        return UserError(redaction.redact(text.replace(self._token, redaction.HIDDEN)))
