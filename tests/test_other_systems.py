@@ -78,6 +78,7 @@ def test_load_and_check_work_on_windows(home):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_a_mac_writes_a_plan_file_and_is_warned_of_what_starts_ray(tmp_path):
     planned = on("darwin", MAIN, "run", "task=linear", "device=mps", "--plan", "file.py", cwd=tmp_path)
     assert (planned.returncode, planned.stderr, (tmp_path / "file.py").exists()) == (0, "", True)

@@ -19,7 +19,7 @@ def home(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=[os.pipe, pty.openpty], ids=["pipe", "terminal"])
+@pytest.fixture(params=[os.pipe, pytest.param(pty.openpty, marks=pytest.mark.slow)], ids=["pipe", "terminal"])
 def gone(request):
     reader, writer = request.param()
     os.close(reader)

@@ -35,9 +35,15 @@ def from_bitsweep():
 
 
 class System(types.ModuleType):
+    def __new__(cls, *args):
+        return types.ModuleType(*args)  # Python makes every module as `type(sys)(name)`.
+
     @property
     def platform(self):
         return SYSTEM if from_bitsweep() else "linux"
+
+    def __reduce__(self):
+        return __import__, ("sys",)
 
 
 class Library(ctypes.CDLL):

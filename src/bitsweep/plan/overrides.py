@@ -21,11 +21,15 @@ from bitsweep.protocol.settings import VARIABLE
 
 _FORM = re.compile(r"(~|\+{0,2})([\w./@-]+)(?:=(.*))?", re.DOTALL)
 _ITEM = re.compile(r"""(?:'([^']*)'|"([^"]*)"|([^,]*))(,|$)""", re.DOTALL)
-_UNQUOTED = r"[\w./+$%*@?|-]+"
-_TOKEN = re.compile(
-    rf"""(?P<mark>[\[\]{{}}]|[,:] *)|(?P<bare>{_UNQUOTED}(?: +{_UNQUOTED})*)|(?P<quoted>'[^'\\]*'|"[^"\\]*")(?!:)""",
-    re.ASCII,
-)
+
+
+def _tokens(unquoted: str) -> re.Pattern[str]:
+    bare = rf"(?P<bare>{unquoted}(?: +{unquoted})*)"
+    return re.compile(rf"""{bare}|[\[\]{{}}]|[,:] *|(?P<quoted>'[^'\\]*'|"[^"\\]*")(?!:)""", re.ASCII)
+
+
+# A colon is part of a word, as in model.py:head, unless it may end a key.
+_TOKEN, _TOKEN_AMONG_KEYS = _tokens(r"[\w./+$%*@?|:-]+"), _tokens(r"[\w./+$%*@?|-]+")
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,8 @@ class Override:
 def _parse(text: str) -> Any:
     """Parse as Hydra does. It takes 0.1 ms a value, so what is JSON but for its quotes is read as that instead."""
     written, done = [], 0
-    while token := _TOKEN.match(text, done):
+    pattern = _TOKEN_AMONG_KEYS if "{" in text else _TOKEN
+    while token := pattern.match(text, done):
         done = token.end()
         if token["quoted"]:
             written.append(json.dumps(token[0][1:-1]))
