@@ -77,7 +77,8 @@ def _serving(command, folder, env, port, health):
         until(answers)
         yield Served(address, process, log)
     finally:
-        os.killpg(process.pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 

@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import re
 import threading
 import time
 
 import pytest
+from playwright.sync_api import expect
 
-from support import mlflow_servers, planted
+from support import browser, mlflow_servers, planted
 from support.mlflow_servers import proxy, request
 from support.tracking import assert_whole, client, log, of_sweep, runs, tracker, until, working_in
 
@@ -25,15 +27,18 @@ def folder(tmp_path):
     return tmp_path / "sweep"
 
 
-def test_it_gets_whole_runs_once(server, folder):
+def test_it_gets_whole_runs_once_and_its_pages_show_them(server, folder):
     assert request(f"{server}/version").data == b"3.5.1"
     planted.sweep(folder, "params.at=4,6", "variant.nudge=0,1")
     assert log(folder, server).startswith(f"MLflow: {server}/#/experiments/")
     first = assert_whole(server, folder)
     # Without this file the runs must be found by their tags.
     (folder / "mlflow.json").unlink()
-    log(folder, server)
+    link = log(folder, server).removeprefix("MLflow: ")
     assert assert_whole(server, folder).info.run_id == first.info.run_id
+    with browser.page() as page:
+        page.goto(link)
+        expect(page.get_by_role("link", name=re.compile(r"^steps params\.at="))).to_have_count(4)
 
 
 def test_a_rate_limit_is_waited_out_and_loses_nothing(server, folder, capsys):

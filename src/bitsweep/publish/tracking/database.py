@@ -8,10 +8,8 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
-
-from filelock import FileLock
 
 from bitsweep.core.errors import UserError
 from bitsweep.publish.tracking import mlflow_internals, schema_internals
@@ -21,7 +19,10 @@ ARTIFACTS = "mlflow-artifacts"
 ARTIFACTS_TAG = "bitsweep.artifacts"
 
 
-def _lock(database: Path) -> FileLock:
+def _lock(database: Path) -> AbstractContextManager[object]:
+    # Imported late, since cluster/mlflow-server.sh may run where only MLflow is installed.
+    from filelock import FileLock
+
     return FileLock(database.with_name(f".{database.name}.lock"))
 
 

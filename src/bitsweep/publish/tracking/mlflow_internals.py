@@ -26,6 +26,21 @@ VIEWER_ONLY = {"MLFLOW_ENABLE_AI_GATEWAY": "false", "MLFLOW_MODEL_CATALOG_URI": 
 # The columns that hold the address of an experiment's artifacts, by table.
 _ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri", "experiment_tags": "value"}
 _NAME_COLUMN = "attributes.`Run Name`"
+# The UI's own defaults. Older UIs do not fill them in, and crash on a view that lacks them.
+_VIEW_DEFAULTS: dict[str, Any] = {
+    "runsExpanded": {},
+    "runsPinned": [],
+    "runsHidden": [],
+    "runsVisibilityMap": {},
+    "groupBy": None,
+    "groupsExpanded": {},
+    "hideEmptyCharts": True,
+    "autoRefreshEnabled": True,
+    "startTime": "ALL",
+    "lifecycleFilter": "Active",
+    "datasetsFilter": [],
+    "modelVersionFilter": "All Runs",
+}
 
 
 def move_artifacts(database: Path, tag: str, location: str) -> None:
@@ -48,6 +63,7 @@ def view_state(search: str, widths: Mapping[str, int], charts: Sequence[str]) ->
     # A smoothed line would put a threshold at the wrong size.
     line = {"metricSectionId": "sizes", "type": "LINE", "xAxisKey": "step", "lineSmoothness": 0}
     return {
+        **_VIEW_DEFAULTS,
         "searchFilter": search,
         "orderByKey": "tags.`mlflow.runName`",
         "orderByAsc": True,
