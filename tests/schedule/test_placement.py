@@ -44,7 +44,7 @@ def test_more_threads_than_any_node_has_take_the_largest_whole():
     add(pool, "a", threads=64)
     [unit] = handed_over(pool)
     assert (unit.cpus, unit.nodes) == (4, {"n1"})
-    pool.keep({"n0"})
+    pool.set_nodes(pool.nodes[:1])
     pool.finish(unit)
     [unit] = handed_over(pool)
     assert (unit.cpus, unit.nodes) == (2, {"n0"})

@@ -12,7 +12,7 @@ from bitsweep.protocol.measuring import Answer, Footprint, MeasureRequest, Obser
 from bitsweep.protocol.outcomes import Ok
 from bitsweep.protocol.variation import Study, StudyRequest
 from bitsweep.results import Hardware, Output, Series
-from bitsweep.schedule.executor import Watcher
+from bitsweep.schedule.executor import Executor, Watcher
 from bitsweep.store import folders
 from bitsweep.store.journal import Journal
 from bitsweep.sweep.engine import Sweep
@@ -22,7 +22,7 @@ CPU = HardwareClass(id="cpu", hardware=Hardware(cpu="Plain"))
 GPU = HardwareClass(id="gpu", hardware=Hardware(cpu="Plain", gpu="Fast"))
 
 
-class Scripted:
+class Scripted(Executor):
     """`script(job)` gives each job's outcome. The jobs that were run are kept in `jobs`."""
 
     def __init__(self, script, classes):
@@ -31,7 +31,7 @@ class Scripted:
     def classes(self):
         return list(self._classes)
 
-    def run(self, jobs, files, watcher):
+    def run(self, jobs, files, watcher, more=tuple):
         for job in jobs:
             self.jobs.append(job)
             yield job, self._script(job)

@@ -6,7 +6,8 @@ import contextlib
 import os
 import shlex
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import typer
@@ -16,15 +17,25 @@ from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
 from bitsweep.driver.publishing import Findings
 from bitsweep.driver.sweeps import Driver, Ending
+from bitsweep.protocol.reasons import Reason
 from bitsweep.publish import terminal
 from bitsweep.schedule.cluster import ClusterLost
 from bitsweep.store.folders import CannotWrite
+from bitsweep.text import phrases
+from bitsweep.text.reasons import clause
+
+_MOST_REASONS = 3
 
 
-def drive(folder: Path, as_json: bool, work: Callable[[Driver], Ending]) -> None:
-    """Give `work` a driver for the sweep in `folder`, and end the command with the status that fits."""
+def drive(folder: Path, as_json: bool, work: Callable[[Driver], Ending], again: str = "resume") -> None:
+    """Give `work` a driver for the sweep in `folder`, and end the command with the status that fits.
+
+    `again` is the command that goes on where this one stops.
+    """
     with reporting_errors():
-        ending = work(Driver(folder, os.environ, _Printer(folder, as_json)))
+        ending = work(
+            Driver(folder, os.environ, _Printer(f"bitsweep {again} {shlex.quote(str(folder))}", as_json))
+        )
     if ending.error:
         raise typer.Exit(_status(ending.error))
     raise typer.Exit(0 if ending.complete else options.INCOMPLETE)
@@ -48,26 +59,38 @@ def warn_of_nodes(left_out: Mapping[str, str]) -> None:
 class _Printer:
     """The driver's listener. With `--json`, standard output gets the results and nothing else."""
 
-    def __init__(self, folder: Path, as_json: bool) -> None:
-        self._folder = folder
+    def __init__(self, again: str, as_json: bool) -> None:
+        self._again = again
         self._as_json = as_json
 
     def already_added(self, file: Path) -> None:
         terminal.say(f"This sweep has the observations in {file} already.", error=True)
 
+    def edited(self, files: Sequence[Path]) -> None:
+        terminal.say(
+            f"{phrases.listed(files)} changed after this sweep began, so it goes on with its own copy from then. "
+            "To measure the change, start a new sweep.",
+            error=True,
+        )
+
     def stopped(self, error: BaseException) -> None:
-        resume = f"bitsweep resume {shlex.quote(str(self._folder))}"
-        _report(error, f"\nNothing that finished is lost: `{resume}` goes on from here.")
+        _report(error, f"\nNothing that finished is lost: `{self._again}` goes on from here.")
 
     def nodes_left_out(self, reasons: Mapping[str, str]) -> None:
         warn_of_nodes(reasons)
 
     def findings(self, findings: Findings) -> None:
-        with contextlib.suppress(BrokenPipeError):
-            if self._as_json:
-                print(findings.json, flush=True)
-            else:
-                terminal.say(findings.summary)
+        if self._as_json:
+            print(findings.json, flush=True)
+        else:
+            terminal.say(findings.summary)
+
+    def undone(self, reasons: Mapping[str, Reason]) -> None:
+        for why, count in Counter(map(clause, reasons.values())).most_common(_MOST_REASONS):
+            terminal.say(
+                f"bitsweep: {phrases.counted(count, 'series')} got no answer, since {why}", error=True
+            )
+        terminal.say(f"What was found before is kept, and `{self._again}` asks again.", error=True)
 
     def tracked(self, message: str) -> None:
         terminal.say(message, error=self._as_json)

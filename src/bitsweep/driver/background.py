@@ -54,14 +54,22 @@ def _log_thread_error(raised: threading.ExceptHookArgs) -> None:
     logger.debug("the thread %s stopped", raised.thread and raised.thread.name, exc_info=raised.exc_value)
 
 
+def _hang_up(number: int, frame: object) -> None:
+    """Stop as for Ctrl-C. A closing terminal sends the signal twice, and the second must not cut the writing short."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 @contextlib.contextmanager
 def cluster_thread(plan: Plan, environment: Mapping[str, str]) -> Iterator[ClusterThread]:
     """Make this process a driver of the plan's cluster. On leaving, every process started for it has ended.
 
-    Enter it once, on the main thread and before any other thread starts. From then on SIGTERM acts as Ctrl-C.
+    Enter it once, on the main thread and before any other thread starts. From then on SIGTERM and SIGHUP act as Ctrl-C.
     """
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup it is ignored.
+        signal.signal(signal.SIGHUP, _hang_up)
     threading.excepthook = _log_thread_error
     config = records.decode(connection.ClusterConfig, plan.cluster)
     scratch = connection.scratch_folder()

@@ -57,10 +57,11 @@ _REQUEST = "sweep.json"
 
 def write_plan(plan: Plan, folder: Path, file: Path) -> None:
     """Write the runnable `file`, and make the sweep's folder, where its observations will be taken in."""
-    text = _script(plan, sources.load(plan.tasks.values()))
+    plan, files = replace(plan, started_in=str(Path.cwd())), sources.load(plan.tasks.values())
+    text = _script(plan, files)
     if file.exists() and not (file.is_file() and _is_script(file)):
         raise UserError(f"--plan {file} exists, and is not a file that --plan wrote: choose another name")
-    with contextlib.closing(Journal.create(folder, plan)) as journal:
+    with contextlib.closing(Journal.create(folder, plan, files)) as journal:
         try:
             folders.write_aside(file, text)
         except folders.CannotWrite as error:

@@ -11,17 +11,19 @@ import contextlib
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 from bitsweep.core.errors import UserError
 from bitsweep.driver import background, publishing
 from bitsweep.plan import sources
+from bitsweep.protocol.journal import Amendment, GpuAwaited
 from bitsweep.protocol.plan import Plan
+from bitsweep.protocol.reasons import Reason
 from bitsweep.publish.progress import Bar
 from bitsweep.publish.tracking import Tracker
-from bitsweep.store import folders
+from bitsweep.store import folders, task_copies
 from bitsweep.store import journal as journals
 from bitsweep.store.journal import Journal
 from bitsweep.sweep.engine import Sweep
@@ -39,6 +41,9 @@ class Listener(Protocol):
     def already_added(self, file: Path) -> None:
         """Hear that the sweep has the observations in an offline machine's file already."""
 
+    def edited(self, files: Sequence[Path]) -> None:
+        """Hear that the sweep goes on with its own copies of these files, which have changed since it began."""
+
     def stopped(self, error: BaseException) -> None:
         """Hear what cut the work short. If the files could not be written, that comes after the findings."""
 
@@ -47,6 +52,9 @@ class Listener(Protocol):
 
     def findings(self, findings: publishing.Findings) -> None:
         """Hear the results so far."""
+
+    def undone(self, reasons: Mapping[str, Reason]) -> None:
+        """Hear why `explain` or `fix` got no answer for some series, by their ids."""
 
     def tracked(self, message: str) -> None:
         """Hear where the MLflow runs are, or why they are not there."""
@@ -71,24 +79,39 @@ class Driver:
 
     def start(self, plan: Plan, tracking_uri: str | None) -> Ending:
         """Make the folder and run a new sweep. `tracking_uri` is the config's, with any password."""
-        journal = Journal.create(self._folder, plan)
-        return self._drive(journal, _task_files(journal), run_passes, is_new=True, tracking_uri=tracking_uri)
+        files = sources.load(plan.tasks.values())
+        journal = Journal.create(self._folder, replace(plan, started_in=str(Path.cwd())), files)
+        return self._drive(journal, files, run_passes, is_new=True, tracking_uri=tracking_uri)
 
-    def resume(self, additions: Sequence[Path]) -> Ending:
-        """Take in the files that offline machines wrote, and run whatever the sweep still lacks."""
+    def resume(self, additions: Sequence[Path], amendment: Amendment, retry: bool) -> Ending:
+        """Take in the files that offline machines wrote, and run what the sweep lacks; with `retry`, what failed too."""
         from bitsweep.driver import offline
 
         journal = Journal(self._folder)
-        files = _task_files(journal)
+        files = self._task_files(journal)
         for file in additions:
             if not offline.take_in(journal, file):
                 self._listener.already_added(file)
+        if retry:
+            amendment = replace(amendment, retry=tuple(journal.state.failed()))
+            # A GPU node may have joined since its series were found to be unsupported.
+            if journal.state.classes and any(slot.hardware is None for slot in journal.state.slots()):
+                journal.append(GpuAwaited(awaited=True))
+        if amendment != Amendment():
+            journal.append(amendment)
         return self._drive(journal, files, run_passes)
 
     def add_pass(self, work: Callable[[Sweep], None]) -> Ending:
         """Run one further pass over a sweep."""
         journal = Journal(self._folder)
-        return self._drive(journal, _task_files(journal), work)
+        return self._drive(journal, self._task_files(journal), work)
+
+    def _task_files(self, journal: Journal) -> dict[str, str]:
+        tasks = journal.state.plan.tasks.values()
+        files = sources.load(tasks, task_copies.read(self._folder))
+        if edited := sources.edited(tasks):
+            self._listener.edited(edited)
+        return files
 
     def _drive(
         self,
@@ -102,7 +125,8 @@ class Driver:
         state, plan = journal.state, journal.state.plan
         logger.info("sweep %s, in %s", plan.id, self._folder)
         with background.cluster_thread(plan, self._environment) as thread, contextlib.ExitStack() as stack:
-            tracker, error = None, None
+            tracker, error, bar = None, None, Bar()
+            sweep = Sweep(journal, thread.cluster, files, bar)
 
             def start_tracker() -> Tracker:
                 if is_new:
@@ -110,8 +134,8 @@ class Driver:
                 return stack.enter_context(Tracker(self._folder, plan, self._environment, tracking_uri))
 
             try:
-                with Bar() as bar:
-                    thread.start(lambda: work(Sweep(journal, thread.cluster, files, bar)))
+                with bar:
+                    thread.start(lambda: work(sweep))
                     # MLflow is slow to load, so it starts beside Ray, unless the sweep may yet be refused.
                     if is_new and (plan.hardware or not thread.cluster.is_embedded):
                         thread.wait(until=lambda: state.classes)
@@ -128,9 +152,11 @@ class Driver:
                     journal.discard()
                 return Ending(error)
             self._listener.nodes_left_out(thread.cluster.left_out)
-            return self._publish(journal, tracker or start_tracker(), error)
+            return self._publish(journal, tracker or start_tracker(), error, dict(sweep.undone))
 
-    def _publish(self, journal: Journal, tracker: Tracker, error: BaseException | None) -> Ending:
+    def _publish(
+        self, journal: Journal, tracker: Tracker, error: BaseException | None, undone: Mapping[str, Reason]
+    ) -> Ending:
         # Work that was cut short may still be using the state.
         results = (journals.read(self._folder) if error else journal.state).results()
         try:
@@ -139,9 +165,7 @@ class Driver:
             if error is None:
                 self._listener.stopped(write_error)
             return Ending(error or write_error)
+        if undone and not error:
+            self._listener.undone(undone)
         self._listener.tracked(tracker.finish(_TRACKING_WHEN_STOPPED if error else math.inf))
-        return Ending(error, results.complete)
-
-
-def _task_files(journal: Journal) -> dict[str, str]:
-    return sources.load(journal.state.plan.tasks.values())
+        return Ending(error, results.complete and not undone)

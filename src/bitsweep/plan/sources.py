@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from bitsweep.core import bundled
@@ -79,7 +79,11 @@ def _named_files(tree: ast.Module, folders: Iterable[Path]) -> Iterator[Path]:
 
 
 def digests(root: Path, path: Path) -> dict[str, str]:
-    """Return the SHA-256 of each file that travels with the task in `path`, by its path under `root`."""
+    """Return the SHA-256 of each file that travels with the task in `path`, by its path under `root`.
+
+    Data that is elsewhere under the current folder is listed by its absolute path.
+    """
+    homes = [root] if root == bundled.folder("tasks") else [root, Path.cwd()]
     travelling: dict[Path, None] = {}
     room = MOST_DATA
     pending = [path]
@@ -95,32 +99,56 @@ def digests(root: Path, path: Path) -> dict[str, str]:
             if names[0] not in ("", "bitsweep"):
                 files = (module_file(root, ".".join(names[: depth + 1])) for depth in range(len(names)))
                 pending += filter(None, files)
-        for data in _named_files(tree, [source.parent, root]):
-            if data not in travelling and data.is_relative_to(root) and 0 < data.stat().st_size <= room:
+        for data in _named_files(tree, [source.parent, *homes]):
+            is_near = any(map(data.is_relative_to, homes))
+            if data not in travelling and is_near and 0 < data.stat().st_size <= room:
                 room -= data.stat().st_size
                 travelling[data] = None
     return {
-        file.relative_to(root).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()
+        (file.relative_to(root) if file.is_relative_to(root) else file).as_posix(): hashlib.sha256(
+            file.read_bytes()
+        ).hexdigest()
         for file in sorted(travelling)
     }
 
 
-def load(tasks: Iterable[TaskRef]) -> dict[str, str]:
-    """Read the tasks' files as base64, by SHA-256. Refuse any that has changed since the sweep was planned."""
+def _originals(task: TaskRef, name: str) -> list[Path]:
+    # bitsweep itself may have moved, and a folder may have been moved together with its tasks.
+    return [
+        root / name for root in ([bundled.folder("tasks")] if task.bundled else [Path(task.root), Path()])
+    ]
+
+
+def _read_unchanged(task: TaskRef, name: str) -> bytes | None:
+    for path in _originals(task, name):
+        with contextlib.suppress(OSError):
+            if hashlib.sha256(data := path.read_bytes()).hexdigest() == task.files[name]:
+                return data
+    return None
+
+
+def load(tasks: Iterable[TaskRef], copies: Mapping[str, bytes] | None = None) -> dict[str, str]:
+    """Read the tasks' files as base64, by SHA-256. Refuse one that has changed and is not among the `copies`."""
     files = {}
     for task in tasks:
-        # bitsweep itself may have moved, and a folder may have been moved together with its tasks.
-        roots = [bundled.folder("tasks")] if task.bundled else [Path(task.root), Path()]
         for name, sha in task.files.items():
-            for root in roots:
-                with contextlib.suppress(OSError):
-                    data = (root / name).read_bytes()
-                    if hashlib.sha256(data).hexdigest() == sha:
-                        files[sha] = base64.b64encode(data).decode()
-            if sha not in files:
-                state = "has changed" if (roots[0] / name).exists() else "is gone"
+            data = copies[sha] if copies and sha in copies else _read_unchanged(task, name)
+            if data is None:
+                path = _originals(task, name)[0]
                 raise UserError(
-                    f"{roots[0] / name} {state} since this sweep began, so new results would not belong with its "
-                    "others: put it back, or start a new sweep"
+                    f"{path} {'has changed' if path.exists() else 'is gone'} since this sweep began, so new results "
+                    "would not belong with its others: put it back, or start a new sweep"
                 )
+            files[sha] = base64.b64encode(data).decode()
     return files
+
+
+def edited(tasks: Iterable[TaskRef]) -> list[Path]:
+    """List the user's files that are still there, and are not as they were when the sweep was planned."""
+    changed = (
+        _originals(task, name)[0]
+        for task in tasks
+        for name in task.files
+        if not task.bundled and _read_unchanged(task, name) is None
+    )
+    return [path for path in dict.fromkeys(changed) if path.exists()]

@@ -99,7 +99,7 @@ class Probe:
     def _build(self, job: Job, session: Session, numbers: Iterable[int], max_size: int) -> Setup:
         backend = self.backend
         self.channel.setting_up()
-        function = self._function = self._function or self._loader.load(job.task, self._files)
+        function = self._function = self._function or self._loader.load(job.task, self._files, job.started_in)
         keywords = self._loader.keywords(job.task, job.settings.keywords)
         _check_keywords(function, keywords)
         setup = Setup(backend, max_size, SeriesModules(backend), self._loader.root or job.task.root)
@@ -116,6 +116,10 @@ class Probe:
                 turns.pass_over()
             elif len(shared.redrawn) > redrawn and not shared.loaded and backend.device == "cpu":
                 turns.take(None)  # The next trial will draw weights of its own, and needs the room.
+            if job.inputs_digest and number == job.trials - 1 and session.inputs_digest != job.inputs_digest:
+                raise TaskError(
+                    "the task now makes other inputs than were measured; put its data back, or start a new sweep"
+                )
         return setup
 
 

@@ -1,8 +1,14 @@
-"""Loading a task from the source that came with its job."""
+"""Loading a task from the source that came with its job.
+
+A task runs where it lies if this node has the same files there. If not, because they were edited or the node has
+another disk, its files are written into a mirror of their folders. All else that the node has in those folders
+appears there as links, so that the task still finds the data that did not travel, by whatever path it computes.
+"""
 
 from __future__ import annotations
 
 import base64
+import contextlib
 import hashlib
 import importlib
 import importlib.util
@@ -21,19 +27,23 @@ _START_FOLDER = os.getcwd()
 
 
 class Loader:
-    """Runs a task where it lies if this node has the same files there, and from a private copy if not."""
-
     def __init__(self) -> None:
-        self._copies: dict[str, str] = {}
+        self._mirrors: dict[str, str] = {}
+        # What comes before the loaded task's absolute paths: its mirror, or nothing.
+        self._prefix = ""
         self.root: str | None = None
 
-    def load(self, task: TaskRef, files: dict[str, str]) -> Callable[..., Any]:
+    def load(self, task: TaskRef, files: dict[str, str], started_in: str | None = None) -> Callable[..., Any]:
+        """Import a task, and go to the folder that its sweep was started in, or the nearest thing to it here."""
         self._forget(task)
-        in_place = _is_in_place(task)
-        self.root = task.root if in_place else self._unpack(task, files)
+        self._prefix = "" if _is_in_place(task) else self._mirror(task, files)
+        self.root = self._prefix + task.root
         if task.path and not task.bundled:
             sys.path.insert(0, self.root)
-        os.chdir(_START_FOLDER if in_place else self.root)
+        os.chdir(self.root if self._prefix else _START_FOLDER)
+        if started_in:
+            with contextlib.suppress(OSError):
+                os.chdir(self._prefix + started_in)
         importlib.invalidate_caches()
         module = _import(task, self.root)
         function = getattr(module, task.function, None)
@@ -46,8 +56,7 @@ class Loader:
 
     def keywords(self, task: TaskRef, typed: dict[str, Any]) -> dict[str, Any]:
         """Give a loaded task's keywords, with this node's path for each that names a file."""
-        copied_to = "" if self.root == task.root else self.root
-        return with_paths(typed, {text: f"{copied_to}{path}" for text, path in task.keyword_files.items()})
+        return with_paths(typed, {text: self._prefix + path for text, path in task.keyword_files.items()})
 
     def _forget(self, task: TaskRef) -> None:
         """Drop the modules that an earlier series loaded, and with them any state they hold."""
@@ -63,16 +72,26 @@ class Loader:
             ):
                 del sys.modules[name]
 
-    def _unpack(self, task: TaskRef, files: dict[str, str]) -> str:
-        key = repr(sorted(task.files.items()))
-        if key not in self._copies:
+    def _mirror(self, task: TaskRef, files: dict[str, str]) -> str:
+        key = repr([task.root, sorted(task.files.items())])
+        if key not in self._mirrors:
             # The supervisor removes this folder's parent when the probe ends.
-            self._copies[key] = folder = tempfile.mkdtemp(dir=os.environ.get("BITSWEEP_SCRATCH"))
-            for name, sha in task.files.items():
-                path = Path(folder, name.lstrip("/"))
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(base64.b64decode(files[sha]))
-        return self._copies[key]
+            self._mirrors[key] = mirror = tempfile.mkdtemp(dir=os.environ.get("BITSWEEP_SCRATCH"))
+            originals = {Path(task.root, name): sha for name, sha in task.files.items()}
+            for original, sha in originals.items():
+                copy = Path(f"{mirror}{original}")
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.write_bytes(base64.b64decode(files[sha]))
+            # Last, so that nothing is written through a link.
+            for folder in {folder for original in originals for folder in original.parents}:
+                _link_the_rest(folder, Path(f"{mirror}{folder}"))
+        return self._mirrors[key]
+
+
+def _link_the_rest(folder: Path, copy: Path) -> None:
+    with contextlib.suppress(OSError):  # This node may lack the folder, or the right to list it.
+        for name in {*os.listdir(folder)} - {*os.listdir(copy), "__pycache__"}:
+            (copy / name).symlink_to(folder / name)
 
 
 def _is_in_place(task: TaskRef) -> bool:

@@ -157,6 +157,7 @@ class ThresholdRequest(Request[dict[int, ThresholdFacts]]):
     """Find the facts behind some thresholds, by size."""
 
     probe_group = "repeating"
+    needs_same_inputs = True
 
     kind: Literal["thresholds"] = "thresholds"
     thresholds: tuple[ThresholdQuestion, ...]
@@ -186,6 +187,7 @@ class TraceRequest(Request[dict[int, tuple[Trace, ...]]]):
     """Trace every trial at each size, so that the driver can find where two series part."""
 
     probe_group = "repeating"
+    needs_same_inputs = True
 
     kind: Literal["traces"] = "traces"
     sizes: tuple[int, ...]
@@ -218,6 +220,7 @@ class SideRequest(Request[tuple[SideFacts, ...]]):
     """Answer each question about this series' side of a crossing."""
 
     probe_group = "repeating"
+    needs_same_inputs = True
 
     kind: Literal["sides"] = "sides"
     questions: tuple[SideQuestion, ...]

@@ -89,6 +89,7 @@ class WrapperRequest(Request[WrapperAttempts]):
     """Measure the series with no remedy and then, if the symptoms still show, under each wrapper that suits it."""
 
     probe_group = "fixing"
+    needs_same_inputs = True
 
     kind: Literal["wrappers"] = "wrappers"
     symptoms: Symptoms

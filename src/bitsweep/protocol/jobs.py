@@ -38,6 +38,10 @@ class Job:
     trials: int
     seed: int
     timeout: float
+    # As in the plan.
+    started_in: str | None = None
+    # What the series' own trials must hold, for the answer to be about what was measured.
+    inputs_digest: str | None = None
     # The sizes at which the series' code was compiled when it was measured, in that order.
     compiled_at: tuple[int, ...] = ()
     # Its weights and arguments are restored before each call, unless measuring showed that no call changes them.

@@ -12,7 +12,7 @@ from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.explaining import Batches, Place, Side
-from bitsweep.protocol.fixing import NewSettings, Wrapper
+from bitsweep.protocol.fixing import Attempt, NewSettings, Wrapper, WrapperAttempts
 from bitsweep.protocol.measuring import Answer, Observation
 from bitsweep.protocol.plan import Plan
 from bitsweep.protocol.reasons import Reason
@@ -27,6 +27,26 @@ class HardwareClass:
     hardware: Hardware
     # It came from a machine that cannot join, so no job can be sent to it.
     offline: bool = False
+    # Ray's resources on one of its nodes, by which an autoscaler is asked for another.
+    offers: dict[str, float] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GpuAwaited:
+    """Whether a GPU node may yet join. While one may, the series that need it are pending and not unsupported."""
+
+    awaited: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Amendment:
+    """What `resume` was told. It holds from then on, for later commands too."""
+
+    timeout: float | None = None
+    # New values of some of the plan's `cluster` keys.
+    cluster: dict[str, Any] = field(default_factory=dict)
+    # Failed series that are due again.
+    retry: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +154,25 @@ class CrossingCause:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WrappersAttempted:
+    """What a probe measured of a series with no remedy and under wrappers. `fix` goes on from it."""
+
+    series: str
+    # Identifies the symptoms that were to be mended. With other symptoms the attempts are made again.
+    symptoms: str
+    found: WrapperAttempts
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettingsAttempted:
+    """What a probe measured of a series under other settings. It belongs to the last `WrappersAttempted`."""
+
+    series: str
+    remedy: NewSettings
+    attempt: Attempt
+
+
+@dataclass(frozen=True, kw_only=True)
 class TriedRemedy:
     """One remedy's attempt on a series, judged against its baseline and against the series that it crosses."""
 
@@ -170,13 +209,17 @@ class WordedRemedies:
 
 Record = (
     Plan
+    | Amendment
     | HardwareClass
+    | GpuAwaited
     | Observation
     | Repeat
     | Varied
     | CrossingMeasured
     | ThresholdCauses
     | CrossingCause
+    | WrappersAttempted
+    | SettingsAttempted
     | TriedRemedies
     | WordedRemedies
 )

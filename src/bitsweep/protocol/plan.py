@@ -74,3 +74,5 @@ class Plan:
     mlflow: dict[str, Any] = field(default_factory=dict)
     # The composed config as YAML, with secrets hidden.
     config: str = ""
+    # The folder in which the sweep was started. Its tasks run there, wherever it is resumed from.
+    started_in: str | None = None

@@ -21,6 +21,8 @@ ProbeGroup = Literal["measuring", "repeating", "fixing"]
 @dataclass(frozen=True, kw_only=True)
 class Request(Generic[Reply]):
     probe_group: ClassVar[ProbeGroup]
+    # The probe refuses it if the task no longer makes the inputs that the series was measured on.
+    needs_same_inputs: ClassVar[bool] = False
 
     series: str
     # It takes another probe than the same request without this, to show what differs between processes.

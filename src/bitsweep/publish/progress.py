@@ -66,6 +66,10 @@ class Bar(Watcher):
         self._progress.reset(self._task, description=caption, total=len(jobs))
         self._show()
 
+    def added(self, jobs: Sequence[Job]) -> None:
+        self._total += len(jobs)
+        self._progress.update(self._task, total=self._total)
+
     def progress(self, job: Job, cells: int) -> None:
         self._partial[job.series] = 0.9 * min(cells / self._cells, 1)
         self._show()

@@ -117,4 +117,6 @@ def _footer(results: Results, folder: Path) -> list[str]:
     unrepeated = any(c.status == "differs" and not c.repeated for c in results.crossings)
     if results.pending or (unrepeated and not results.complete):
         lines.append(f"Finish it with: bitsweep resume {where}")
+    elif any(series.status == "failed" for series in results.series):
+        lines.append(f"Run the failed series again with: bitsweep resume {where} --retry")
     return lines

@@ -3,28 +3,31 @@
 `placement` hands out units, each a few jobs that may share a probe. A unit becomes one Ray task, whose events
 stream back. If a task ends early, its unanswered jobs go back to their pool, and the loss is counted against
 its node or against the job that was running. Ray itself never gives up on a node that is gone, busy or frozen,
-so those are looked for once a second.
+so those are looked for once a second, and so are nodes that have joined.
 """
 
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import ray
 
 from bitsweep.core import records
-from bitsweep.core.redaction import redact
+from bitsweep.core.redaction import first_line
 from bitsweep.protocol.jobs import Job
+from bitsweep.protocol.journal import HardwareClass
 from bitsweep.protocol.outcomes import Failed, Lost
 from bitsweep.schedule import executor, worker
-from bitsweep.schedule.executor import Outcomes, Watcher
+from bitsweep.schedule.executor import MoreJobs, Need, Outcomes, Watcher
 from bitsweep.schedule.inventory import NODE_LABEL, Inventory
 from bitsweep.schedule.placement import Pool, Unit
+from bitsweep.schedule.supply import Supply
 
 logger = logging.getLogger(__name__)
 
@@ -35,13 +38,31 @@ _FROZEN_AFTER = 120.0
 _HEALTH_EVERY = 1.0
 # Reports of progress a second from all workers together, so that they cannot swamp the driver.
 _MOST_REPORTS = 100
+# A class is given more nodes, at most this often, if its waiting jobs would take this many seconds at its pace.
+GROW_EVERY, _WORTH_GROWING = 30.0, 60.0
+
+
+@dataclass(eq=False)
+class _Class:
+    """A hardware class that has jobs in this stage."""
+
+    hardware: HardwareClass
+    pool: Pool
+    # When it last had a task running.
+    last_active: float = field(default_factory=time.monotonic)
+    # Nodes that are alive and of no use, and what was wrong with the last of them.
+    shunned: set[str] = field(default_factory=set)
+    fault: str | None = None
+    # The jobs that it has answered since its pace was last looked at.
+    paced_at: float = field(default_factory=time.monotonic)
+    answered: int = 0
 
 
 @dataclass
 class _Submitted:
     """A unit that Ray has been given and has not finished."""
 
-    pool: Pool
+    owner: _Class
     unit: Unit
     # None until Ray has started the task.
     node: str | None = None
@@ -51,45 +72,56 @@ class _Submitted:
 
 class Dispatch:
     def __init__(
-        self, inventory: Inventory, files: dict[str, str], watcher: Watcher, wait: float, scratch: str | None
+        self,
+        inventory: Inventory,
+        supply: Supply,
+        known: Mapping[str, HardwareClass],
+        files: dict[str, str],
+        watcher: Watcher,
+        scratch: str | None,
     ) -> None:
-        """`wait` is how long a class may stay too busy to start anything. An embedded Ray has a `scratch` folder."""
+        """`known` has every class that a job may name. An embedded Ray has a `scratch` folder."""
         self._inventory = inventory
+        self._supply = supply
+        self._known = known
         self._files = ray.put(files)
         self._watcher = watcher
-        self._wait = wait
         self._scratch = scratch
-        self._report_every = min(max(0.5, sum(node.cpus for node in inventory.nodes) / _MOST_REPORTS), 30)
-        # By hardware class.
-        self._pools: dict[str, Pool] = {}
+        self._report_every = 0.0
+        self._classes: dict[str, _Class] = {}
         # By the stream of the task's events.
         self._submitted: dict[Any, _Submitted] = {}
-        # By the `id` of the job.
-        self._losses: Counter[int] = Counter()
-        self._last_active: dict[Pool, float] = {}
-        # What was wrong with the node that a class gave up on last.
-        self._faults: dict[Pool, str] = {}
+        self._losses: Counter[Job] = Counter()
 
-    def run(self, jobs: Sequence[Job]) -> Outcomes:
-        for name in dict.fromkeys(job.hardware for job in jobs):
-            nodes = [node for node in self._inventory.nodes if node.hardware.id == name]
-            self._pools[name] = Pool(nodes, is_shared=self._scratch is None)
-        for job in jobs:
-            self._pools[job.hardware].add(executor.probe_key(job), job)
+    def run(self, jobs: Sequence[Job], more: MoreJobs) -> Outcomes:
+        self._add(jobs)
         checked = 0.0
-        while any(pool.busy for pool in self._pools.values()):
+        while any(each.pool.busy for each in self._classes.values()):
             if not self._submitted or time.monotonic() - checked > _HEALTH_EVERY:
+                self._add(more())
                 yield from self._check_health()
                 checked = time.monotonic()
-            for pool in self._pools.values():
-                while unit := pool.next_unit():
-                    self._submit(pool, unit)
+            for each in self._classes.values():
+                while unit := each.pool.next_unit():
+                    self._submit(each, unit)
             streams = list(self._submitted)
             if streams and (ready := ray.wait(streams, timeout=0.5)[0]):
                 for stream in ray.wait(streams, num_returns=len(streams), timeout=0)[0] or ready:
                     yield from self._receive(stream)
+            elif not streams and any(each.pool.busy for each in self._classes.values()):
+                time.sleep(0.2)
+        for each in self._classes.values():
+            self._supply.withdraw(_more_nodes(each))
 
-    def _submit(self, pool: Pool, unit: Unit) -> None:
+    def _add(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if job.hardware not in self._classes:
+                pool = Pool([], is_shared=self._scratch is None)
+                self._classes[job.hardware] = _Class(self._known[job.hardware], pool)
+                self._supply.hold(job.hardware)
+            self._classes[job.hardware].pool.add(executor.probe_key(job), job)
+
+    def _submit(self, owner: _Class, unit: Unit) -> None:
         task = self._inventory.task.options(
             num_cpus=unit.cpus,
             num_gpus=unit.gpus,
@@ -106,7 +138,7 @@ class Dispatch:
             self._report_every,
             ahead,
         )
-        self._submitted[stream] = _Submitted(pool, unit)
+        self._submitted[stream] = _Submitted(owner, unit)
 
     def _receive(self, stream: Any) -> Outcomes:
         submitted = self._submitted[stream]
@@ -116,7 +148,7 @@ class Dispatch:
         except (StopIteration, ray.exceptions.RayError) as error:
             yield from self._end(stream, error)
             return
-        submitted.last_event = self._last_active[submitted.pool] = now = time.monotonic()
+        submitted.last_event = submitted.owner.last_active = now = time.monotonic()
         match event:
             case "started", node:
                 submitted.node = node
@@ -132,12 +164,13 @@ class Dispatch:
                 if submitted.last_answer:
                     unit.group.seconds_a_job = now - submitted.last_answer
                 submitted.last_answer = now
+                submitted.owner.answered += 1
                 job = unit.jobs.popleft()
                 yield job, executor.read_outcome(job, line)
 
     def _release(self, stream: Any) -> None:
         submitted = self._submitted.pop(stream)
-        submitted.pool.finish(submitted.unit)
+        submitted.owner.pool.finish(submitted.unit)
 
     def _end(self, stream: Any, error: BaseException) -> Outcomes:
         submitted = self._submitted[stream]
@@ -147,22 +180,22 @@ class Dispatch:
 
     def _blame(self, submitted: _Submitted, error: BaseException) -> Outcomes:
         """Count a unit's early end against its node or against the job that was running."""
-        pool, jobs = submitted.pool, submitted.unit.jobs
+        owner, jobs = submitted.owner, submitted.unit.jobs
         cause = getattr(error, "cause", error)
-        what = redact(f"{type(cause).__name__}: {cause}".partition("\n")[0][:200]).removesuffix(": ")
+        what = first_line(f"{type(cause).__name__}: {cause}", 200).removesuffix(": ")
         logger.info(
             "the task that ran series %s on node %.8s was lost: %s", jobs[0].series, submitted.node, what
         )
-        usable = {node.id for node in pool.nodes}
         if isinstance(error, ray.exceptions.TaskUnschedulableError):
-            pool.keep(usable - submitted.unit.nodes)
+            owner.shunned |= submitted.unit.nodes
         elif isinstance(cause, OSError) and submitted.node:
             # A node that cannot start a probe, for a full disk say, would take job after job and fail each.
-            pool.keep(usable - {submitted.node})
-            self._faults[pool] = what
+            owner.shunned.add(submitted.node)
+            owner.fault = what
         else:
-            self._losses[id(jobs[0])] += 1
-        if self._losses[id(jobs[0])] >= ATTEMPTS:
+            self._losses[jobs[0]] += 1
+        self._update_nodes(owner)
+        if self._losses[jobs[0]] >= ATTEMPTS:
             if isinstance(error, ray.exceptions.OutOfMemoryError):
                 yield jobs.popleft(), Failed(f"its node ran out of memory {ATTEMPTS} times as it ran")
             else:
@@ -170,36 +203,79 @@ class Dispatch:
         if jobs:
             logger.info("to be tried again: %s", ", ".join(job.series for job in jobs))
 
+    def _update_nodes(self, owner: _Class) -> None:
+        nodes = [node for node in self._inventory.of_class(owner.hardware.id) if node.id not in owner.shunned]
+        if nodes and not owner.pool.nodes:
+            owner.last_active = owner.paced_at = time.monotonic()
+            self._supply.withdraw(Need.of_class(owner.hardware))
+        owner.pool.set_nodes(nodes)
+
     def _check_health(self) -> Outcomes:
-        """Drop dead nodes, cancel frozen tasks, and give up on a class that can start nothing."""
+        """Follow the nodes, cancel frozen tasks, and give up on a class that can start nothing."""
         now = time.monotonic()
-        for pool in self._pools.values():
-            pool.keep(self._inventory.alive)
+        cpus = sum(node.cpus for node in self._inventory.nodes)
+        self._report_every = min(max(0.5, cpus / _MOST_REPORTS), 30)
         for stream, submitted in list(self._submitted.items()):
             if submitted.node:
-                self._last_active[submitted.pool] = now
+                submitted.owner.last_active = now
                 if now - submitted.last_event > _FROZEN_AFTER and not ray.wait([stream], timeout=1)[0]:
                     ray.cancel(stream, force=True)
                     yield from self._end(stream, RuntimeError(f"silent for {_FROZEN_AFTER:g} s"))
-        for name, pool in self._pools.items():
-            stalled = now - self._last_active.setdefault(pool, now) > self._wait
-            usable = {node.id for node in pool.nodes}
-            for stream, submitted in list(self._submitted.items()):
-                if (
-                    submitted.pool is pool
-                    and not submitted.node
-                    and (stalled or usable.isdisjoint(submitted.unit.nodes))
-                ):
-                    ray.cancel(stream, force=True)
-                    self._release(stream)
-            if stalled or not usable:
-                reason = f"no node of the hardware class {name} {self._why_not(pool)}"
-                for job in pool.drain():
+        for owner in self._classes.values():
+            self._update_nodes(owner)
+        for name, owner in self._classes.items():
+            stalled = bool(owner.pool.nodes) and now - owner.last_active > self._supply.wait
+            self._take_back_unstarted(owner, every_one=stalled)
+            self._grow(owner)
+            if why := f"came free {self._within()}" if stalled else self._why_absent(owner):
+                reason = f"no node of the hardware class {name} {why}"
+                for job in owner.pool.drain():
                     logger.info("series %s is left for `resume`: %s", job.series, reason)
                     yield job, Lost(reason)
 
-    def _why_not(self, pool: Pool) -> str:
-        """Finish the sentence "no node of the class ..."."""
-        if pool.nodes:
-            return f"came free within {self._wait:g} s (cluster.wait)"
-        return f"can start a probe ({self._faults[pool]})" if pool in self._faults else "is in the cluster"
+    def _take_back_unstarted(self, owner: _Class, every_one: bool) -> None:
+        usable = {node.id for node in owner.pool.nodes}
+        for stream, submitted in list(self._submitted.items()):
+            is_hopeless = every_one or usable.isdisjoint(submitted.unit.nodes)
+            if submitted.owner is owner and not submitted.node and is_hopeless:
+                ray.cancel(stream, force=True)
+                self._release(stream)
+
+    def _within(self) -> str:
+        return f"within {self._supply.wait:g} s (cluster.wait)"
+
+    def _why_absent(self, owner: _Class) -> str | None:
+        """Wait for a class that has jobs and no node. Once that is of no use, finish "no node of the class ..."."""
+        if owner.pool.nodes or not owner.pool.waiting:
+            return None
+        need = Need.of_class(owner.hardware)
+        prospect = self._supply.ask_for(need)
+        if prospect == "coming":
+            self._supply.announce(need, self._watcher)
+        self._update_nodes(owner)  # One may have finished arriving just now.
+        # While other classes work, waiting costs nothing, and a node may be replaced by hand.
+        if prospect == "coming" or owner.pool.nodes or self._submitted:
+            return None
+        if any(other.pool.nodes and other.pool.waiting for other in self._classes.values()):
+            return None
+        if owner.fault:
+            return f"can start a probe ({owner.fault})"
+        return f"joined {self._within()}" if prospect == "late" else "is in the cluster"
+
+    def _grow(self, owner: _Class) -> None:
+        """Ask for up to as many nodes again, for a class whose jobs would otherwise wait long."""
+        pool, elapsed = owner.pool, time.monotonic() - owner.paced_at
+        if not pool.waiting:
+            self._supply.withdraw(_more_nodes(owner))
+        elif self._supply.can_grow and pool.nodes and elapsed > GROW_EVERY:
+            self._supply.withdraw(_more_nodes(owner))
+            if pool.waiting * elapsed > _WORTH_GROWING * max(owner.answered, 1):
+                enough = math.ceil(pool.waiting / pool.nodes[0].cpus)
+                self._supply.ask_for(_more_nodes(owner, min(len(pool.nodes), enough)))
+            owner.paced_at, owner.answered = time.monotonic(), 0
+
+
+def _more_nodes(owner: _Class, count: int = 1) -> Need:
+    return Need(
+        f"more nodes of the class {owner.hardware.id}", Need.of_class(owner.hardware).resources, count
+    )

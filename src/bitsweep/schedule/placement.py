@@ -68,13 +68,14 @@ class Pool:
     def __init__(self, nodes: list[Node], is_shared: bool = True) -> None:
         """On nodes that may be shared, nothing runs on a core that was not reserved."""
         self._is_shared = is_shared
-        self._set_nodes(nodes)
+        self.set_nodes(nodes)
         self.units: set[Unit] = set()
         # Groups with jobs left, by whether they need a GPU. The first is the next to be served.
         self._waiting: dict[bool, OrderedDict[str, Group]] = {True: OrderedDict(), False: OrderedDict()}
         self._left = self._used_cpus = self._used_gpus = 0
 
-    def _set_nodes(self, nodes: list[Node]) -> None:
+    def set_nodes(self, nodes: list[Node]) -> None:
+        """Place further work on these nodes."""
         self.nodes = nodes
         self._cpus = sum(node.cpus for node in nodes)
         with_gpus = [node for node in nodes if node.gpus]
@@ -88,9 +89,10 @@ class Pool:
             on_gpu: max((node.cpus for node in some), default=0) for on_gpu, some in self._eligible.items()
         }
 
-    def keep(self, ids: set[str]) -> None:
-        """Do without every node but these."""
-        self._set_nodes([node for node in self.nodes if node.id in ids])
+    @property
+    def waiting(self) -> int:
+        """Count the jobs that have not been handed out."""
+        return self._left
 
     @property
     def busy(self) -> bool:

@@ -14,13 +14,13 @@ from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import HardwareClass
 from bitsweep.protocol.outcomes import Lost
 from bitsweep.schedule import bundle, classes, executor, machine
-from bitsweep.schedule.executor import Outcomes, Watcher
+from bitsweep.schedule.executor import Executor, MoreJobs, Outcomes, Watcher
 from bitsweep.schedule.supervisor import Supervisor
 
 logger = logging.getLogger(__name__)
 
 
-class SerialExecutor:
+class SerialExecutor(Executor):
     def __init__(self, suffix: str = "") -> None:
         """`suffix` ends the id of this machine's hardware class."""
         self._supervisor = Supervisor(bundle.pack())
@@ -32,7 +32,9 @@ class SerialExecutor:
     def classes(self) -> list[HardwareClass]:
         return [self.here]
 
-    def run(self, jobs: Sequence[Job], files: dict[str, str], watcher: Watcher) -> Outcomes:
+    def run(
+        self, jobs: Sequence[Job], files: dict[str, str], watcher: Watcher, more: MoreJobs = tuple
+    ) -> Outcomes:
         groups: dict[str, list[Job]] = defaultdict(list)
         for job in jobs:
             if job.hardware == self.here.id:

@@ -47,6 +47,8 @@ def _checks() -> Iterator[tuple[str, Settings]]:
 
 
 def take(cluster: Cluster, watcher: Watcher) -> Iterator[Survey]:
+    cluster.wait_for_first_node(watcher)
+    cluster.wait_for_arrivals(watcher)
     checks, classes = dict(_checks()), cluster.classes()
     jobs = [
         Job(

@@ -7,7 +7,9 @@ The plan carries the journal's format number:
 
 1. Release 0.1.0. Evidence is a sentence inside its series, and "cause" and "remedies" lines are sentences too.
 2. Release 0.2.0. All three are facts, put in words when they are read. A repeat may hold why it failed, a crossing
-   holds its evidence, and a "varied" line tells how a series differs between processes.
+   holds its evidence, and a "varied" line tells how a series differs between processes. An "amendment" line holds
+   what `resume` was told, "gpu_awaited" that a GPU node was asked for, and the two "..._attempted" lines what `fix`
+   has measured, so that it can go on.
 
 A line's kind says how to read it, so a format-1 journal can be continued with lines of format 2.
 """
@@ -17,7 +19,9 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +31,22 @@ from bitsweep.protocol import journal as kinds
 from bitsweep.protocol.journal import Record
 from bitsweep.protocol.measuring import Observation
 from bitsweep.protocol.plan import JOURNAL_FORMAT, Plan
-from bitsweep.store import folders, format_1
+from bitsweep.store import folders, format_1, task_copies
 from bitsweep.store.state import SweepState
 
 _KINDS: dict[str, Any] = {
     "plan": Plan,
+    "amendment": kinds.Amendment,
     "class": kinds.HardwareClass,
+    "gpu_awaited": kinds.GpuAwaited,
     "series": Observation,
     "repeat": kinds.Repeat,
     "varied": kinds.Varied,
     "crossing": kinds.CrossingMeasured,
     "threshold_causes": kinds.ThresholdCauses,
     "crossing_cause": kinds.CrossingCause,
+    "wrappers_attempted": kinds.WrappersAttempted,
+    "settings_attempted": kinds.SettingsAttempted,
     "tried_remedies": kinds.TriedRemedies,
     "cause": format_1.WordedCauses,
     "remedies": kinds.WordedRemedies,
@@ -83,8 +91,19 @@ class Follower:
                 self._lines += 1
                 self.offset += len(line)
                 if line.strip():
-                    added.append(from_line(line, f"{self.path}, line {self._lines},"))
+                    remedy = _DELETE_IT if self._lines > 1 else self._without_plan()
+                    added.append(from_line(line, f"{self.path}, line {self._lines},", remedy))
         return added
+
+    def _without_plan(self) -> str:
+        """Say what is left of a sweep whose first line is lost. Its other lines mean nothing without that one."""
+        results, config = (self.path.with_name(name) for name in (folders.RESULTS, folders.CONFIG))
+        advice = ["the first line is the plan, which nothing can make again, so restore it from a copy"]
+        if results.is_file():
+            advice.append(f"`bitsweep show {shlex.quote(str(results))}` prints the last results")
+        if config.is_file():
+            advice.append(f"`bitsweep run {shlex.quote(str(config))}` measures the sweep anew")
+        return "; ".join(advice)
 
     def require(self) -> None:
         if not self.path.is_file():
@@ -96,9 +115,9 @@ class Follower:
         self.require()
         stored = self.poll()
         if not stored or not isinstance(stored[0], Plan):
-            raise UserError(
-                f"{self.path} does not start with a plan: nothing was measured, so run the sweep again"
-            )
+            is_new = not stored and not self.path.with_name(folders.RESULTS).exists()
+            advice = "nothing was measured, so run the sweep again" if is_new else self._without_plan()
+            raise UserError(f"{self.path} does not start with a plan: {advice}")
         state = SweepState()
         for record in stored:
             state.add(record)
@@ -153,7 +172,8 @@ class Journal:
         self._length = follower.offset
 
     @classmethod
-    def create(cls, folder: Path, plan: Plan) -> Journal:
+    def create(cls, folder: Path, plan: Plan, files: Mapping[str, str] | None = None) -> Journal:
+        """Make a sweep's folder. It gets a copy of the tasks' `files`, which are base64 by their SHA-256."""
         folders.check_free(folder)
         path = folder / folders.JOURNAL
         made = [level for level in (folder, *folder.parents) if not os.path.lexists(level)]
@@ -162,6 +182,8 @@ class Journal:
                 folder.mkdir(parents=True, exist_ok=True)
                 with path.open("xb") as stream:
                     stream.write(to_line(plan))
+                if files:
+                    task_copies.write(folder, plan, files)
         except folders.CannotWrite as error:
             if not error.is_full:
                 folders.check_free(folder)  # Another sweep may have taken it just now.
@@ -176,6 +198,7 @@ class Journal:
     def discard(self) -> None:
         """Undo `create`, for a sweep that turned out not to be able to start."""
         self._path.unlink()
+        (self.folder / task_copies.FILE).unlink(missing_ok=True)
         _remove_empty(self._made)
 
     def append(self, record: Record) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,17 +12,21 @@ from bitsweep.core.errors import unhandled
 from bitsweep.method import blame, crossings, verdicts
 from bitsweep.protocol.evidence import Evidence, EvidenceKind
 from bitsweep.protocol.journal import (
+    Amendment,
     CauseFacts,
     CrossingCause,
     CrossingMeasured,
     Examined,
+    GpuAwaited,
     HardwareClass,
     Record,
     Repeat,
+    SettingsAttempted,
     ThresholdCauses,
     TriedRemedies,
     Varied,
     WordedRemedies,
+    WrappersAttempted,
 )
 from bitsweep.protocol.measuring import Observation
 from bitsweep.protocol.plan import Plan
@@ -45,6 +50,7 @@ class SweepState:
 
     def __init__(self) -> None:
         self.classes: dict[str, HardwareClass] = {}
+        self.awaits_gpu = False
         self.observations: dict[str, Observation] = {}
         self.repeats: dict[str, Repeat] = {}
         self.variations: dict[str, VariationFacts] = {}
@@ -52,6 +58,8 @@ class SweepState:
         self.threshold_causes: dict[str, dict[int, CauseFacts]] = {}
         self.crossing_causes: dict[SeriesPair, CauseFacts] = {}
         self.crossing_starts: dict[SeriesPair, Examined | None] = {}
+        self.wrappers_attempted: dict[str, WrappersAttempted] = {}
+        self.settings_attempted: dict[str, list[SettingsAttempted]] = {}
         self.remedies: dict[str, TriedRemedies | WordedRemedies] = {}
         self._slots: Slots | None = None
         # The sides of crossings that are not rounding.
@@ -61,11 +69,17 @@ class SweepState:
         match record:
             case Plan():
                 self.plan = record
+            case Amendment():
+                self._amend(record)
+            case GpuAwaited():
+                self.awaits_gpu = record.awaited
             case HardwareClass():
                 self.classes[record.id] = record
                 self._slots = None
             case Observation():
                 series = replace(record.series, iterates=record.footprint.iterates)
+                if series.id in self.observations and self.observations[series.id].lost:
+                    self._forget(series.id)
                 self.observations[series.id] = replace(record, series=series)
             case Repeat():
                 earlier = self.repeats.get(record.series, record)
@@ -87,10 +101,29 @@ class SweepState:
             case CrossingCause():
                 self.crossing_causes[record.series] = record.cause
                 self.crossing_starts[record.series] = record.start
+            case WrappersAttempted():
+                self.wrappers_attempted[record.series] = record
+                self.settings_attempted[record.series] = []
+            case SettingsAttempted():
+                self.settings_attempted.setdefault(record.series, []).append(record)
             case TriedRemedies() | WordedRemedies():
                 self.remedies[record.series] = record
             case _:
                 raise unhandled(record)
+
+    def _amend(self, amendment: Amendment) -> None:
+        self.plan = replace(self.plan, cluster=self.plan.cluster | amendment.cluster)
+        if amendment.timeout is not None:
+            config = re.sub(r"(?m)^timeout: .*", f"timeout: {amendment.timeout}", self.plan.config)
+            self.plan = replace(self.plan, timeout=amendment.timeout, config=config)
+        for name in self.observations.keys() & amendment.retry:
+            self.observations[name] = replace(self.observations[name], lost=True)
+
+    def _forget(self, name: str) -> None:
+        """Drop what later passes learnt of a failed series, which has been measured again. It was in no crossing."""
+        learnt = self.repeats, self.variations, self.threshold_causes, self.wrappers_attempted, self.remedies
+        for by_series in learnt:
+            by_series.pop(name, None)
 
     # Facts
 
@@ -103,6 +136,21 @@ class SweepState:
 
     def slot(self, name: str) -> Slot:
         return self._all_slots().by_id[name]
+
+    def is_offline(self, name: str) -> bool:
+        """Tell whether a series was measured on a machine that cannot join."""
+        hardware = self.slot(name).hardware
+        return hardware is not None and self.classes[hardware].offline
+
+    def failed(self) -> list[str]:
+        """List the series that failed and could be measured again."""
+        return [
+            slot.id
+            for slot in self.slots()
+            if slot.id in self.observations
+            and self.observations[slot.id].series.status == "failed"
+            and not self.is_offline(slot.id)
+        ]
 
     def missing(self) -> list[Slot]:
         """List the series that are still to be measured."""
@@ -124,7 +172,7 @@ class SweepState:
         for slot in self.slots():
             if slot.id in self.observations:
                 observations[slot.id] = self.observed(slot.id)
-            elif slot.hardware is None and self.classes:
+            elif slot.hardware is None and self.classes and not self.awaits_gpu:
                 task, settings = slot.point.task, dict(slot.point.settings)
                 series = Series(id=slot.id, task=task, settings=settings, status="unsupported")
                 observations[slot.id] = Observation(series=series)

@@ -159,9 +159,7 @@ def _examine_wave(sweep: Sweep, wave: list[_Due]) -> None:
     repeats = {name: state.repeats.get(name, Repeat(series=name)) for name in gathered}
     # A machine that cannot join cannot be asked again, so a failure there leaves nothing due.
     failures = {
-        name: again.failure
-        for name, again in repeats.items()
-        if again.failure and not state.classes[state.slot(name).hardware or ""].offline
+        name: again.failure for name, again in repeats.items() if again.failure and not state.is_offline(name)
     }
     measured, inquiries, totals = {}, {}, {}
     for crossing, sizes in wave:

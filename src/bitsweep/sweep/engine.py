@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 from bitsweep.protocol.jobs import AnyRequest, Job
-from bitsweep.protocol.journal import HardwareClass, Record
+from bitsweep.protocol.journal import Record
 from bitsweep.protocol.outcomes import Ok, Outcome
+from bitsweep.protocol.reasons import Reason
 from bitsweep.protocol.request import Reply, Request
 from bitsweep.schedule.executor import Executor, Watcher
 from bitsweep.store.journal import Journal
@@ -28,6 +28,9 @@ class _Relay(Watcher):
     def progress(self, job: Job, cells: int) -> None:
         self._watcher.progress(job, cells)
 
+    def note(self, text: str) -> None:
+        self._watcher.note(text)
+
     def interim(self, job: Job, value: Any) -> None:
         self._ahead(job, value)
 
@@ -38,54 +41,73 @@ class Sweep:
         self.folder = journal.folder
         self.state = journal.state
         self._journal = journal
-        self._executor = executor
+        # Asking it anything starts Ray, so a pass does so only when it has work.
+        self.executor = executor
+        self.watcher = watcher
         self._files = files
-        self._watcher = watcher
-
-    @functools.cached_property
-    def classes(self) -> list[HardwareClass]:
-        """The hardware classes that jobs can be sent to. They are asked for late, since asking starts Ray."""
-        return self._executor.classes()
+        self._reached: set[str] = set()
+        # What `explain` or `fix` was due to do and could not, as reasons by the series.
+        self.undone: dict[str, Reason] = {}
 
     def record(self, record: Record) -> None:
         self._journal.append(record)
 
     def tell(self, text: str) -> None:
         """Say something now that should not wait for the summary."""
-        self._watcher.note(text)
+        self.watcher.note(text)
 
     def reaches(self, hardware: str | None) -> bool:
-        """Tell whether jobs can be sent to a hardware class."""
-        return any(seen.id == hardware for seen in self.classes)
+        """Tell whether jobs can be sent to a hardware class.
+
+        A yes stands: if the class goes, its jobs come back as lost, and a pass then knows that it was cut short.
+        """
+        known = self.state.classes.get(hardware or "")
+        if known and not known.offline and known.id not in self._reached and self.executor.reaches(known):
+            self._reached.add(known.id)
+        return hardware in self._reached
+
+    def leave_undone(self, series: str, reason: Reason) -> None:
+        """Note that a series got no answer, which the same command can ask for again. An offline machine gives none."""
+        if not self.state.is_offline(series):
+            self.undone[series] = reason
 
     def ask(
         self,
         caption: str,
         requests: Mapping[Key, Request[Reply]],
         ahead: Callable[[Key, Any], None] = lambda key, value: None,
+        more: Callable[[], Mapping[Key, Request[Reply]]] = dict,
     ) -> Iterator[tuple[Key, Outcome[Reply]]]:
         """Send each request to a probe on its series' hardware class, and yield the outcomes as they come.
 
         The keys are the caller's own, to tell the outcomes apart. The caption is for the progress bar. `ahead` is
-        given what a probe sends before its answer.
+        given what a probe sends before its answer. `more` is called now and then, for requests that new nodes have made due.
         """
         keys = {self._job(request): key for key, request in requests.items()}
         if not keys:
             return
         logger.info("%s: %d jobs", caption, len(keys))
-        self._watcher.stage(caption, list(keys))
-        relay = _Relay(self._watcher, lambda job, value: ahead(keys[job], value))
-        for job, outcome in self._executor.run(list(keys), self._files, relay):
+        self.watcher.stage(caption, list(keys))
+        relay = _Relay(self.watcher, lambda job, value: ahead(keys[job], value))
+
+        def more_jobs() -> list[Job]:
+            added = {self._job(request): key for key, request in more().items()}
+            keys.update(added)
+            self.watcher.added(list(added))
+            return list(added)
+
+        for job, outcome in self.executor.run(list(keys), self._files, relay, more_jobs):
             if not isinstance(outcome, Ok):
                 logger.info("%s: series %s is %s: %s", caption, job.series, outcome.status, outcome.reason)
             yield keys[job], outcome
-            self._watcher.done(job)
+            self.watcher.done(job)
 
     def _job(self, request: Request[Any]) -> Job:
         plan, slot = self.state.plan, self.state.slot(request.series)
         assert slot.hardware is not None
         measured = self.state.observations.get(request.series)
         compilations = measured.series.compilations if measured else ()
+        self.reaches(slot.hardware)  # The executor learns of a class that has no node now.
         return Job(
             request=cast(AnyRequest, request),
             hardware=slot.hardware,
@@ -96,6 +118,8 @@ class Sweep:
             trials=plan.trials,
             seed=plan.seed,
             timeout=plan.timeout,
+            started_in=plan.started_in,
+            inputs_digest=measured.series.inputs_digest if measured and request.needs_same_inputs else None,
             compiled_at=tuple(dict.fromkeys(each.size for each in compilations)),
             restores=not measured or measured.footprint.restores,
             verbose=logger.isEnabledFor(logging.DEBUG),

@@ -42,6 +42,7 @@ from bitsweep.protocol.reasons import Reason, because
 from bitsweep.protocol.settings import RUNTIME, float_type
 from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store import folders
+from bitsweep.store.state import SeriesPair
 from bitsweep.sweep.engine import Sweep
 from bitsweep.text import scripts
 
@@ -97,12 +98,12 @@ def explain_thresholds(sweep: Sweep, candidates: Iterable[Series]) -> None:
                 sensitive=sweep.state.observations[series.id].footprint.sensitive,
             )
         else:
-            sweep.record(_not_examined(series, because("unreachable")))
+            _leave_unexamined(sweep, series, because("unreachable"))
     for name, outcome in sweep.ask(CAPTION, requests):
         if isinstance(outcome, Ok):
             sweep.record(_threshold_causes(sweep, due[name], outcome.reply))
         else:
-            sweep.record(_not_examined(due[name], reasons.for_outcome(outcome)))
+            _leave_unexamined(sweep, due[name], reasons.for_outcome(outcome))
 
 
 def _representatives(series: Series) -> dict[int, Threshold]:
@@ -142,10 +143,11 @@ def _questions(series: Series) -> tuple[ThresholdQuestion, ...]:
     )
 
 
-def _not_examined(series: Series, reason: Reason) -> ThresholdCauses:
-    return ThresholdCauses(
-        series=series.id, causes={t.size: NotExamined(reason=reason) for t in series.thresholds}
-    )
+def _leave_unexamined(sweep: Sweep, series: Series, reason: Reason) -> None:
+    known = sweep.state.threshold_causes.get(series.id, {})
+    due = [threshold.size for threshold in series.thresholds if _is_due(known.get(threshold.size))]
+    sweep.record(ThresholdCauses(series=series.id, causes=dict.fromkeys(due, NotExamined(reason=reason))))
+    sweep.leave_undone(series.id, reason)
 
 
 def _threshold_causes(sweep: Sweep, series: Series, examined: dict[int, ThresholdFacts]) -> ThresholdCauses:
@@ -206,6 +208,9 @@ def _explain_crossings(sweep: Sweep, due: list[Crossing]) -> None:
 
 def _give_up(sweep: Sweep, crossing: Crossing, reason: Reason) -> None:
     sweep.record(CrossingCause(series=crossing.series, cause=NotExamined(reason=reason)))
+    if not any(map(sweep.state.is_offline, crossing.series)):
+        for name in crossing.series:
+            sweep.leave_undone(name, reason)
 
 
 def _worst_size(crossing: Crossing, sides: tuple[Series, Series]) -> int:
@@ -274,20 +279,37 @@ def _ask_sides(sweep: Sweep, opened: list[_OpenCrossing]) -> None:
             if entry.question not in questions[name]:
                 questions[name].append(entry.question)
     requests = {name: SideRequest(series=name, questions=tuple(own)) for name, own in questions.items()}
-    outcomes = dict(sweep.ask(CAPTION, requests))
-    examined: dict[tuple[str, str], list[Examined]] = defaultdict(list)
+    entries: dict[SeriesPair, list[_OpenCrossing]] = defaultdict(list)
     for entry in opened:
-        answers = []
-        for name in entry.crossing.series:
-            outcome = outcomes[name]
-            if not isinstance(outcome, Ok):
-                _give_up(sweep, entry.crossing, reasons.for_outcome(outcome))
-                break
-            answers.append(outcome.reply[questions[name].index(entry.question)])
+        entries[entry.crossing.series].append(entry)
+    pairs: dict[str, list[SeriesPair]] = defaultdict(list)
+    for pair in entries:
+        for name in pair:
+            pairs[name].append(pair)
+    answers: dict[str, dict[SideQuestion, SideFacts] | Reason] = {}
+    for name, outcome in sweep.ask(CAPTION, requests):
+        if isinstance(outcome, Ok):
+            answers[name] = dict(zip(questions[name], outcome.reply, strict=True))
         else:
-            examined[entry.crossing.series].append(_crossing_facts(sweep, entry, *answers))
-    for series, (*start, worst) in examined.items():
-        sweep.record(CrossingCause(series=series, cause=worst, start=next(iter(start), None)))
+            answers[name] = reasons.for_outcome(outcome)
+        for first, second in pairs[name]:
+            if first in answers and second in answers:
+                _conclude(sweep, entries[first, second], answers[first], answers[second])
+
+
+def _conclude(
+    sweep: Sweep, entries: list[_OpenCrossing], *sides: dict[SideQuestion, SideFacts] | Reason
+) -> None:
+    """Record the cause of one crossing, which was examined at one size or two."""
+    crossing, answered = entries[0].crossing, []
+    for side in sides:
+        if isinstance(side, Reason):
+            return _give_up(sweep, crossing, side)
+        answered.append(side)
+    *start, worst = (
+        _crossing_facts(sweep, each, *(side[each.question] for side in answered)) for each in entries
+    )
+    return sweep.record(CrossingCause(series=crossing.series, cause=worst, start=next(iter(start), None)))
 
 
 def _crossing_facts(sweep: Sweep, entry: _OpenCrossing, first: SideFacts, second: SideFacts) -> Examined:

@@ -2,20 +2,21 @@
 
 Each series is first measured again with no remedy (its baseline), and then under each wrapper
 that suits it, all in one probe. Remedies that are settings come from the axes' declarations, and each takes a
-probe of its own. Last, the driver compares the series of each crossing under the same remedy, since a remedy
-for a crossing holds only if it makes both sides agree.
+probe of its own. Each answer is journalled as it comes, and only what the journal lacks is asked for.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from bitsweep.axes import catalog
 from bitsweep.core import records
+from bitsweep.core.version import __version__
 from bitsweep.method import bits
+from bitsweep.protocol import reasons
 from bitsweep.protocol.fixing import (
     Attempt,
     NewSettings,
@@ -25,8 +26,8 @@ from bitsweep.protocol.fixing import (
     WrapperAttempts,
     WrapperRequest,
 )
-from bitsweep.protocol.journal import Examined, TriedRemedies, TriedRemedy, WordedCause
-from bitsweep.protocol.outcomes import Ok, Outcome
+from bitsweep.protocol.journal import Examined, SettingsAttempted, WordedCause, WrappersAttempted
+from bitsweep.protocol.outcomes import Lost, Ok, Outcome, Unsupported
 from bitsweep.protocol.reasons import Reason, because
 from bitsweep.protocol.settings import float_type
 from bitsweep.protocol.variation import VariationFacts
@@ -34,27 +35,11 @@ from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store.state import SweepState
 from bitsweep.sweep import explaining
 from bitsweep.sweep.engine import Sweep
+from bitsweep.sweep.remedy_ledger import Ledger, Tried, agree, judge, would_change
 from bitsweep.text import names, remedies
 
 CAPTION = "fixing"
 _MOST_TOLD = 3
-
-
-@dataclass
-class _Tried:
-    """One series, and its attempts so far."""
-
-    series: Series
-    crossings: list[Crossing]
-    baseline: Attempt
-    operators: tuple[str, ...]
-    attempts: list[tuple[Wrapper | NewSettings, Attempt]]
-
-    def under(self, remedy: Wrapper | NewSettings) -> Attempt | None:
-        """Give the attempt under a remedy. Settings that would change nothing here leave the baseline."""
-        if isinstance(remedy, NewSettings) and not _would_change(self.series, remedy):
-            return self.baseline
-        return next((attempt for tried, attempt in self.attempts if tried == remedy), None)
 
 
 class _Herald:
@@ -63,10 +48,6 @@ class _Herald:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep = sweep
         self._told: set[str] = set()
-
-    def of_wrappers(self, name: str, encoded: Any) -> None:
-        so_far = records.decode(WrapperAttempts, encoded)
-        self.of_attempt(name, *so_far.attempts[-1], so_far.baseline)
 
     def of_attempt(
         self, name: str, remedy: Wrapper | NewSettings, attempt: Attempt, baseline: Attempt
@@ -82,7 +63,7 @@ class _Herald:
         ):
             return
         self._told.add(name)
-        tried = _judge(_Tried(series, [], baseline, (), []), remedy, attempt, {})
+        tried = judge(Tried(series, [], baseline, (), []), remedy, attempt, {})
         namer = names.Namer((point.task, point.settings) for point in state.plan.points)
         self._sweep.tell(remedies.first_to_hold(tried, series, namer(series, len(state.classes) > 1)))
 
@@ -98,23 +79,123 @@ def fix(sweep: Sweep) -> None:
     for listed in crossings.values():
         listed[:] = [crossing for crossing in listed if crossing.verdict != "not_rounding"]
     explaining.explain_thresholds(sweep, changing)
-    herald = _Herald(sweep)
-    tried = _try_wrappers(sweep, changing, crossings, herald)
-    _try_settings(sweep, tried, herald)
-    for name, own in tried.items():
-        judged = tuple(_judge(own, remedy, attempt, tried) for remedy, attempt in own.attempts)
-        sweep.record(TriedRemedies(series=name, tried=judged))
+    fixer = _Fixer(sweep, crossings)
+    fixer.try_wrappers(changing)
+    fixer.try_settings()
 
 
-def _refuse(sweep: Sweep, series: Series, reason: Reason) -> None:
-    sweep.record(TriedRemedies(series=series.id, refusal=reason))
+class _Fixer:
+    def __init__(self, sweep: Sweep, crossings: dict[str, list[Crossing]]) -> None:
+        self._sweep, self._state, self._crossings = sweep, sweep.state, crossings
+        self._ledger, self._herald = Ledger(sweep), _Herald(sweep)
+        # How many settings each series still waits for.
+        self._unanswered: Counter[str] = Counter()
+
+    def try_wrappers(self, changing: list[Series]) -> None:
+        requests = {}
+        for series in changing:
+            name, symptoms = series.id, _symptoms(self._state, series)
+            only_crossings = not (series.thresholds or series.nondeterministic_from)
+            stored = self._state.wrappers_attempted.get(name)
+            if series.verdict == "not_rounding" or (only_crossings and not self._crossings[name]):
+                self._ledger.refuse(name, because("not_rounding"))
+            elif self._state.is_offline(name):
+                self._ledger.could_not_try(name, because("fix_offline"))
+            elif stored and stored.symptoms == _identify(symptoms):
+                self._take_wrappers(name, stored.found)
+            elif self._sweep.reaches(series.hardware):
+                requests[name] = WrapperRequest(series=name, symptoms=symptoms)
+                self._ledger.open.add(name)
+            else:
+                self._give_up(name, because("unreachable"))
+        for name, outcome in self._sweep.ask(CAPTION, requests, self._take_interim):
+            if isinstance(outcome, Ok):
+                asked = _identify(requests[name].symptoms)
+                self._sweep.record(WrappersAttempted(series=name, symptoms=asked, found=outcome.reply))
+                if self._take_wrappers(name, outcome.reply):
+                    self._ledger.record_with_partners(name)
+            else:
+                self._ledger.tried.pop(name, None)
+                self._give_up(name, because("told", message=outcome.reason))
+
+    def _give_up(self, name: str, reason: Reason) -> None:
+        self._ledger.open.discard(name)
+        self._ledger.could_not_try(name, reason)
+        self._sweep.leave_undone(name, reason)
+
+    def _tried(self, name: str, found: WrapperAttempts) -> Tried:
+        series = self._state.observed(name).series
+        return Tried(series, self._crossings[name], found.baseline, found.operators, list(found.attempts))
+
+    def _take_interim(self, name: str, encoded: Any) -> None:
+        """Keep a wrapper that has held, while its probe tries the others."""
+        so_far = records.decode(WrapperAttempts, encoded)
+        self._ledger.tried[name] = self._tried(name, so_far)
+        self._ledger.record(name)
+        self._herald.of_attempt(name, *so_far.attempts[-1], so_far.baseline)
+
+    def _take_wrappers(self, name: str, found: WrapperAttempts) -> bool:
+        """Take in a series' journalled attempts, and tell whether they can test a remedy."""
+        own = self._tried(name, found)
+        if _must_show(self._state, own.series) and not found.baseline.failure:
+            self._ledger.open.discard(name)
+            self._ledger.could_not_try(name, because("fresh_trials_agree"))
+            return False
+        own.attempts += [(each.remedy, each.attempt) for each in self._state.settings_attempted[name]]
+        self._ledger.tried[name] = own
+        self._ledger.open.add(name)
+        return True
+
+    def try_settings(self) -> None:
+        ledger, requests = self._ledger, []
+        for name, own in ledger.tried.items():
+            due = [remedy for remedy in _settings_to_try(own) if own.under(remedy) is None]
+            if due and not self._sweep.reaches(own.series.hardware):
+                self._sweep.leave_undone(name, because("unreachable"))
+                continue
+            symptoms, seconds = _symptoms(self._state, own.series), own.baseline.seconds
+            requests += [
+                SettingsRequest(series=name, symptoms=symptoms, remedy=remedy, baseline_seconds=seconds)
+                for remedy in due
+            ]
+        self._unanswered = Counter(request.series for request in requests)
+        ledger.open = set(self._unanswered)
+        for name in ledger.tried:
+            ledger.record(name)
+        # What varies between processes is mended only if a second process agrees.
+        to_repeat = {}
+        for position, outcome in self._sweep.ask(CAPTION, dict(enumerate(requests))):
+            request, attempt = requests[position], _attempt(outcome)
+            if not attempt.failure and _by_process(self._state, ledger.tried[request.series].series):
+                to_repeat[position] = attempt
+            else:
+                self._take_settings(request, outcome, attempt)
+        twice = {position: replace(requests[position], apart=True) for position in to_repeat}
+        for position, outcome in self._sweep.ask(CAPTION, twice):
+            attempt, again = to_repeat[position], _attempt(outcome)
+            if again.failure or not agree(attempt, again):
+                attempt = replace(again, failure=again.failure or because("differs_by_process"))
+            self._take_settings(requests[position], outcome, attempt)
+
+    def _take_settings(self, request: SettingsRequest, outcome: Outcome[Attempt], attempt: Attempt) -> None:
+        """One whose probe failed or was lost is shown as that and not journalled, so the next `fix` asks again."""
+        name, own = request.series, self._ledger.tried[request.series]
+        if isinstance(outcome, (Ok, Unsupported)):
+            self._sweep.record(SettingsAttempted(series=name, remedy=request.remedy, attempt=attempt))
+        elif isinstance(outcome, Lost):
+            self._sweep.leave_undone(name, reasons.for_outcome(outcome))
+        own.attempts.append((request.remedy, attempt))
+        self._unanswered[name] -= 1
+        if not self._unanswered[name]:
+            self._ledger.open.discard(name)
+        if not (attempt.failure and self._unanswered[name]):
+            self._ledger.record_with_partners(name)
+        self._herald.of_attempt(name, request.remedy, attempt, own.baseline)
 
 
-def _could_not_try(sweep: Sweep, series: Series, reason: Reason) -> None:
-    """Record why no probe answered, unless that would take the place of remedies that were measured before."""
-    earlier = sweep.state.remedies.get(series.id)
-    if earlier is None or (isinstance(earlier, TriedRemedies) and earlier.refusal):
-        _refuse(sweep, series, reason)
+def _identify(symptoms: Symptoms) -> str:
+    """Name what a series' attempts were made for. Another release may have other remedies to try."""
+    return records.identify([symptoms, __version__])
 
 
 def _symptoms(state: SweepState, series: Series) -> Symptoms:
@@ -158,70 +239,9 @@ def _by_process(state: SweepState, series: Series) -> bool:
     return bool(facts and facts.between_processes)
 
 
-def _try_wrappers(
-    sweep: Sweep, changing: list[Series], crossings: dict[str, list[Crossing]], herald: _Herald
-) -> dict[str, _Tried]:
-    requests = {}
-    for series in changing:
-        only_crossings = not (series.thresholds or series.nondeterministic_from)
-        if series.verdict == "not_rounding" or (only_crossings and not crossings[series.id]):
-            _refuse(sweep, series, because("not_rounding"))
-        elif not sweep.reaches(series.hardware):
-            is_offline = sweep.state.classes[series.hardware or ""].offline
-            _could_not_try(sweep, series, because("fix_offline" if is_offline else "unreachable"))
-        else:
-            requests[series.id] = WrapperRequest(series=series.id, symptoms=_symptoms(sweep.state, series))
-    tried = {}
-    for name, outcome in sweep.ask(CAPTION, requests, herald.of_wrappers):
-        series = sweep.state.observed(name).series
-        if not isinstance(outcome, Ok):
-            _could_not_try(sweep, series, because("told", message=outcome.reason))
-        elif _must_show(sweep.state, series) and not outcome.reply.baseline.failure:
-            _refuse(sweep, series, because("fresh_trials_agree"))
-        else:
-            reply = outcome.reply
-            tried[name] = _Tried(
-                series, crossings[name], reply.baseline, reply.operators, list(reply.attempts)
-            )
-    return tried
-
-
 def _must_show(state: SweepState, series: Series) -> bool:
     """Tell whether one probe can see the series' fault, so that a baseline without it can test nothing."""
     return not _by_process(state, series) if series.nondeterministic_from else bool(series.thresholds)
-
-
-def _try_settings(sweep: Sweep, tried: dict[str, _Tried], herald: _Herald) -> None:
-    requests = [
-        SettingsRequest(
-            series=name,
-            symptoms=_symptoms(sweep.state, own.series),
-            remedy=remedy,
-            baseline_seconds=own.baseline.seconds,
-        )
-        for name, own in tried.items()
-        for remedy in _settings_to_try(own)
-    ]
-    attempts = {}
-    for position, outcome in sweep.ask(CAPTION, dict(enumerate(requests))):
-        name, remedy, attempts[position] = (
-            requests[position].series,
-            requests[position].remedy,
-            _attempt(outcome),
-        )
-        herald.of_attempt(name, remedy, attempts[position], tried[name].baseline)
-    # What varies between processes is mended only if a second process agrees.
-    twice = {
-        position: replace(request, apart=True)
-        for position, request in enumerate(requests)
-        if not attempts[position].failure and _by_process(sweep.state, tried[request.series].series)
-    }
-    for position, outcome in sweep.ask(CAPTION, twice):
-        again = _attempt(outcome)
-        if again.failure or not _agree(attempts[position], again):
-            attempts[position] = replace(again, failure=again.failure or because("differs_by_process"))
-    for position, request in enumerate(requests):
-        tried[request.series].attempts.append((request.remedy, attempts[position]))
 
 
 def _attempt(outcome: Outcome[Attempt]) -> Attempt:
@@ -230,7 +250,7 @@ def _attempt(outcome: Outcome[Attempt]) -> Attempt:
     return Attempt(failure=because("told", message=outcome.reason), measured=False)
 
 
-def _settings_to_try(own: _Tried) -> Iterator[NewSettings]:
+def _settings_to_try(own: Tried) -> Iterator[NewSettings]:
     """Yield the axes' own remedies, then one value of each axis across which the series differs."""
     settings = own.series.settings
     candidates = [dict(changes) for changes in catalog.remedies(settings["framework"], settings["device"])]
@@ -240,62 +260,13 @@ def _settings_to_try(own: _Tried) -> Iterator[NewSettings]:
         if axis and axis.can_be_pinned and pinned not in candidates:
             candidates.append(pinned)
     for remedy in map(NewSettings, candidates):
-        if _would_change(own.series, remedy) and all(_is_used(own, name) for name in remedy.changes):
+        if would_change(own.series, remedy) and all(_is_used(own, name) for name in remedy.changes):
             yield remedy
 
 
-def _would_change(series: Series, remedy: NewSettings) -> bool:
-    """Tell whether these settings can take effect in a series, and are not in force already."""
-    framework, device = series.settings["framework"], series.settings["device"]
-    for name, value in remedy.changes.items():
-        axis, control = catalog.axis(name), catalog.control(name, framework, device)
-        if not (axis and control and axis.belongs(value, device) and control.can_change(series.effective)):
-            return False
-        if not catalog.reaches(name, series.settings):
-            return False
-    return any(
-        series.effective.get(name, series.settings.get(name)) != v for name, v in remedy.changes.items()
-    )
-
-
-def _is_used(own: _Tried, name: str) -> bool:
+def _is_used(own: Tried, name: str) -> bool:
     """Tell whether the workload runs the operator that an axis is about, if it is about one."""
     settings = own.series.settings
     control = catalog.control(name, settings["framework"], settings["device"])
     needed = control.operator if control and name not in settings else None
     return needed is None or any(needed in operator for operator in own.operators)
-
-
-def _agree(a: Attempt, b: Attempt | None) -> bool | None:
-    """Compare two attempts' bits; None unless both were measured at a common size."""
-    common = a.digests.keys() & b.digests.keys() if b else ()
-    return all(a.digests[size] == b.digests[size] for size in common) if b and common else None
-
-
-def _judge(
-    own: _Tried, remedy: Wrapper | NewSettings, attempt: Attempt, tried: dict[str, _Tried]
-) -> TriedRemedy:
-    sides: dict[bool | None, list[tuple[str, Any]]] = defaultdict(list)
-    for crossing in own.crossings:
-        side = 1 - crossing.series.index(own.series.id)
-        other = tried.get(crossing.series[side])
-        # Trials that agree with no remedy cannot test one.
-        if other and not _agree(own.baseline, other.baseline):
-            sides[_agree(attempt, other.under(remedy))].append((crossing.axis, crossing.values[side]))
-    judged = TriedRemedy(
-        remedy=remedy,
-        code=attempt.code,
-        failure=attempt.failure,
-        measured=attempt.measured,
-        trials=attempt.trials,
-        slowdowns={size: seconds / own.baseline.seconds[size] for size, seconds in attempt.seconds.items()},
-        unverified=attempt.unverified,
-        still_changes_at=attempt.still_changes_at,
-        agrees=tuple(sides[True]),
-        differs=tuple(sides[False]),
-    )
-    if judged.failure or own.series.thresholds or own.series.nondeterministic_from or judged.agrees:
-        return judged
-    if judged.differs:
-        return replace(judged, failure=because("still_differs", others=judged.differs))
-    return replace(judged, failure=because("nothing_to_compare"), measured=False)

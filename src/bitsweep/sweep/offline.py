@@ -15,7 +15,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bitsweep.core import records
+from bitsweep.core import records, streams, system
 from bitsweep.core.errors import UserError
 from bitsweep.method import judge
 from bitsweep.method.edges import SMALL_OUTPUT
@@ -59,6 +59,10 @@ class _ProgressLines(Watcher):
 
 def main(request: str, fix: bool = False) -> int:
     """Measure the sweep in the file `request`, which holds a plan and its tasks. Return the exit status."""
+    streams.protect()
+    if system.is_windows():
+        print("bitsweep: this file needs Linux or macOS: run it under WSL 2", file=sys.stderr)
+        return 2
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     given = json.loads(Path(request).read_bytes())
     try:

@@ -34,10 +34,9 @@ def sample(
     """Yield each series' samples, or why it gave none. Those of a machine that cannot join are left out."""
     requests = {}
     for name, own in plans.items():
-        hardware = sweep.state.slot(name).hardware or ""
-        if sweep.reaches(hardware):
+        if sweep.reaches(sweep.state.slot(name).hardware):
             requests[name] = SampleRequest(series=name, plans=tuple(own))
-        elif not sweep.state.classes[hardware].offline:
+        elif not sweep.state.is_offline(name):
             yield name, because("unreachable")
     for name, outcome in sweep.ask(CAPTION, requests):
         yield name, outcome.reply if isinstance(outcome, Ok) else reasons.for_outcome(outcome)

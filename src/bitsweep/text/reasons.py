@@ -17,7 +17,8 @@ CLAUSES: dict[ReasonKind, str] = {
     "no_shared_size": "no size ran on both sides",
     "empty_output": "the output is empty or all NaN",
     "same_effective_value": "both ran with {setting}",
-    "other_inputs": "the task makes other inputs in each process; draw them from the case or from case.seed",
+    "other_inputs": "the task made other inputs than were measured; put back any data that has changed, and draw "
+    "random values from the case or from case.seed",
     "raised_at_size": "at {label} {size} it raised {error}",
     "not_reproduced": "another process did not show the change",
     "cannot_be_traced": "this kind of workload cannot be traced",

@@ -74,11 +74,12 @@ if len(sys.argv) == 1:  # Most settings are read once, so each side gets a proce
         digests += subprocess.check_output([python, __file__, side], env=environment, text=True).split()[-1:]
         print(side, digests[-1])
     print("The bits are the same." if digests[0] == digests[1] else "The bits differ.")
-    sys.exit()"""
+    sys.exit()
+SIDE = sys.argv.pop()"""
 
     def either(x: str, y: str) -> str:
         branches = (textwrap.indent(text or "pass", "    ") for text in (x, y))
-        return x if x == y else "if sys.argv[1] == {!r}:\n{}\nelse:\n{}".format(first, *branches)
+        return x if x == y else "if SIDE == {!r}:\n{}\nelse:\n{}".format(first, *branches)
 
     pairs = zip((a.imports, a.setup, *a.blocks), (b.imports, b.setup, *b.blocks), strict=True)
     heading = _heading(title, "import hashlib\nimport os\nimport subprocess\nimport sys")
