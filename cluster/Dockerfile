@@ -1,4 +1,4 @@
-# The image for cluster/kuberay.yaml. From the top of the checkout: docker build -f cluster/Dockerfile .
+# The image for kuberay.yaml and rayjob.yaml. From the top of the checkout: docker build -f cluster/Dockerfile .
 FROM rayproject/ray:2.61.0-py311
 COPY --chown=ray pyproject.toml constraints.txt README.md /tmp/bitsweep/
 COPY --chown=ray src /tmp/bitsweep/src

@@ -1,9 +1,10 @@
-# A CPU and a GPU worker group for the KubeRay operator. Build the image from cluster/Dockerfile, then:
+# A standing cluster for the KubeRay operator, 1.6 or later, whose CPU and GPU groups grow with the work.
+# Build the image from cluster/Dockerfile and put its name below, then:
 #
-#   kubectl create secret generic bitsweep-ray --from-literal=auth_token="$(openssl rand -hex 32)"
 #   kubectl apply -f cluster/kuberay.yaml
+#   kubectl wait raycluster/bitsweep --for=condition=RayClusterProvisioned --timeout=20m
 #   head=$(kubectl get pod -l ray.io/cluster=bitsweep,ray.io/node-type=head -o name)
-#   kubectl exec -it "$head" -- bitsweep run gpu cluster.address=auto
+#   kubectl exec -it "$head" -c ray -- bitsweep run gpu cluster.address=auto
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -19,8 +20,10 @@ metadata:
   name: bitsweep
 spec:
   rayVersion: "2.61.0"
-  # bitsweep uses the nodes that are up when a sweep starts.
-  enableInTreeAutoscaling: false
+  # The operator makes a token, keeps it in the secret `bitsweep`, and gives it to every Ray container.
+  authOptions: {mode: token}
+  enableInTreeAutoscaling: true
+  autoscalerOptions: {version: v2}
   headGroupSpec:
     # The head drives the sweep and measures nothing.
     rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
@@ -31,13 +34,11 @@ spec:
           - name: ray
             image: &image registry.example.com/bitsweep:latest
             workingDir: /runs
-            env: &env
-              - {name: RAY_AUTH_MODE, value: token}
-              - name: RAY_AUTH_TOKEN
-                valueFrom:
-                  secretKeyRef: {name: bitsweep-ray, key: auth_token}
-              - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
-              - {name: RAY_USAGE_STATS_REPORT_URL, value: "off:"}
+            env:
+              - &no-statistics {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+              - &no-report {name: RAY_USAGE_STATS_REPORT_URL, value: "off:"}
+              # Where a job that was submitted with --working-dir keeps its results.
+              - {name: BITSWEEP_USER_HOME, value: /runs}
             resources:
               limits: {cpu: "2", memory: 8Gi}
             volumeMounts:
@@ -47,8 +48,22 @@ spec:
             persistentVolumeClaim: {claimName: bitsweep-runs}
   workerGroupSpecs:
     - groupName: cpu
-      replicas: 2
-      minReplicas: 2
+      replicas: 1
+      minReplicas: 1
+      maxReplicas: 4
+      rayStartParams: {}
+      template:
+        spec:
+          containers:
+            - name: ray
+              image: *image
+              env: [*no-statistics, *no-report]
+              resources:
+                limits: {cpu: "8", memory: 16Gi}
+    - groupName: gpu
+      # No GPU is held between sweeps. A sweep with no GPU series then does not run on this group's CPUs.
+      replicas: 0
+      minReplicas: 0
       maxReplicas: 2
       rayStartParams: {}
       template:
@@ -56,19 +71,6 @@ spec:
           containers:
             - name: ray
               image: *image
-              env: *env
-              resources:
-                limits: {cpu: "8", memory: 16Gi}
-    - groupName: gpu
-      replicas: 1
-      minReplicas: 1
-      maxReplicas: 1
-      rayStartParams: {}
-      template:
-        spec:
-          containers:
-            - name: ray
-              image: *image
-              env: *env
+              env: [*no-statistics, *no-report]
               resources:
                 limits: {cpu: "8", memory: 32Gi, nvidia.com/gpu: "1"}

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,9 @@ import pytest
 import yaml
 
 from bitsweep.core import bundled
-from support import faulty, probing, sweeps
+from bitsweep.schedule import ray_internals
+from bitsweep.store import folders
+from support import faulty, nodes, probing, sweeps
 from support.sweeps import bitsweep
 
 FOLDER = bundled.folder("cluster")
@@ -41,19 +44,63 @@ def test_the_launcher_file_fits_rays_schema():
     config = yaml.safe_load((FOLDER / "on-premises.yaml").read_text())
     jsonschema.validate(config, schema)
     assert config["auth_mode"] == "token"
+    # Without either, the head can be left with no workers.
+    assert config["auth"]["ssh_private_key"]
+    assert "RAY_enable_autoscaler_v2=0" in config["head_start_ray_commands"][0]
 
 
-def test_every_kuberay_pod_has_the_token_and_only_options_that_ray_knows():
-    _, cluster = yaml.safe_load_all((FOLDER / "kuberay.yaml").read_text())
-    known = subprocess.check_output(
-        [sys.executable, "-m", "ray.scripts.scripts", "start", "--help"], text=True
-    )
-    for group in (cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"]):
-        assert all(f"--{name}" in known for name in group["rayStartParams"])
+def kuberay(name):
+    """A file's volume claim, and its cluster's spec."""
+    claim, resource = yaml.safe_load_all((FOLDER / name).read_text())
+    return claim, resource["spec"].get("rayClusterSpec", resource["spec"])
+
+
+@pytest.fixture(scope="module")
+def known():
+    """The options of `ray start`."""
+    return set(subprocess.check_output([*ray_internals.COMMAND, "start", "--help"], text=True).split())
+
+
+@pytest.mark.parametrize("name", ["kuberay.yaml", "rayjob.yaml"])
+def test_a_kuberay_cluster_has_a_token_and_only_options_that_ray_knows(name, known):
+    _, cluster = kuberay(name)
+    assert cluster["authOptions"] == {"mode": "token"}
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        assert {f"--{option}" for option in group["rayStartParams"]} <= known
         [container] = group["template"]["spec"]["containers"]
-        env = {entry["name"]: entry for entry in container["env"]}
-        assert env["RAY_AUTH_MODE"]["value"] == "token"
-        assert "secretKeyRef" in env["RAY_AUTH_TOKEN"]["valueFrom"]
+        assert {"name": "RAY_USAGE_STATS_ENABLED", "value": "0"} in container["env"]
+
+
+@pytest.mark.parametrize("name", ["kuberay.yaml", "rayjob.yaml"])
+def test_a_kuberay_head_keeps_results_in_the_volume_with_or_without_a_jobs_folder(
+    name, tmp_path, monkeypatch
+):
+    claim, cluster = kuberay(name)
+    pod = cluster["headGroupSpec"]["template"]["spec"]
+    [container], [volume] = pod["containers"], pod["volumes"]
+    assert volume["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
+    assert container["volumeMounts"] == [{"name": volume["name"], "mountPath": container["workingDir"]}]
+    for variable in container["env"]:
+        monkeypatch.setenv(variable["name"], variable["value"])
+    package = Path(f"{tmp_path}{folders.RAY_PACKAGES}_ray_pkg_0")
+    package.mkdir(parents=True)
+    monkeypatch.chdir(package)
+    assert folders.runs() == Path(container["workingDir"], folders.RUNS)
+
+
+def test_the_ray_jobs_command_is_a_sweep_that_plans():
+    _, job = yaml.safe_load_all((FOLDER / "rayjob.yaml").read_text())
+    program, command, *arguments = job["spec"]["entrypoint"].split()
+    assert (program, command) == ("bitsweep", "run")
+    assert probing.plan_of(*arguments).tasks
+
+
+@pytest.mark.parametrize("name", ["Dockerfile", "kuberay.yaml", "rayjob.yaml", "on-premises.yaml"])
+def test_a_files_ray_is_the_one_that_make_installs(name):
+    pinned = re.findall(r"^ray==(.+)", (nodes.CHECKOUT / "constraints.txt").read_text(), re.MULTILINE)
+    assert (
+        re.findall(r'(?:ray:|rayVersion: "|ray\[default\]==)([\d.]+)', (FOLDER / name).read_text()) == pinned
+    )
 
 
 def test_the_cluster_groups_give_their_addresses(monkeypatch):
