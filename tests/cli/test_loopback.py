@@ -12,7 +12,7 @@ from support.faulty import Running
 
 pytestmark = pytest.mark.slow
 
-FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).status)"
+FETCH = "import sys, requests; print(requests.get(sys.argv[1]).status_code)"
 
 
 def traced(host, trace, cwd):
@@ -86,7 +86,7 @@ def test_the_oldest_ray_keeps_to_loopback_too(tmp_path):
 def test_the_ui_keeps_to_loopback_and_leaves_no_process(swept):
     host, folder, _ = swept
     with Running("ui", cwd=folder, command=traced(host, folder / "ui.trace", folder)) as ui:
-        link = next(match[0] for line in ui.process.stdout if (match := re.search(r"http://[\d.:]+/", line)))
+        link = next(match[0] for line in ui.process.stdout if (match := re.search(r"http://[^#\s]+", line)))
         assert host.run(sweeps.COMMAND[0], "-c", FETCH, link).stdout == "200\n"
         [tracer] = [process for process in ui.family() if faulty.named(process, "strace")]
         [command] = tracer.children()

@@ -66,11 +66,16 @@ def test_worker_news_can_be_silenced(monkeypatch):
     assert "if not _worker_logs_enabled" in inspect.getsource(worker)
 
 
-def test_a_nodes_agent_is_kept_small_by_a_missing_dependency():
-    from ray._private import services, utils
+def test_a_driver_picks_its_node_by_the_running_processes_or_by_the_function_that_is_replaced():
+    from ray._private import services
 
-    assert callable(utils.get_dashboard_dependency_error)
-    assert "if ray._private.utils.get_dashboard_dependency_error() is not None" in inspect.getsource(services)
+    picking = services.get_node_to_connect_for_driver
+    if IS_OLDEST:
+        assert not hasattr(services, "find_node_ids")
+        assert list(inspect.signature(services.get_node).parameters) == ["gcs_address", "node_id"]
+        assert mentions(f"ray._private.services.{picking.__name__}(", "_private/node.py")
+    else:
+        assert "find_node_ids()" in inspect.getsource(picking)
 
 
 def test_the_default_address_is_written_by_the_function_that_a_passing_node_replaces():

@@ -201,6 +201,7 @@ class Connection:
                 environment = {name: value for name, value in variables.items() if value is not None}
                 options = [f"--object-store-memory={_OBJECT_STORE}", f"--temp-dir={self.scratch}/ray"]
                 joining.add_this_machine(route, options, environment)
+            ray_internals.pass_over_ended_nodes(route.head)
             _init(address=route.head)
         except Exception as error:
             logger.debug("joining failed", exc_info=True)

@@ -33,6 +33,9 @@ OLDEST_RAY = "2.52.0"
 _PORT = 6379
 _ANSWER_WITHIN = 5.0
 _GIVE_TOKEN = "put that in ~/.ray/auth_token, or name its file in RAY_AUTH_TOKEN_PATH"
+_NO_AUTHENTICATION = "it has no authentication: set RAY_AUTH_MODE=disabled to join it"
+# From this version, a head with no authentication refuses a token.
+_REFUSES_TOKENS = [2, 61]
 
 
 class Route(NamedTuple):
@@ -61,8 +64,9 @@ def is_loopback(address: str) -> bool:
 
 def find_route(address: str, environment: Mapping[str, str]) -> Route:
     """Find the head and make sure that it can be joined, or raise an error for `refusal`."""
-    head, here = (ray_internals.find_head(), None) if address == "auto" else _reach(address)
+    head, here = (_find_own_head(), None) if address == "auto" else _reach(address)
     _check_token(environment)
+    logging.getLogger("ray").setLevel(logging.CRITICAL)  # It warns of another patch release of Python.
     try:
         client = ray_internals.Head(head)
         theirs, mine = client.versions(), ray_internals.own_versions()
@@ -70,7 +74,9 @@ def find_route(address: str, environment: Mapping[str, str]) -> Route:
         raise ConnectionError(_explain_silence(str(error))) from error
     if not ray_internals.accepts(theirs):
         raise ConnectionError(version_advice(theirs, mine))
-    return Route(head, here if here and not client.has_node_here() else None)
+    if _ignores_token(head, theirs, environment):
+        raise ConnectionError(_NO_AUTHENTICATION)
+    return Route(head, here if here and not client.nodes_here() else None)
 
 
 def refusal(address: str, error: Exception) -> UserError:
@@ -108,6 +114,13 @@ def _numbers(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", version)]
 
 
+def _find_own_head() -> str:
+    try:
+        return ray_internals.find_head()
+    except ConnectionError as error:
+        raise ConnectionError("no Ray node runs on this machine; give the head's HOST:PORT") from error
+
+
 def _reach(address: str) -> tuple[str, str | None]:
     """Connect to the head's port, which shows at once whether anything listens there.
 
@@ -143,10 +156,18 @@ def _check_token(environment: Mapping[str, str]) -> None:
         )
 
 
+def _ignores_token(head: str, versions: Versions, environment: Mapping[str, str]) -> bool:
+    """Tell whether a head took this driver's token and needs none. The driver would then refuse its workers."""
+    if _numbers(versions.ray) >= _REFUSES_TOKENS or not ray_internals.sends_token():
+        return False
+    without = {**environment, **ray_internals.FEW_RETRIES, "RAY_AUTH_MODE": "disabled"}
+    return subprocess.run([*ray_internals.ASK_HEAD, head], env=without, capture_output=True).returncode == 0
+
+
 def _explain_silence(message: str) -> str:
     """Turn Ray's reason for getting no answer from the head into advice."""
     if ray_internals.TOKEN_NOT_WANTED in message:
-        return "it has no authentication: set RAY_AUTH_MODE=disabled to join it"
+        return _NO_AUTHENTICATION
     if ray_internals.WRONG_TOKEN in message:
         mode = "" if ray_internals.sends_token() else ", and set RAY_AUTH_MODE=token"
         return f"it needs its own token: {_GIVE_TOKEN}{mode}"

@@ -44,6 +44,13 @@ COMMAND = (sys.executable, "-m", "ray.scripts.scripts")
 # `ray start`, for a node that ends with its driver.
 PASSING_NODE = (sys.executable, "-m", "bitsweep.schedule.ray_internals")
 
+# Exits 0 if the head at the address that follows answers.
+ASK_HEAD = (
+    sys.executable,
+    "-c",
+    "import sys; from ray._raylet import GcsClient; GcsClient(address=sys.argv[1])",
+)
+
 # Parts of Ray's error messages, which one type covers.
 WRONG_TOKEN = "token is missing or incorrect"
 TOKEN_NOT_WANTED = "token authentication disabled"
@@ -74,11 +81,8 @@ def daemon_variables(variables: Mapping[str, str]) -> Iterator[None]:
 
 def skip_unused_daemons() -> None:
     """Keep the nodes that this process starts from running a dashboard, an autoscaler or a log monitor."""
-    from ray._private import utils
     from ray._private.node import Node
 
-    # Where ray[default] is installed, each node's agent would load the dashboard's modules and open their ports.
-    utils.get_dashboard_dependency_error = ImportError
     for method in UNUSED_DAEMONS:
         if hasattr(Node, method):
             setattr(Node, method, lambda *_, **__: None)
@@ -162,13 +166,24 @@ class Head:
         metadata = usage_lib.get_cluster_metadata(self._client)
         return Versions(metadata["ray_version"], metadata["python_version"])
 
-    def has_node_here(self) -> bool:
-        """Tell whether one of its nodes runs on this machine."""
+    def nodes_here(self) -> set[str]:
+        """Give the ids of its nodes that run on this machine."""
         from ray._private import services
 
         nodes = self._client.get_all_node_info()
         alive = {node_id.hex() for node_id, node in nodes.items() if node.state == node.ALIVE}
-        return not alive.isdisjoint(services._find_address_from_flag("--node_id"))
+        return alive.intersection(services._find_address_from_flag("--node_id"))
+
+
+def pass_over_ended_nodes(head: str) -> None:
+    """Make `ray.init` take a node that still runs on this machine.
+
+    Before 2.54 it takes any at this address, and the head lists an earlier driver's for a while after its end.
+    """
+    from ray._private import services
+
+    if not hasattr(services, "find_node_ids") and (running := Head(head).nodes_here()):
+        services.get_node_to_connect_for_driver = lambda *_: services.get_node(head, min(running))
 
 
 def _start_passing_node() -> None:
