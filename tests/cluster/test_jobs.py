@@ -27,6 +27,7 @@ def from_uv(case):
     import only_in_uv
     return planted(case)
 """
+MORE = ["--runtime-env-json", json.dumps({"env_vars": {"MORE": "1"}})]
 SIZES = ["framework=numpy", "size=1..6"]
 
 
@@ -61,7 +62,7 @@ def cluster(tmp_path_factory):
             assert run.returncode == 0, run.stdout + run.stderr
             return run.stdout
 
-        yield SimpleNamespace(submit=submit, home=home, head=head)
+        yield SimpleNamespace(submit=submit, home=home, head=head, project=project)
 
 
 def thresholds(folder):
@@ -72,8 +73,7 @@ def thresholds(folder):
 
 @pytest.fixture(scope="module")
 def first(cluster):
-    options = ["--runtime-env-json", json.dumps({"env_vars": {"MORE": "1"}})]
-    printed = cluster.submit("bitsweep", "run", "task=mine.py:planted", *SIZES, options=options)
+    printed = cluster.submit("bitsweep", "run", "task=mine.py:planted", *SIZES, options=MORE)
     [folder] = (path.parent for path in (cluster.home / "bitsweep-runs").glob("*/results.json"))
     return printed, folder
 
@@ -90,8 +90,11 @@ def test_its_results_and_mlflow_store_are_in_the_users_home_and_not_in_rays_cach
     assert cluster.head.run("find", "/mnt", *names).stdout == ""
 
 
-def test_a_later_job_finds_the_sweep(cluster, first):
-    assert "Bits change at batch size 4" in cluster.submit("bitsweep", "show")
+def test_a_later_job_with_another_copy_of_the_folder_finds_the_sweep_and_runs_its_task(cluster, first):
+    (cluster.project / "notes.txt").write_text("Ray names a copy by what it holds.")
+    cluster.submit("bitsweep", "explain", options=MORE)
+    [series] = json.loads((first[1] / "results.json").read_text())["series"]
+    assert series["thresholds"][0]["cause"]
 
 
 def test_the_environment_of_uv_run_reaches_the_probes_and_a_relative_out_lasts(cluster):
