@@ -16,7 +16,7 @@ BIN = Path(sys.executable).parent
 SBATCH = ["sbatch", "--nodes=1", "cluster/slurm.sbatch"]
 # Nothing is installed from inside a test.
 MAKE = ["make", "--no-print-directory", "--assume-old=.venv/.installed", "sweep-slurm"]
-BOTH = ["CPU_NODES=--partition=cpu", "GPU_NODES=--partition=gpu --gpus-per-node=1"]
+BOTH = ["CPU_NODES=--partition=cpu --time=2:00:00", "GPU_NODES=--partition=gpu --gpus-per-node=1"]
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,10 @@ def test_each_node_offers_what_slurm_gave_it_and_has_all_its_memory(cluster, mix
     assert offers == {plain: "1 CPU, 0 GPU", fancy: "2 CPU, 1 GPU"}
     assert [fields["MinMemoryNode"] for fields in components] == ["0", "0"]
     assert {visit["env"]["SLURMD_NODENAME"] for visit in gates.visits()} == {"plain", "fancy"}
+
+
+def test_the_time_limit_of_the_first_component_is_that_of_both(mixed):
+    assert [fields["TimeLimit"] for fields in mixed[2]] == ["02:00:00"] * 2
 
 
 def test_the_job_leaves_no_process_and_no_temporary_file(cluster, mixed):
