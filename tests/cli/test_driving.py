@@ -49,7 +49,7 @@ def ask_the_head(sweep, token):
 
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):
-    """One sweep: Ctrl-C as Ray starts, Ctrl-C later, `kill -9`, a torn line, and at last its end."""
+    """One sweep: Ctrl-C as Ray starts, Ctrl-C later, `kill -9`, a torn line, an edited task, and at last its end."""
     folder = tmp_path_factory.mktemp("story")
     out, gates = folder / "out", Gates(folder)
     seen = {"folder": folder, "gates": gates, "survivors": {}}
@@ -80,15 +80,13 @@ def story(tmp_path_factory):
     seen["shown"] = bitsweep("show", "--json", cwd=folder)
 
     source = gates.file.read_text()
-    gates.file.write_text(source + "# changed\n")
-    seen["changed"] = bitsweep("resume", cwd=folder)
-    gates.file.write_text(source)
-
+    gates.file.write_text("half a line (")
     gates.release(3)
     journal = out / "journal.jsonl"
     journal.write_bytes(journal.read_bytes()[:-100])
     with Running("resume", "--json", cwd=folder) as sweep:
         end("finished", sweep)
+    gates.file.write_text(source)
     seen["visits"] = [len(gates.visits(n)) for n in range(SERIES)]
     return seen
 
@@ -129,9 +127,8 @@ def test_no_process_outlives_any_ending(story):
     assert story["survivors"] == {"early": [], "interrupted": [], "killed": [], "finished": []}
 
 
-def test_resume_refuses_a_task_that_has_changed(story):
-    assert story["changed"].returncode == 2
-    assert "gated.py has changed" in story["changed"].stderr
+def test_resume_says_that_it_goes_on_with_the_task_as_it_was(story):
+    assert "gated.py changed after this sweep began" in faulty.own_lines(story["finished"].stderr)[0]
 
 
 def test_resume_runs_only_the_missing_series_and_the_torn_one(story):
@@ -140,7 +137,7 @@ def test_resume_runs_only_the_missing_series_and_the_torn_one(story):
 
 def test_resume_ends_as_an_unbroken_sweep_does_with_each_run_once(story):
     assert story["finished"].returncode == 0
-    assert [line[:7] for line in faulty.own_lines(story["finished"].stderr)] == ["MLflow:"]
+    assert [line[:7] for line in faulty.own_lines(story["finished"].stderr)[1:]] == ["MLflow:"]
     unbroken = records.encode(probing.sweep(*story["gates"].arguments(SERIES)))
     document = json.loads(story["finished"].stdout)
     for key in ("complete", "hardware", "series", "crossings"):
@@ -241,7 +238,7 @@ def test_a_full_disk_is_a_message_and_exit_3_and_resume_finishes(tmp_path):
         def run(*arguments):
             return host.run(*sweeps.COMMAND, *arguments, cwd=tmp_path, env=sweeps.environment(), check=False)
 
-        host.mount(disk, "20k")
+        host.mount(disk, "24k")
         full = run("run", *gates.arguments(12), "cluster.cpus=1", "--out=disk/out", "--json")
         assert full.returncode == 3
         assert "cannot write disk/out/journal.jsonl: No space left on device" in full.stderr, full.stderr
@@ -255,7 +252,7 @@ def test_a_full_disk_is_a_message_and_exit_3_and_resume_finishes(tmp_path):
 
         # Room for the whole journal and MLflow's small files, and not for results.json beside it.
         plan, hardware, series, *_ = host.run("cat", disk / "out/journal.jsonl").stdout.splitlines()
-        host.run("mount", "-o", f"remount,size={len(plan + hardware + 12 * series) + 3 * 4096}", disk)
+        host.run("mount", "-o", f"remount,size={len(plan + hardware + 12 * series) + 4 * 4096}", disk)
         publishing = run("resume", "disk/out", "--json")
         assert publishing.returncode == 3
         assert "bitsweep: cannot write disk/out/results.json: No space left on device" in publishing.stderr
@@ -289,6 +286,8 @@ def mlflow_server(folder, port):
 def test_a_sweep_outlives_its_mlflow_server_and_resume_logs_the_rest_once(tmp_path):
     gates, store, port = Gates(tmp_path), tmp_path / "server", faulty.free_port()
     env = {"MLFLOW_TRACKING_URI": f"http://me:pass-word@127.0.0.1:{port}"}
+    store.mkdir()
+    (store / "password").write_text("pass-word")
     gates.hold(1)
     with contextlib.ExitStack() as stack:
         with mlflow_server(store, port):

@@ -32,7 +32,8 @@ def story(cluster, tmp_path_factory):
     for n in range(1, 6):
         gates.hold(n)
     seen = {"gates": gates, "folder": folder}
-    with Running("run", *gates.arguments(6), "--out=out", "--json", cwd=folder, env=cluster.env) as sweep:
+    arguments = ["run", *gates.arguments(6), "cluster.wait=15", "--out=out", "--json"]
+    with Running(*arguments, cwd=folder, env=cluster.env) as sweep:
 
         def visit(n, number):
             return sweep.until(lambda: gates.visits(n)[number:])[0]
@@ -70,9 +71,11 @@ def story(cluster, tmp_path_factory):
         seen["survivors"] = [*sweep.survivors(), *filter(faulty.alive, probes)]
     gates.release(moved["n"])
     seen["before"] = len(gates.visits())
-    seen["elsewhere"] = bitsweep("resume", "out", cwd=folder, env=cluster.env)
-    cluster.add("c")
-    seen["resumed"] = bitsweep("resume", "out", "--json", cwd=folder, env=cluster.env)
+    seen["elsewhere"] = bitsweep("resume", "out", "cluster.wait=1", cwd=folder, env=cluster.env)
+    with Running("resume", "out", "cluster.wait=300", "--json", cwd=folder, env=cluster.env) as sweep:
+        seen["waiting"] = sweep.process.stderr.readline()
+        cluster.add("c")
+        seen["resumed"] = sweep.end()
     return seen
 
 
@@ -94,7 +97,7 @@ def test_a_series_that_loses_its_worker_every_time_is_given_up(story):
 
 def test_losing_the_last_node_of_a_class_ends_the_sweep_as_incomplete(story):
     assert story["broken"].returncode == 3
-    assert "no node of the hardware class" in series(story["broken"], story["moved"])["reason"]
+    assert "joined within 15 s (cluster.wait)" in series(story["broken"], story["moved"])["reason"]
     assert story["survivors"] == []
 
 
@@ -106,12 +109,13 @@ def test_a_series_whose_node_was_lost_moves_to_another(story):
 
 def test_rays_news_of_the_losses_stays_off_the_terminal(story):
     assert json.loads(story["broken"].stdout)["complete"] is False
-    assert [line[:7] for line in faulty.own_lines(story["broken"].stderr)] == ["MLflow:"]
+    assert [line[:7] for line in faulty.own_lines(story["broken"].stderr)] == ["Waiting", "MLflow:"]
 
 
-def test_resume_on_a_cluster_with_no_nodes_is_refused(story):
+def test_resume_on_a_cluster_with_no_nodes_waits_for_one_and_is_refused_if_none_comes(story):
+    assert story["waiting"].startswith("Waiting up to 300 s (cluster.wait) for a node of the hardware class")
     assert story["elsewhere"].returncode == 2
-    assert "no node of the Ray cluster can run a series" in story["elsewhere"].stderr
+    assert "no node here is of such a hardware class" in story["elsewhere"].stderr
 
 
 def test_resume_runs_only_what_was_lost_and_logs_each_series_once(story):

@@ -41,7 +41,7 @@ def leaky(case, how="fine"):
     if how == "raise":
         raise RuntimeError(f"refused {dict(os.environ)}")
     if how == "crash":
-        print(os.environ["HF_TOKEN"], "postgresql://me:pass/word@db/runs", file=sys.stderr, flush=True)
+        print(os.environ["HF_TOKEN"], "postgresql://me:pass" + "/word@db/runs", file=sys.stderr, flush=True)
         os.abort()
     return Workload(lambda x: x + x, case.randn(case.max_size, 2))
 """

@@ -7,11 +7,15 @@ import numpy as np
 
 from bitsweep.core import ranges
 from bitsweep.method import fields
+from bitsweep.protocol.evidence import Evidence
+from bitsweep.protocol.explaining import Place, Step, ThresholdFacts, ThresholdRequest
+from bitsweep.protocol.fixing import Attempt, SettingsRequest, Wrapper, WrapperAttempts, WrapperRequest
 from bitsweep.protocol.journal import HardwareClass
 from bitsweep.protocol.measuring import Answer, Footprint, MeasureRequest, Observation, Sample
 from bitsweep.protocol.outcomes import Ok
+from bitsweep.protocol.reasons import because
 from bitsweep.protocol.variation import Study, StudyRequest
-from bitsweep.results import Hardware, Output, Series
+from bitsweep.results import Hardware, Output, Series, Threshold
 from bitsweep.schedule.executor import Executor, Watcher
 from bitsweep.store import folders
 from bitsweep.store.journal import Journal
@@ -48,6 +52,34 @@ def probe(value=lambda job, size: 0, values=1000, **fields):
         return Ok(tuple(_sample(job, plan, value) for plan in job.request.plans))
 
     return script
+
+
+def unless(condition, outcome, script):
+    """Make a script that ends the jobs which meet a condition with this outcome."""
+    return lambda job: outcome if condition(job) else script(job)
+
+
+def with_a_threshold(job):
+    """The script of a probe whose layer `head` changes bits at size 4, and which only tiles mend."""
+    changes = Attempt(failure=because("bits_change", size=4), seconds={1: 1.0})
+    match job.request:
+        case MeasureRequest():
+            threshold = Threshold(size=4, previous=3, verdict="rounding", max_abs=1e-7, max_eps=1.0)
+            observation = probe(verdict="rounding", thresholds=(threshold,))(job).reply
+            evidence = Evidence("vanishes", 1e-7, 0.0, size=4)
+            return Ok(replace(observation, evidence=evidence, threshold_evidence={4: evidence}))
+        case ThresholdRequest():
+            place = Place(
+                step=Step(operator="addmm", module="head", module_class="Linear"), inputs_agree=True
+            )
+            return Ok({4: ThresholdFacts(place=place, no_script=because("installed_module"))})
+        case WrapperRequest():
+            tiles = Wrapper("tile", {"rows": 16}, job.request.symptoms.layers)
+            return Ok(
+                WrapperAttempts(baseline=changes, attempts=((tiles, Attempt(trials=8, seconds={1: 3.0})),))
+            )
+        case SettingsRequest():
+            return Ok(changes)
 
 
 def _observation(job, value, values, fields):

@@ -6,18 +6,14 @@ from dataclasses import replace
 import pytest
 
 from bitsweep.core.errors import UserError
-from bitsweep.protocol.evidence import Evidence
-from bitsweep.protocol.explaining import Place, Step, ThresholdFacts, ThresholdRequest
-from bitsweep.protocol.fixing import Attempt, SettingsRequest, Wrapper, WrapperAttempts, WrapperRequest
+from bitsweep.protocol.fixing import SettingsRequest
 from bitsweep.protocol.measuring import MeasureRequest, SampleRequest
 from bitsweep.protocol.outcomes import Failed, Lost, Ok, Unsupported
-from bitsweep.protocol.reasons import because
-from bitsweep.results import Threshold
 from bitsweep.store import journal
 from bitsweep.sweep import explaining, fixing
 from bitsweep.text import reasons
 from support import probing, scripted
-from support.scripted import CPU, GPU, probe
+from support.scripted import CPU, GPU, probe, unless, with_a_threshold
 
 NO_REPLY = [Failed("it broke"), Lost("it broke"), Unsupported("it broke")]
 
@@ -38,11 +34,6 @@ def plan_of(*arguments):
 def by_threads(job, size):
     """Two threads add a half, from size 5."""
     return 1 + (job.settings.threads > 1 and size >= 5) / 2
-
-
-def unless(condition, outcome, script):
-    """Make a script that ends the jobs which meet a condition with this outcome."""
-    return lambda job: outcome if condition(job) else script(job)
 
 
 def repeats_two_threads(job):
@@ -197,29 +188,6 @@ def test_a_task_that_turns_benchmarking_on_itself_is_repeated_at_every_size(run)
 
 
 # Explaining and fixing
-
-
-def with_a_threshold(job):
-    """The script of a probe whose layer `head` changes bits at size 4, and which only tiles mend."""
-    changes = Attempt(failure=because("bits_change", size=4), seconds={1: 1.0})
-    match job.request:
-        case MeasureRequest():
-            threshold = Threshold(size=4, previous=3, verdict="rounding", max_abs=1e-7, max_eps=1.0)
-            observation = probe(verdict="rounding", thresholds=(threshold,))(job).reply
-            evidence = Evidence("vanishes", 1e-7, 0.0, size=4)
-            return Ok(replace(observation, evidence=evidence, threshold_evidence={4: evidence}))
-        case ThresholdRequest():
-            place = Place(
-                step=Step(operator="addmm", module="head", module_class="Linear"), inputs_agree=True
-            )
-            return Ok({4: ThresholdFacts(place=place, no_script=because("installed_module"))})
-        case WrapperRequest():
-            tiles = Wrapper("tile", {"rows": 16}, job.request.symptoms.layers)
-            return Ok(
-                WrapperAttempts(baseline=changes, attempts=((tiles, Attempt(trials=8, seconds={1: 3.0})),))
-            )
-        case SettingsRequest():
-            return Ok(changes)
 
 
 @pytest.mark.parametrize("outcome", NO_REPLY, ids=lambda outcome: outcome.status)

@@ -44,7 +44,7 @@ _WHOLE_URL_REST = re.compile(r"\A([\w+.-]+://[^/\s:@\[]*:)(?!\d+[/\s:])(.+)\Z")
 # A web address's user is a token if it has no password, or if it is longer than names are.
 _URL_TOKEN = re.compile(r"(https?://)(?:[^/\s:@]+(?=:?@)|[^/\s:@]{20,}(?=:\*\*\*@))", re.IGNORECASE)
 _BEARER = re.compile(r"(\bBearer |\bAuthorization\W{1,4}Basic )[\w.~+/=-]{8,}")
-_URL_QUERY = re.compile(r"([?&;](?:password|pwd|token|access_token|secret|sig)=)[^&;\s]+", re.IGNORECASE)
+_URL_QUERY = re.compile(r"([?&;/](?:password|pwd|token|access_token|secret|sig)=)[^&;\s]+", re.IGNORECASE)
 
 
 def is_surely_secret(name: str) -> bool:
