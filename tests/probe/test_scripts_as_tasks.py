@@ -3,7 +3,8 @@
 import json
 
 from bitsweep.core import records
-from support.probing import sweep
+from support import scripts
+from support.probing import explained, sweep
 
 TASK = """
 import argparse, os, sys
@@ -77,3 +78,23 @@ def test_no_part_of_a_secret_is_kept_where_an_error_is_cut(write, monkeypatch):
     assert [series.status for series in results.series] == ["failed"] * 4
     assert all("***" in f"{series.reason}{series.traceback}" for series in results.series)
     assert "Qz" not in json.dumps(records.encode(results))
+
+
+def test_the_script_of_a_crossing_hides_its_own_argument_from_a_task_that_parses_them(write, tmp_path):
+    write(
+        "mine.py",
+        """
+        import argparse, os
+        import numpy as np
+        from bitsweep import Workload
+
+        def nudged(case):
+            argparse.ArgumentParser().parse_args()
+            step = np.float32(9 if os.environ["WAY"] == "up" else -9)
+            return Workload(lambda x: np.nextafter(x, step), case.randn(case.max_size, 4))
+        """,
+    )
+    results = explained(
+        tmp_path / "out", "task=mine.py:nudged", "framework=numpy", "size=2", "env.WAY=up,down"
+    )
+    assert "The bits differ." in scripts.run(tmp_path / "out", results.crossings[0].cause)

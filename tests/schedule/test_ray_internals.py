@@ -139,6 +139,7 @@ def test_the_command_and_the_folders_are_there():
         *ray_internals.FEW_RETRIES,
         *ray_internals.WORKER_VARIABLES,
         *ray_internals.NO_UV_WORKERS,
+        *ray_internals.NO_START_ON_DEMAND,
         ray_internals.JOB_VARIABLE,
         ray_internals.WRONG_TOKEN,
         ray_internals.TOKEN_NOT_WANTED,

@@ -52,5 +52,5 @@ def command(
 def _is_override(text: str) -> bool:
     """A folder may be named like one, as in `--out threads=2`."""
     return bool(_OVERRIDE.match(text)) and not any(
-        folders.holds_sweep(folder) for folder in (Path(text), folders.runs() / text)
+        folders.holds_sweep(folder) for folder in (folders.lasting(Path(text)), folders.runs() / text)
     )

@@ -172,7 +172,7 @@ class Cluster(Executor):
         """Give the workers back."""
         self._closed.set()
         if self._follower:
-            # A call to Ray after its shutdown would start another Ray.
+            # It must not be inside Ray while that shuts down.
             self._follower.join(2 * _HEARTBEAT_EVERY)
         if self._silence is not None:
             self._connection.close()

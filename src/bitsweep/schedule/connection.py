@@ -22,6 +22,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bitsweep.core import streams
 from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
 from bitsweep.schedule import joining, ray_internals, watchdog, worker
@@ -140,6 +141,7 @@ class Connection:
             defaults |= ray_internals.NO_UV_WORKERS
         # Ray would put this variable in the place of `auto`.
         required: dict[str, str | None] = {"RAY_ADDRESS": None} if self._job_server else {}
+        required |= ray_internals.NO_START_ON_DEMAND
         if self.address is None:
             # Other users of this machine can reach loopback too, so there is a token whatever the user has set.
             required |= confining_variables(self.scratch, self._token) | {"RAY_AUTH_TOKEN": None}
@@ -210,7 +212,7 @@ class Connection:
 
 def _divert_native_log(path: Path) -> None:
     """Send descriptor 2, where Ray's C++ logs, to a file. Python's standard error moves to another."""
-    sys.stderr = open(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")  # noqa: SIM115
+    sys.stderr = streams.unfailing(open(os.dup(2), "w", encoding=sys.stderr.encoding))  # noqa: SIM115
     with path.open("w") as log:
         os.dup2(log.fileno(), 2)
 

@@ -53,6 +53,8 @@ class _Class:
     # Nodes that are alive and of no use, and what was wrong with the last of them.
     shunned: set[str] = field(default_factory=set)
     fault: str | None = None
+    # When a task of its last ended early.
+    last_loss: float = 0.0
     # The jobs that it has answered since its pace was last looked at.
     paced_at: float = field(default_factory=time.monotonic)
     answered: int = 0
@@ -194,6 +196,7 @@ class Dispatch:
             owner.fault = what
         else:
             self._losses[jobs[0]] += 1
+        owner.last_loss = time.monotonic()
         self._update_nodes(owner)
         if self._losses[jobs[0]] >= ATTEMPTS:
             if isinstance(error, ray.exceptions.OutOfMemoryError):
@@ -246,7 +249,8 @@ class Dispatch:
 
     def _why_absent(self, owner: _Class) -> str | None:
         """Wait for a class that has jobs and no node. Once that is of no use, finish "no node of the class ..."."""
-        if owner.pool.nodes or not owner.pool.waiting:
+        # Tasks learn of a node's end before the inventory does.
+        if owner.pool.nodes or not owner.pool.waiting or self._inventory.listed_at < owner.last_loss:
             return None
         need = Need.of_class(owner.hardware)
         prospect = self._supply.ask_for(need)

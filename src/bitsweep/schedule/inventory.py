@@ -45,6 +45,8 @@ class Inventory:
         # The ids of the living nodes, and of those among them that have yet to say what they are.
         self.alive: set[str] = set()
         self.arriving: set[str] = set()
+        # When the head was last asked which those are, by the monotonic clock.
+        self.listed_at = 0.0
         self._answer_within = answer_within
         self._driver_node = ray.get_runtime_context().get_node_id()
         self._describe = ray.remote(num_cpus=0, max_retries=1)(worker.describe)
@@ -58,6 +60,7 @@ class Inventory:
 
     def refresh(self) -> bool:
         """Drop dead nodes and question new ones. Return False if the head cannot say, or the driver's node is dead."""
+        now = time.monotonic()
         try:
             listed = {node["NodeID"]: node for node in ray.nodes() if node["Alive"]}
             for name in listed.keys() - self.alive:
@@ -68,8 +71,9 @@ class Inventory:
             return False
         self.alive = set(listed)
         self.nodes = [node for node in self.nodes if node.id in listed]
+        self.listed_at = now
         for reference, (node, deadline) in list(self._asked.items()):
-            if node["NodeID"] not in listed or time.monotonic() > deadline:
+            if node["NodeID"] not in listed or now > deadline:
                 ray.cancel(reference, force=True)
                 self._settle(reference, "it did not answer")
         return self._driver_node in listed

@@ -80,7 +80,7 @@ def find_route(address: str, environment: Mapping[str, str]) -> Route:
 
 
 def refusal(address: str, error: Exception) -> UserError:
-    why = " ".join(str(error).split())[:1000]
+    why = " ".join(redact(str(error)).split())[:1000]
     return UserError(redact(f"cannot join the Ray cluster at {address}: {why}"))
 
 

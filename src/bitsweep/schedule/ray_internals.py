@@ -24,6 +24,8 @@ PREFERENCES = {
     # Ray's workers are nice by 15, so that any other work on the machine would starve their probes.
     "RAY_worker_niceness": "0",
 }
+# A call from a thread that outlives Ray's shutdown would start another Ray, with none of these settings.
+NO_START_ON_DEMAND = {"RAY_ENABLE_AUTO_CONNECT": "0"}
 # Under `uv run`, Ray would upload the current folder, and start every worker through a uv that its node may lack.
 NO_UV_WORKERS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 # Pickles and bytecode are the same in every patch release of a Python.

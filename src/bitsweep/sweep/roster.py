@@ -24,6 +24,7 @@ class Roster:
         # The classes that have had a node during this pass, by id.
         self._seen: dict[str, HardwareClass] = {}
         self._needs_gpu = {catalog.resources(point.settings).gpu for point in sweep.state.plan.points}
+        self._may_ask_for_gpu = True
 
     def open(self) -> None:
         """Wait until measuring can start, and record the classes. Raise `UserError` if it cannot."""
@@ -35,11 +36,13 @@ class Roster:
             self._executor.wait_for_first_node(self._sweep.watcher)
         for name in self._state.plan.hardware:
             self._wait_for_named(name)
-        self._set_awaited(self._lacks_gpu() and self._executor.ask_for(GPU_NODE) != "none")
         self.update()
 
     def update(self) -> bool:
         """Record the classes that have joined, and tell whether there are any."""
+        # In this order, so that at no line of the journal does a GPU series read as unsupported too soon.
+        if awaits_gpu := self._ask_for_gpu():
+            self._set_awaited(True)
         names, has_started = self._state.plan.hardware, bool(self._state.classes)
         new = [
             hardware
@@ -51,10 +54,20 @@ class Roster:
             self._sweep.record(hardware)
             if has_started:
                 self._sweep.tell(f"The hardware class {hardware.id} has joined, and is measured too.")
-        if self._state.awaits_gpu and not self._lacks_gpu():
-            self._executor.withdraw(GPU_NODE)
-            self._set_awaited(False)
+        self._set_awaited(awaits_gpu)
         return bool(new)
+
+    def _ask_for_gpu(self) -> bool:
+        """Tell whether a GPU node is lacking and may come. A cluster that has declined once is not asked again."""
+        if self._may_ask_for_gpu and self._lacks_gpu() and self._executor.ask_for(GPU_NODE) != "none":
+            return True
+        if self._state.awaits_gpu:
+            self._stop_asking_for_gpu()
+        return False
+
+    def _stop_asking_for_gpu(self) -> None:
+        self._may_ask_for_gpu = False
+        self._executor.withdraw(GPU_NODE)
 
     def wait_for_more(self) -> bool:
         """With nothing left to run, wait for the nodes that are on their way. Tell whether a class has joined."""
@@ -64,15 +77,13 @@ class Roster:
         if not self._state.awaits_gpu:
             return False
         failure = self._executor.wait_for([GPU_NODE], self._has_gpu, self._sweep.watcher)
-        self._executor.withdraw(GPU_NODE)
+        self._stop_asking_for_gpu()
         if failure == "late":
             self._sweep.tell(
                 "No node with a GPU joined in time, so its series are left for `bitsweep resume`."
             )
             return False
-        has_joined = self.update()
-        self._set_awaited(False)
-        return has_joined
+        return self.update()
 
     def _look(self) -> list[HardwareClass]:
         self._seen |= {hardware.id: hardware for hardware in self._executor.classes()}

@@ -123,7 +123,7 @@ class Server:
 
     def _lines(self) -> list[str]:
         self._output.seek(0)
-        return self._output.read().decode(errors="replace").strip().splitlines()
+        return redaction.redact(self._output.read().decode(errors="replace")).strip().splitlines()
 
     def _failure(self, what: str) -> UserError:
         last = self._lines()[-6:]

@@ -104,7 +104,7 @@ def local(database: Path) -> Store:
 
 def parse(uri: str) -> Store:
     if uri.startswith(_SQLITE):
-        return local(Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).expanduser())
+        return local(folders.lasting(Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])).expanduser()))
     return Store(uri)
 
 
