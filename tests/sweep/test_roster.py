@@ -31,11 +31,11 @@ class Growing(Scripted):
         return None if until() else self._failure
 
 
-def run(folder, executor, *arguments):
+def run(folder, executor, *arguments, retry=False):
     plan = probing.plan_of("task=linear", "size=1..4", *arguments or ["device=cpu,cuda"])
     stored = Journal(folder) if folders.holds_sweep(folder) else Journal.create(folder, plan)
     with contextlib.closing(stored):
-        run_passes(Sweep(stored, executor, {}, Watcher()))
+        run_passes(Sweep(stored, executor, {}, Watcher()), retry=retry)
         return stored.state.results()
 
 
@@ -63,6 +63,13 @@ def test_a_gpu_node_that_comes_too_late_leaves_its_series_pending_for_resume(tmp
 def test_a_gpu_that_is_not_to_be_had_is_unsupported(tmp_path, executor):
     results = run(tmp_path, executor)
     assert (placed(results), results.complete) == ([("cpu", "cpu", "ok"), ("cuda", "", "unsupported")], True)
+
+
+def test_only_a_retry_looks_again_for_a_gpu_that_was_not_to_be_had(tmp_path):
+    before = run(tmp_path, Scripted(probe(), [CPU]))
+    assert run(tmp_path, Scripted(probe(), [CPU, GPU])) == before
+    assert run(tmp_path, Scripted(probe(), [CPU]), retry=True) == before
+    assert placed(run(tmp_path, Scripted(probe(), [CPU, GPU]), retry=True)) == EVERYWHERE
 
 
 def test_a_sweep_that_is_interrupted_while_a_gpu_may_come_calls_nothing_unsupported(tmp_path):

@@ -18,7 +18,7 @@ from typing import Protocol
 from bitsweep.core.errors import UserError
 from bitsweep.driver import background, publishing
 from bitsweep.plan import sources
-from bitsweep.protocol.journal import Amendment, GpuAwaited
+from bitsweep.protocol.journal import Amendment
 from bitsweep.protocol.plan import Plan
 from bitsweep.protocol.reasons import Reason
 from bitsweep.publish.progress import Bar
@@ -94,12 +94,9 @@ class Driver:
                 self._listener.already_added(file)
         if retry:
             amendment = replace(amendment, retry=tuple(journal.state.failed()))
-            # A GPU node may have joined since its series were found to be unsupported.
-            if journal.state.classes and any(slot.hardware is None for slot in journal.state.slots()):
-                journal.append(GpuAwaited(awaited=True))
         if amendment != Amendment():
             journal.append(amendment)
-        return self._drive(journal, files, run_passes)
+        return self._drive(journal, files, lambda sweep: run_passes(sweep, retry=retry))
 
     def add_pass(self, work: Callable[[Sweep], None]) -> Ending:
         """Run one further pass over a sweep."""

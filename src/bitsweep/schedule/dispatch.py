@@ -9,11 +9,10 @@ so those are looked for once a second, and so are nodes that have joined.
 from __future__ import annotations
 
 import logging
-import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -24,9 +23,10 @@ from bitsweep.protocol.jobs import Job
 from bitsweep.protocol.journal import HardwareClass
 from bitsweep.protocol.outcomes import Failed, Lost
 from bitsweep.schedule import executor, worker
-from bitsweep.schedule.executor import MoreJobs, Need, Outcomes, Watcher
+from bitsweep.schedule.executor import MoreJobs, Outcomes, Watcher
 from bitsweep.schedule.inventory import NODE_LABEL, Inventory
 from bitsweep.schedule.placement import Pool, Unit
+from bitsweep.schedule.staffing import StaffedClass
 from bitsweep.schedule.supply import Supply
 
 logger = logging.getLogger(__name__)
@@ -38,33 +38,13 @@ _FROZEN_AFTER = 120.0
 _HEALTH_EVERY = 1.0
 # Reports of progress a second from all workers together, so that they cannot swamp the driver.
 _MOST_REPORTS = 100
-# A class is given more nodes, at most this often, if its waiting jobs would take this many seconds at its pace.
-GROW_EVERY, _WORTH_GROWING = 30.0, 60.0
-
-
-@dataclass(eq=False)
-class _Class:
-    """A hardware class that has jobs in this stage."""
-
-    hardware: HardwareClass
-    pool: Pool
-    # When it last had a task running.
-    last_active: float = field(default_factory=time.monotonic)
-    # Nodes that are alive and of no use, and what was wrong with the last of them.
-    shunned: set[str] = field(default_factory=set)
-    fault: str | None = None
-    # When a task of its last ended early.
-    last_loss: float = 0.0
-    # The jobs that it has answered since its pace was last looked at.
-    paced_at: float = field(default_factory=time.monotonic)
-    answered: int = 0
 
 
 @dataclass
 class _Submitted:
     """A unit that Ray has been given and has not finished."""
 
-    owner: _Class
+    owner: StaffedClass
     unit: Unit
     # None until Ray has started the task.
     node: str | None = None
@@ -90,7 +70,7 @@ class Dispatch:
         self._watcher = watcher
         self._scratch = scratch
         self._report_every = 0.0
-        self._classes: dict[str, _Class] = {}
+        self._classes: dict[str, StaffedClass] = {}
         # By the stream of the task's events.
         self._submitted: dict[Any, _Submitted] = {}
         self._losses: Counter[Job] = Counter()
@@ -113,17 +93,18 @@ class Dispatch:
             elif not streams and any(each.pool.busy for each in self._classes.values()):
                 time.sleep(0.2)
         for each in self._classes.values():
-            self._supply.withdraw(_more_nodes(each))
+            each.grow()  # With no job left, this withdraws what it has asked for.
 
     def _add(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             if job.hardware not in self._classes:
                 pool = Pool([], is_shared=self._scratch is None)
-                self._classes[job.hardware] = _Class(self._known[job.hardware], pool)
-                self._supply.hold(job.hardware)
+                self._classes[job.hardware] = StaffedClass(
+                    self._known[job.hardware], pool, self._inventory, self._supply
+                )
             self._classes[job.hardware].pool.add(executor.probe_key(job), job)
 
-    def _submit(self, owner: _Class, unit: Unit) -> None:
+    def _submit(self, owner: StaffedClass, unit: Unit) -> None:
         task = self._inventory.task.options(
             num_cpus=unit.cpus,
             num_gpus=unit.gpus,
@@ -189,15 +170,12 @@ class Dispatch:
             "the task that ran series %s on node %.8s was lost: %s", jobs[0].series, submitted.node, what
         )
         if isinstance(error, ray.exceptions.TaskUnschedulableError):
-            owner.shunned |= submitted.unit.nodes
+            owner.shun(submitted.unit.nodes)
         elif isinstance(cause, OSError) and submitted.node:
             # A node that cannot start a probe, for a full disk say, would take job after job and fail each.
-            owner.shunned.add(submitted.node)
-            owner.fault = what
+            owner.shun(frozenset([submitted.node]), what)
         else:
             self._losses[jobs[0]] += 1
-        owner.last_loss = time.monotonic()
-        self._update_nodes(owner)
         if self._losses[jobs[0]] >= ATTEMPTS:
             if isinstance(error, ray.exceptions.OutOfMemoryError):
                 yield jobs.popleft(), Failed(f"its node ran out of memory {ATTEMPTS} times as it ran")
@@ -205,13 +183,6 @@ class Dispatch:
                 yield jobs.popleft(), Lost(f"its Ray worker was lost {ATTEMPTS} times ({what})")
         if jobs:
             logger.info("to be tried again: %s", ", ".join(job.series for job in jobs))
-
-    def _update_nodes(self, owner: _Class) -> None:
-        nodes = [node for node in self._inventory.of_class(owner.hardware.id) if node.id not in owner.shunned]
-        if nodes and not owner.pool.nodes:
-            owner.last_active = owner.paced_at = time.monotonic()
-            self._supply.withdraw(Need.of_class(owner.hardware))
-        owner.pool.set_nodes(nodes)
 
     def _check_health(self) -> Outcomes:
         """Follow the nodes, cancel frozen tasks, and give up on a class that can start nothing."""
@@ -225,61 +196,25 @@ class Dispatch:
                     ray.cancel(stream, force=True)
                     yield from self._end(stream, RuntimeError(f"silent for {_FROZEN_AFTER:g} s"))
         for owner in self._classes.values():
-            self._update_nodes(owner)
-        for name, owner in self._classes.items():
-            stalled = bool(owner.pool.nodes) and now - owner.last_active > self._supply.wait
-            self._take_back_unstarted(owner, every_one=stalled)
-            self._grow(owner)
-            if why := f"came free {self._within()}" if stalled else self._why_absent(owner):
-                reason = f"no node of the hardware class {name} {why}"
+            owner.follow_nodes()
+        for owner in self._classes.values():
+            stalled = owner.why_stalled()
+            self._take_back_unstarted(owner, every_one=bool(stalled))
+            owner.grow()
+            absent = owner.why_absent(self._watcher)
+            # While other classes work, waiting costs nothing, and a node may be replaced by hand.
+            if absent and any(other.pool.nodes and other.pool.busy for other in self._classes.values()):
+                continue
+            if why := stalled or absent:
+                reason = f"no node of the hardware class {owner.id} {why}"
                 for job in owner.pool.drain():
                     logger.info("series %s is left for `resume`: %s", job.series, reason)
                     yield job, Lost(reason)
 
-    def _take_back_unstarted(self, owner: _Class, every_one: bool) -> None:
+    def _take_back_unstarted(self, owner: StaffedClass, every_one: bool) -> None:
         usable = {node.id for node in owner.pool.nodes}
         for stream, submitted in list(self._submitted.items()):
             is_hopeless = every_one or usable.isdisjoint(submitted.unit.nodes)
             if submitted.owner is owner and not submitted.node and is_hopeless:
                 ray.cancel(stream, force=True)
                 self._release(stream)
-
-    def _within(self) -> str:
-        return f"within {self._supply.wait:g} s (cluster.wait)"
-
-    def _why_absent(self, owner: _Class) -> str | None:
-        """Wait for a class that has jobs and no node. Once that is of no use, finish "no node of the class ..."."""
-        # Tasks learn of a node's end before the inventory does.
-        if owner.pool.nodes or not owner.pool.waiting or self._inventory.listed_at < owner.last_loss:
-            return None
-        need = Need.of_class(owner.hardware)
-        prospect = self._supply.ask_for(need)
-        if prospect == "coming":
-            self._supply.announce(need, self._watcher)
-        self._update_nodes(owner)  # One may have finished arriving just now.
-        # While other classes work, waiting costs nothing, and a node may be replaced by hand.
-        if prospect == "coming" or owner.pool.nodes or self._submitted:
-            return None
-        if any(other.pool.nodes and other.pool.waiting for other in self._classes.values()):
-            return None
-        if owner.fault:
-            return f"can start a probe ({owner.fault})"
-        return f"joined {self._within()}" if prospect == "late" else "is in the cluster"
-
-    def _grow(self, owner: _Class) -> None:
-        """Ask for up to as many nodes again, for a class whose jobs would otherwise wait long."""
-        pool, elapsed = owner.pool, time.monotonic() - owner.paced_at
-        if not pool.waiting:
-            self._supply.withdraw(_more_nodes(owner))
-        elif self._supply.can_grow and pool.nodes and elapsed > GROW_EVERY:
-            self._supply.withdraw(_more_nodes(owner))
-            if pool.waiting * elapsed > _WORTH_GROWING * max(owner.answered, 1):
-                enough = math.ceil(pool.waiting / pool.nodes[0].cpus)
-                self._supply.ask_for(_more_nodes(owner, min(len(pool.nodes), enough)))
-            owner.paced_at, owner.answered = time.monotonic(), 0
-
-
-def _more_nodes(owner: _Class, count: int = 1) -> Need:
-    return Need(
-        f"more nodes of the class {owner.hardware.id}", Need.of_class(owner.hardware).resources, count
-    )

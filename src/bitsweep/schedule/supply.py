@@ -23,7 +23,9 @@ from bitsweep.schedule.inventory import NODE_LABEL, Inventory
 logger = logging.getLogger(__name__)
 
 # An autoscaler that has started nothing for this many seconds, and this many of its rounds, is not going to.
-IDLE_SECONDS, _IDLE_ROUNDS = 15.0, 3
+_IDLE_SECONDS, _IDLE_ROUNDS = 15.0, 3
+# At one a second at most, these span more than `_IDLE_SECONDS`.
+_ROUNDS_KEPT = 60
 # The actor reserves these bytes, so that its node also counts as used where only resources are looked at.
 _HELD_MEMORY = 2**20
 
@@ -81,7 +83,7 @@ class Supply:
         if report.is_busy or self._inventory.arriving:
             self._idle_rounds = []
         elif report != self._report:
-            self._idle_rounds = [*self._idle_rounds[-_IDLE_ROUNDS * 100 :], time.monotonic()]
+            self._idle_rounds = [*self._idle_rounds[-_ROUNDS_KEPT:], time.monotonic()]
         self._report = report
         for name in self._held:
             self._place_holder(name)
@@ -105,7 +107,7 @@ class Supply:
         if self.can_grow and not order.tasks and now - order.since <= self.wait:
             order.since, order.tasks = now, self._demand(need)
         idle = [seen for seen in self._idle_rounds if seen > order.since]
-        has_declined = len(idle) >= _IDLE_ROUNDS and idle[-1] - idle[0] >= IDLE_SECONDS
+        has_declined = len(idle) >= _IDLE_ROUNDS and idle[-1] - idle[0] >= _IDLE_SECONDS
         may_come = (self.can_grow and not has_declined) or (need.is_any_node and self.is_empty)
         if not (may_come or self._inventory.arriving):
             return "none"

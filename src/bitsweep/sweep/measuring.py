@@ -16,11 +16,15 @@ CAPTION = "measuring"
 _MOST_SETBACKS = 12
 
 
-def measure(sweep: Sweep) -> None:
-    """Measure what is missing. With nothing missing, leave the executor alone, since asking it starts Ray."""
+def measure(sweep: Sweep, retry: bool = False) -> None:
+    """Measure what is missing. With nothing missing, leave the executor alone, since asking it starts Ray.
+
+    With `retry`, look again for a GPU node, which may have joined since its series were found to be unsupported.
+    """
     state = sweep.state
     roster = Roster(sweep)
-    if roster.began_on and not state.missing() and not state.awaits_gpu:
+    wants_gpu = state.awaits_gpu or (retry and any(slot.hardware is None for slot in state.slots()))
+    if roster.began_on and not state.missing() and not wants_gpu:
         return
     roster.open()
     # The last request that was made for each series.

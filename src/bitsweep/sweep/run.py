@@ -23,10 +23,12 @@ from bitsweep.sweep.engine import Sweep
 logger = logging.getLogger(__name__)
 
 
-def run_passes(sweep: Sweep, after_crossings: Callable[[Sweep], None] | None = None) -> None:
+def run_passes(
+    sweep: Sweep, after_crossings: Callable[[Sweep], None] | None = None, retry: bool = False
+) -> None:
     """Run whatever the sweep still lacks. `after_crossings` is one more pass, which comes before explaining."""
     logger.info("pass: measuring")
-    measuring.measure(sweep)
+    measuring.measure(sweep, retry)
     logger.info("pass: examining crossings")
     crossings.examine(sweep)
     if after_crossings:
