@@ -59,7 +59,12 @@ def _config(version, workers):
 class AutoscalingCluster:
     def __init__(self, host, token):
         self._host = host
-        self._env = {"RAY_ADDRESS": ADDRESS, "RAY_AUTH_TOKEN_PATH": str(token), "TMPDIR": "/mnt"}
+        self._env = {
+            "RAY_ADDRESS": ADDRESS,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN_PATH": str(token),
+            "TMPDIR": "/mnt",
+        }
 
     def bitsweep(self, *arguments, cwd):
         return Running(
