@@ -6,8 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
+from hydra._internal.utils import get_args_parser
 
 import bitsweep as api
+from bitsweep.cli import app, run
+from bitsweep.text.terms import TERMS
 from support import brute
 from support.sweeps import bitsweep, environment
 
@@ -73,7 +77,8 @@ def test_bad_input_exits_2_with_one_line_and_leaves_nothing(tmp_path, arguments)
 def test_a_dry_run_counts_and_runs_nothing(tmp_path):
     arguments = ["run", "-m", "task=linear", "threads=1,2", "dtype=fp32,fp64", "tf32=false,true", "--dry-run"]
     text = bitsweep(*arguments, cwd=tmp_path).stdout
-    assert "4 series" in text
+    assert "4 series" in text.splitlines()[0]
+    assert TERMS["series"] in text.splitlines()[1]
     assert "256 cells, 2 probes" in text
     assert "folded: tf32 for torch on cpu" in text
     assert json.loads(bitsweep(*arguments, "--json", cwd=tmp_path).stdout)["counts"]["folded"] == 4
@@ -126,3 +131,60 @@ def test_an_installed_wheel_runs_a_users_task_and_a_failure_exits_3(tmp_path):
     assert {(s["task"], s["status"]) for s in results["series"]} >= {("linear", "ok"), ("head", "failed")}
     assert str(site) in (tmp_path / "o/journal.jsonl").read_text()
     assert "line 2, in head" in (tmp_path / "o/summary.txt").read_text()
+
+
+def test_hydras_flags_choose_a_config_and_print_it(write, tmp_path):
+    write("mine/grid.yaml", "task: dot\nhydra: {sweeper: {params: {threads: '1,2'}}}")
+    printed = bitsweep("run", "-cd", "mine", "-cn=grid", "-c", "job", "-p", "threads", "--json", cwd=tmp_path)
+    assert json.loads(printed.stdout) == [1, 2]
+    assert [path.name for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("run --info defaults", "--cfg all"),
+        ("run --experimental-rerun a.pickle", "config.yaml"),
+        ("run --resolve", "--cfg"),
+        ("-m task=linear", "bitsweep run -m task=linear"),
+        ("run task=dot hydra.run.dir=conf", "would write over conf/config.yaml"),
+    ],
+)
+def test_a_habit_that_cannot_be_kept_is_told_what_to_do(write, tmp_path, arguments, advice):
+    write("conf/config.yaml", "task: dot")
+    refused = bitsweep(*arguments.split(), cwd=tmp_path)
+    assert (refused.returncode, advice in refused.stderr, len(refused.stderr.splitlines())) == (2, True, 1)
+
+
+def test_every_flag_of_hydras_is_known():
+    application = typer.Typer()
+    application.command()(run.command)
+    ours = {flag for parameter in typer.main.get_command(application).params for flag in parameter.opts}
+    theirs = {flag for action in get_args_parser()._actions for flag in action.option_strings}
+    assert theirs - ours == {"--help", "-h", *app._COMPLETION}
+
+
+@pytest.mark.slow
+def test_a_sweep_in_hydras_folder_is_the_latest_and_keeps_its_values(write, tmp_path):
+    write(
+        "my.yaml",
+        """
+        task: linear
+        framework: numpy
+        size: 1..3
+        env.STARTED: ${now:%H%M%S%f}
+        hydra:
+          verbose: true
+          job: {name: mine}
+          sweep: {dir: "out/${hydra.job.name}/${now:%H%M%S%f}"}
+          sweeper: {params: {dtype: "float32,float64"}}
+        """,
+    )
+    finished = bitsweep("run", "my.yaml", cwd=tmp_path)
+    assert (finished.returncode, " bitsweep.driver" in finished.stderr) == (0, True), finished.stderr
+    [folder] = tmp_path.glob("out/mine/*")
+    results = json.loads(bitsweep("resume", "--json", cwd=tmp_path).stdout)
+    assert (results["name"], results["id"]) == ("mine", api.load(folder).id)
+    assert [series["settings"]["env.STARTED"] for series in results["series"]] == [folder.name] * 2
+    again = bitsweep("run", "my.yaml", f"hydra.run.dir={folder}", cwd=tmp_path)
+    assert (again.returncode, "${now:" in again.stderr) == (2, True)

@@ -9,41 +9,41 @@ from hydra.core.override_parser.types import QuotedString
 from hydra.errors import HydraException
 
 from bitsweep.plan import compose, hydra_internals
+from bitsweep.plan.documents import Document
 
 
-def loader(primary, read_files):
+def loader(primary, read_files, search_path=()):
     def read(file, package):
         read_files.append((file.name, package))
-        return yaml.safe_load(file.read_text())
+        return Document(yaml.safe_load(file.read_text()), {})
 
     def find(path):
         return path.with_suffix(".yaml") if path.with_suffix(".yaml").is_file() else None
 
-    return hydra_internals.Loader(primary, [primary.parent], find, read)
+    return hydra_internals.Loader(primary, [primary.parent], search_path, find, read)
 
 
 def test_a_value_keeps_its_quotes():
     assert isinstance(hydra_internals.parse_value("'1'"), QuotedString)
 
 
-def test_the_loader_has_the_repository_that_is_replaced():
+def test_the_loader_has_the_repository_whose_sources_are_replaced():
     assert isinstance(ConfigLoaderImpl(ConfigSearchPathImpl()).repository, ConfigRepository)
 
 
-@pytest.mark.parametrize("extra", ["", "hydra: {searchpath: ['file://elsewhere']}"])
-def test_every_file_is_read_through_the_caller_with_its_package(write, extra):
-    write("group/option.yaml", "# @package other\nkey: 1")
-    write("elsewhere/unused.yaml", "{}")
+@pytest.mark.parametrize("folder", [".", "elsewhere"])
+def test_every_file_is_read_through_the_caller_with_its_package(write, folder):
+    write(f"{folder}/group/option.yaml", "# @package other\nkey: 1")
     read_files = []
-    composing = loader(write("any name.txt", f"defaults: [group: option, _self_]\n{extra}"), read_files)
-    assert composing.parts([]) == [("other", {"key": 1}), ("", {})]
+    sweep = write("any name.txt", "defaults: [group: option, _self_]")
+    chosen = loader(sweep, read_files, ["file://elsewhere"]).choose([])
+    assert chosen == ([("other", {"key": 1}, {}), ("", {}, {})], {"group": "option"})
     assert set(read_files) == {("any name.txt", ""), ("option.yaml", "other")}
-    assert "group" in composing.chosen_groups()
 
 
 def test_an_error_lists_the_folders_under_the_known_heading(write):
     with pytest.raises(HydraException, match=hydra_internals.SEARCH_PATH_HEADING):
-        loader(write("sweep.yaml", "defaults: [missing, _self_]"), []).parts([])
+        loader(write("sweep.yaml", "defaults: [missing, _self_]"), []).choose([])
 
 
 def test_one_config_leaves_nothing_for_the_next(write):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import gc
 import importlib
 import os
+import shlex
 import sys
 import threading
-from typing import Annotated, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 import typer
 
@@ -15,11 +17,11 @@ from bitsweep.cli import options, systems
 from bitsweep.core import streams
 from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
-from bitsweep.core.version import __version__
 from bitsweep.publish import terminal
 
 app = typer.Typer(
     help="Find where floating-point results change bits, whether it matters, why, and how to stop it.",
+    epilog='Completion in bash and zsh: eval "$(bitsweep -sc install=bash)". In fish: bitsweep -sc install=fish | source',
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -28,35 +30,50 @@ app = typer.Typer(
 )
 
 _COMMANDS = ("run", "resume", "show", "explain", "fix", "compare", "list", "nodes", "ui")
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        terminal.say(f"bitsweep {__version__}")
-        raise typer.Exit
+_COMPLETION = ("-sc", "--shell-completion")
+_RUNS_FLAGS = (
+    *("-m", "--multirun", "-c", "--cfg", "-i", "--info", "--hydra-help"),
+    *("-cn", "--config-name", "-cp", "--config-path", "-cd", "--config-dir"),
+)
 
 
 @app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
-) -> None:
+def _root(version: options.Version = False) -> None:
     pass
 
 
 def main() -> None:
     streams.protect()
     gc.set_threshold(50_000)  # Imports make many objects and free none, so collecting among them is wasted.
-    # Loading only the command that is asked for makes every start quicker.
-    for name in [name for name in _COMMANDS if [name] == sys.argv[1:2]] or _COMMANDS:
-        module = importlib.import_module(f"bitsweep.cli.{'listing' if name == 'list' else name}")
-        app.command(name)(systems.checked(name, module.command))
     try:
-        app(prog_name="bitsweep")
+        _dispatch(sys.argv[1:])
     except UserError as error:
         terminal.say(f"bitsweep: {redact(str(error))}", error=True)
         _exit(options.BAD_USAGE)
     except SystemExit as ended:
         _exit(ended.code)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    if any(flag in arguments[:2] for flag in _COMPLETION):
+        from bitsweep.cli import completion
+
+        asked = [word for word in arguments if word not in (*_COMPLETION, "run")]
+        completion.answer(asked, _COMMANDS, _command)
+        sys.exit(0)
+    first = arguments[0] if arguments else ""
+    if "=" in first or first in _RUNS_FLAGS:  # A Hydra application has no commands.
+        raise UserError(f"a command comes first: bitsweep run {shlex.join(arguments)}")
+    # Loading only the command that is asked for makes every start quicker.
+    for name in [first] if first in _COMMANDS else _COMMANDS:
+        app.command(name)(systems.checked(name, _command(name)))
+    app(prog_name="bitsweep")
+
+
+def _command(name: str) -> Callable[..., None]:
+    module = importlib.import_module(f"bitsweep.cli.{'listing' if name == 'list' else name}")
+    command: Callable[..., None] = module.command
+    return command
 
 
 def _exit(status: int | str | None) -> NoReturn:

@@ -8,17 +8,27 @@ from typing import Annotated, Any
 
 import typer
 
+from bitsweep.core.version import __version__
+from bitsweep.publish import terminal
 
-def _be_verbose(asked: bool) -> None:
+
+def be_verbose(asked: bool) -> None:
     if asked:
         from bitsweep.publish import verbose
 
         verbose.turn_on()
 
 
+def _version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"bitsweep {__version__}")
+        raise typer.Exit
+
+
+Version = Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")]
 Verbose = Annotated[
     bool,
-    typer.Option("--verbose", "-v", callback=_be_verbose, help="Say what is being done, on standard error."),
+    typer.Option("--verbose", "-v", callback=be_verbose, help="Say what is being done, on standard error."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 Folder = Annotated[

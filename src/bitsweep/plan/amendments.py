@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
-from bitsweep.plan.spec import OPTIONS
+from bitsweep.plan.options import OPTIONS
 from bitsweep.protocol.journal import Amendment
 
 _CLUSTER = "cluster."

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +10,8 @@ from bitsweep.core.redaction import redact
 from bitsweep.core.version import __version__
 from bitsweep.method import search
 from bitsweep.plan import compose, matrix, saving, spec
+from bitsweep.plan.hydra_node import Job
+from bitsweep.plan.locating import Flags
 from bitsweep.protocol.plan import Plan
 
 
@@ -25,23 +25,24 @@ class Planned:
     sizes: int
     # The config's MLflow URI with its password, which the plan does not hold.
     tracking_uri: str | None
+    job: Job
 
 
-def build(arguments: Sequence[str]) -> Planned:
-    checked = spec.check(compose.compose(arguments))
+def build(arguments: Sequence[str], flags: Flags | None = None) -> Planned:
+    config = compose.compose(arguments, flags)
+    checked, job = spec.check(config), config.job
     options = checked.options
     sizes = len(search.first_sizes(checked.sizes, options["search"], options["seed"]))
     expanded = matrix.expand(checked, sizes)
-    now = datetime.datetime.now().astimezone()
 
     def section(name: str) -> dict[str, Any]:
         own = {key.removeprefix(name): value for key, value in options.items() if key.startswith(name)}
         return {key: redact(value) if isinstance(value, str) else value for key, value in own.items()}
 
     plan = Plan(
-        id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}",
+        id=job.id,
         name=checked.name,
-        created=now.isoformat(timespec="seconds"),
+        created=job.started.astimezone().isoformat(timespec="seconds"),
         version=__version__,
         tasks={name: task.ref for name, task in checked.tasks.items()},
         points=expanded.points,
@@ -53,4 +54,4 @@ def build(arguments: Sequence[str]) -> Planned:
         config=saving.as_yaml(checked),
         **{key: value for key, value in options.items() if "." not in key},
     )
-    return Planned(plan, expanded, sizes, options["mlflow.uri"])
+    return Planned(plan, expanded, sizes, options["mlflow.uri"], job)

@@ -3,15 +3,21 @@
 Hydra chooses the files, from the defaults lists and the overrides of groups. They are then merged here with the
 overrides of single keys, since Hydra would want a `+` before a new key and would take a list for a multirun. Each
 key's origin is kept for errors.
+
+As in Hydra, the files come first, then `hydra.sweeper.params`, and then the command line.
 """
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import functools
 import json
 import os
+import re
+import secrets
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,17 +27,17 @@ from hydra.errors import HydraException
 from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 
 from bitsweep.axes import catalog
-from bitsweep.core import bundled
 from bitsweep.core.errors import UserError, suggest
 from bitsweep.core.redaction import redact
-from bitsweep.plan import documents, hydra_internals, limits, overrides
+from bitsweep.plan import documents, hydra_internals, hydra_keys, limits, locating, overrides
+from bitsweep.plan.documents import Document
+from bitsweep.plan.hydra_internals import Part
+from bitsweep.plan.hydra_node import Given, Job, Node, Start
 from bitsweep.plan.interpolation import Resolver, Unresolved
 from bitsweep.plan.limits import Allowance
+from bitsweep.plan.locating import Flags
 from bitsweep.plan.merging import Merged
-from bitsweep.plan.overrides import Override
-
-COMMAND_LINE = "command line"
-_SUFFIXES = (".yaml", ".yml")
+from bitsweep.plan.overrides import COMMAND_LINE, Override
 
 
 @dataclass(frozen=True)
@@ -40,142 +46,220 @@ class Config:
 
     # The sweep file; None without one.
     path: Path | None
+    # None leaves it to the tasks.
+    name: str | None
     values: dict[str, Any]
     # Where each key was given: a file and line, or the command line.
     origins: dict[str, str]
+    job: Job
 
 
-def _existing(path: Path) -> Path | None:
-    """Find the YAML file that a path stands for, with either suffix."""
-    stem = str(path).removesuffix(".yaml")
-    candidates = (Path(stem + suffix) for suffix in (*_SUFFIXES, ""))
-    return next((file for file in candidates if file.is_file() and file.suffix.lower() in _SUFFIXES), None)
-
-
-def _find_sweep(name: str) -> Path:
-    known = bundled.files("sweeps", ".yaml")
-    if Path(name).is_file():
-        return Path(name)
-    if file := _existing(Path(name)) or known.get(name.lower()):
-        return file
-    if Path(name).suffix or "/" in name:
-        raise UserError(
-            f"the sweep file {name} does not exist" if not Path(name).exists() else f"{name} is not a file"
-        )
-    raise UserError(f'there is no sweep named "{name}"; {suggest(name, known)}')
-
-
-def compose(arguments: Sequence[str]) -> Config:
+def compose(arguments: Sequence[str], flags: Flags | None = None) -> Config:
     """Compose the config for `arguments`: an optional sweep, by name or path, and then overrides."""
-    named = bool(arguments) and (not overrides.is_override(arguments[0]) or os.path.isfile(arguments[0]))
-    given = [overrides.parse(argument) for argument in arguments[named:]]
-    path = _find_sweep(arguments[0]) if named else None
-    if path is None and not any(override.key == "task" for override in given):
-        path = bundled.folder("sweeps") / "default.yaml"
-    own = [path.parent, path.parent / "conf"] if path else []
-    folders = [*own, Path("conf"), bundled.folder("conf"), bundled.folder("sweeps")]
-    folders = list(dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir()))
-    groups = [override for override in given if _is_group(override, folders)]
-    resolver, origins = Resolver(), dict[str, str]()
-    config = Merged(resolver)
-    listed = Allowance(
-        limits.MOST_VALUES, "the ranges expand past the limit of {} values in all (command line)"
-    )
-    try:
-        for part in _load(path, folders, groups, origins, resolver):
-            config.merge(*part)
-        config.values.pop("hydra", None)
-        for override in given:
-            if override in groups:
-                continue
-            if override.text is None:
-                config.remove(override.key)
-            else:
-                config.set(override.key, override.value(listed))
-            origins[override.key] = COMMAND_LINE
-        return Config(path, resolver.resolve(config.values), origins)
-    except Unresolved as error:
-        raise _located(error, origins, path) from None
-    except UserError:
-        raise
-    except RecursionError:
-        raise UserError(
-            f"the config's keys, defaults or interpolations are nested too deeply, or in a circle ({path or COMMAND_LINE})"
-        ) from None
-    except (HydraException, OmegaConfBaseException, ValueError, yaml.YAMLError) as error:
-        message = (
-            redact(str(error)).partition(hydra_internals.SEARCH_PATH_HEADING)[0].partition("full_key:")[0]
+    composed = Composition(arguments, flags or Flags())
+    values = composed.resolved([key for key in composed.root if key != "hydra"])
+    return Config(composed.path, composed.name, documents.with_types(values), composed.origins, composed.job)
+
+
+class Composition:
+    """A config whose interpolations are still as they were written."""
+
+    def __init__(self, arguments: Sequence[str], flags: Flags) -> None:
+        named = bool(arguments) and (not overrides.is_override(arguments[0]) or os.path.isfile(arguments[0]))
+        self._typed = [overrides.parse(argument) for argument in arguments[named:]]
+        has_task = any(_names_task(override) for override in self._typed)
+        self.path = locating.sweep_file(arguments[0] if named else None, flags, has_task)
+        self.origins: dict[str, str] = {}
+        self._folders = locating.group_folders(self.path, flags)
+        now = datetime.datetime.now()
+        sweep_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+        self._start = Start(sweep_id, now, flags, self.path, arguments[named:])
+        self._resolver = Resolver(now)
+        with self._explained():
+            self._loader = self._make_loader()
+            node = self._compose()
+            self.job = node.job()
+            self.name = node.name()
+        # All the keys, `hydra` among them.
+        self.root = node.root
+
+    def resolved(self, keys: Sequence[str]) -> dict[str, Any]:
+        with self._explained():
+            return self._resolver.resolve_keys(self.root, keys)
+
+    def _make_loader(self) -> hydra_internals.Loader:
+        together = Allowance(
+            limits.MOST_VALUES_READ, "the config's files are past the limit of {} values in all"
         )
-        problem = " ".join(message.split()).replace(hydra_internals.PRIMARY, str(path))
-        if isinstance(error, GrammarParseError):
-            problem = f'a "${{" in a defaults list is not closed, or holds no key ({path or COMMAND_LINE})'
-        raise UserError(f"cannot compose the config: {problem}") from None
+        for_hydra = Allowance(limits.MOST_PARSED, "the defaults lists are past the limit of {} characters")
+
+        @functools.cache
+        def read(file: Path, package: str) -> Document:
+            document = documents.read(file, package, together)
+            for_hydra.spend(len(json.dumps(document.values.get("defaults", ""))))
+            return document
+
+        # The search path is needed before any other file can be read.
+        given = Given()
+        primary = read(self.path, "") if self.path else Document({}, {})
+        values = given.take("", *primary)
+        for override in self._typed:
+            if override.key == hydra_keys.SEARCH_PATH:
+                given.override(override, _ranges())
+        self.origins |= primary.origins | given.origins
+        search_path = Node(given, values, self._resolver, self._start).texts(hydra_keys.SEARCH_PATH)
+        for_hydra.spend(len(json.dumps(search_path)))
+        self._search_path_origin = given.origins.get(hydra_keys.SEARCH_PATH)
+        return hydra_internals.Loader(self.path, self._folders, search_path, locating.existing, read)
+
+    def _compose(self) -> Node:
+        groups = [override for override in self._typed if self._is_group(override)]
+        typed = [override for override in self._typed if override not in groups]
+        for_hydra = [override for override in typed if hydra_keys.is_hydras(override.key)]
+        typed = [override for override in typed if not hydra_keys.is_hydras(override.key)]
+        parts, given = self._load(groups, for_hydra)
+
+        replaced = {
+            override.key for override in self._typed if override.text is not None or override in groups
+        }
+        params = [param for param in self._params(parts, given, typed) if param.key not in replaced]
+        if swept_groups := [param for param in params if self._is_group(param)]:
+            before = given.params_as_written()
+            parts, given = self._load([*swept_groups, *groups], for_hydra)
+            if given.params_as_written() != before:
+                raise _at(swept_groups[0], f"a group that {hydra_keys.PARAMS} chooses cannot change them")
+        params = [param for param in params if param not in swept_groups]
+
+        config = self._merge(parts, [*params, *typed])
+        node = self._node(given, config)
+        node.refuse_the_rest()
+        if variables := node.variables():
+            node = self._node(given, self._with_variables(config, variables))
+        return node
+
+    def _node(self, given: Given, config: Merged) -> Node:
+        node = Node(given, config.values, self._resolver, self._start)
+        node.record_choices(self._choices)
+        return node
+
+    def _load(self, groups: list[Override], for_hydra: list[Override]) -> tuple[list[Part], Given]:
+        """Choose and read the files, and set Hydra's own keys apart."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Such as that a defaults list leaves out _self_.
+            chosen = self._loader.choose([]).choices if groups else {}
+            # Hydra wants a + before a group that the sweep does not name. Here none is needed.
+            texts = [
+                f"~{group.key}"
+                if group.text is None
+                else f"{'' if group.key in chosen else '+'}{group.key}={group.text}"
+                for group in groups
+            ]
+            files, self._choices = self._loader.choose(texts)
+        given = Given()
+        parts = [part._replace(values=given.take(*part)) for part in files]
+        for override in for_hydra:
+            given.override(override, _ranges())
+        key = hydra_keys.SEARCH_PATH
+        if given.origins.get(key) != self._search_path_origin:
+            raise given.fail(key, "as in Hydra, only the sweep's own file or the command line can set it")
+        for part in parts:
+            self.origins |= part.origins
+        self.origins |= given.origins
+        return [part for part in parts if part.values or not hydra_keys.is_hydras(part.package)], given
+
+    def _params(self, parts: list[Part], given: Given, typed: list[Override]) -> list[Override]:
+        """Read `hydra.sweeper.params`, whose interpolations see the files and the command line."""
+        if not given.params_as_written():
+            return []
+        config = self._merge(parts, [override for override in typed if override.text is not None])
+        return self._node(given, config).params()
+
+    def _merge(self, parts: list[Part], changes: list[Override]) -> Merged:
+        config, listed = Merged(self._resolver), _ranges()
+        for part in parts:
+            config.merge(part.package, part.values)
+        for change in changes:
+            try:
+                if change.text is None:
+                    config.remove(change.key)
+                else:
+                    config.set(change.key, change.value(listed))
+            except UserError as error:
+                if change.origin == COMMAND_LINE or isinstance(error, Unresolved):
+                    raise
+                raise UserError(f"{error} ({change.origin})") from None
+            self.origins[change.key] = change.origin
+        return config
+
+    def _with_variables(self, config: Merged, variables: list[Override]) -> Merged:
+        """Add the variables of `hydra.job`. Only the command line's `env.NAME` may replace one."""
+        present = self._resolver.mapping_at(config.values, "env") or {}
+        for variable in variables:
+            name = variable.key.partition(".")[2]
+            if name not in present:
+                config.merge("env", {name: variable.items})
+                self.origins[variable.key] = variable.origin
+            elif variable.origin == COMMAND_LINE or self.origins.get(variable.key) != COMMAND_LINE:
+                raise _at(variable, "hydra.job sets this variable too; keep one of them")
+        return config
+
+    def _is_group(self, override: Override) -> bool:
+        """Tell whether an override chooses an option of a config group.
+
+        A folder that happens to be named like an axis is a group only if it has the option asked for.
+        """
+        name, text = override.key.partition("@")[0], override.text
+        if name.startswith("hydra/"):
+            return False
+        options = [*locating.options(self._folders, name), *self._loader.options_on_search_path(name)]
+        if not options or text in options or text is None:
+            return bool(options)
+        if name in catalog.axes() or name in ("task", "size") or text.startswith("{"):
+            return False
+        if text.startswith("["):
+            return True
+        if "," in text or re.match(r"\w+\(", text):
+            raise _at(
+                override,
+                "a sweep takes one option of a config group: run one sweep for each, or list the values that "
+                "differ under their own keys",
+            )
+        raise _at(override, f'"{text}" is not in that config group; {suggest(text, options)}')
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Turn what the block raises into an error that says where to look."""
+        place = self.path or COMMAND_LINE
+        try:
+            yield
+        except Unresolved as error:
+            dotted = ".".join(map(str, error.keys))
+            known = (self.origins[key] for key in hydra_keys.enclosing(dotted) if key in self.origins)
+            key = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in error.keys)
+            raise UserError(redact(f"{key[1:]}: {error} ({next(known, place)})")) from None
+        except UserError:
+            raise
+        except RecursionError:
+            raise UserError(
+                f"the config's keys, defaults or interpolations are nested too deeply, or in a circle ({place})"
+            ) from None
+        except (HydraException, OmegaConfBaseException, ValueError, yaml.YAMLError) as error:
+            message = (
+                redact(str(error)).partition(hydra_internals.SEARCH_PATH_HEADING)[0].partition("full_key:")[0]
+            )
+            problem = " ".join(message.split()).replace(hydra_internals.PRIMARY, str(self.path))
+            if isinstance(error, GrammarParseError):
+                problem = f'a "${{" in a defaults list is not closed, or holds no key ({place})'
+            raise UserError(f"cannot compose the config: {problem}") from None
 
 
-def _located(error: Unresolved, origins: dict[str, str], path: Path | None) -> UserError:
-    names = [str(key) for key in error.keys]
-    enclosing = (".".join(names[:length]) for length in range(len(names), 0, -1))
-    where = next((origins[key] for key in enclosing if key in origins), path or COMMAND_LINE)
-    key = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in error.keys)
-    return UserError(redact(f"{key[1:]}: {error} ({where})"))
+def _names_task(override: Override) -> bool:
+    return override.key in ("task", f"{hydra_keys.PARAMS}.task")
 
 
-def _is_group(override: Override, folders: list[Path]) -> bool:
-    """Tell whether an override chooses an option of a config group.
-
-    A folder that happens to be named like an axis is a group only if it has the option asked for.
-    """
-    name = override.key.partition("@")[0]
-    options = {
-        file.stem: file
-        for folder in folders
-        if os.path.isdir(os.path.join(folder, name))
-        for file in sorted((folder / name).glob("*.y*ml"))
-        if file.suffix in _SUFFIXES
-    }
-    if not options or override.text in options or override.text is None:
-        return bool(options)
-    if name in catalog.axes() or name in ("task", "size") or override.text.startswith("{"):
-        return False
-    if override.text.startswith("["):
-        return True
-    raise UserError(
-        f'{name}: "{override.text}" is not in that config group; {suggest(override.text, options)}'
-    )
+def _ranges() -> Allowance:
+    return Allowance(limits.MOST_VALUES, "the ranges expand past the limit of {} values in all")
 
 
-def _load(
-    path: Path | None,
-    folders: list[Path],
-    groups: list[Override],
-    origins: dict[str, str],
-    resolver: Resolver,
-) -> list[hydra_internals.Part]:
-    """Choose and read the files. `origins` gains the place of each key, in the first file that has it."""
-    together = Allowance(limits.MOST_VALUES_READ, "the config's files are past the limit of {} values in all")
-    for_hydra = Allowance(limits.MOST_PARSED, "the defaults lists are past the limit of {} characters")
-
-    @functools.cache
-    def read(file: Path, package: str) -> dict[str, Any]:
-        values, own_origins = documents.read(file, package, together)
-        for key, origin in own_origins.items():
-            origins.setdefault(key, origin)
-        if "hydra" in values:  # Its other keys are for launching and logging, which Hydra does not do here.
-            values["hydra"] = {"searchpath": resolver.resolve(values, "hydra", "searchpath")}
-        for_hydra.spend(
-            sum(len(json.dumps(values[key])) for key in hydra_internals.HYDRAS_KEYS if key in values)
-        )
-        return values
-
-    loader = hydra_internals.Loader(path, folders, _existing, read)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Such as that a defaults list leaves out _self_.
-        chosen = loader.chosen_groups() if groups else set()
-        # Hydra wants a + before a group that the sweep does not name. Here none is needed.
-        texts = [
-            f"~{group.key}"
-            if group.text is None
-            else f"{'' if group.key in chosen else '+'}{group.key}={group.text}"
-            for group in groups
-        ]
-        return loader.parts(texts)
+def _at(override: Override, problem: str) -> UserError:
+    return UserError(redact(f"{override.key}: {problem} ({override.origin})"))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from bitsweep.plan.limits import Allowance
 
 # Under these keys YAML decides a value's type. Elsewhere the text is kept for its axis to read, since
 # YAML would take `off` and `FALSE` for false, `010` for 8 and `1.10` for 1.1.
-_TYPED = ("params", "variant", "defaults", "hydra")
+_TYPED = ("params", "variant", "defaults")
+_TYPED_UNDER_HYDRA = re.compile(r"hydra\.(defaults|sweeper\.params\.\+*(params|variant))(\.|$)")
 _SECTIONS = ("params", "variant", "env", "cudnn", "cluster", "mlflow")
 _EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d{1,3}")
 # From this many bytes, libyaml reads a file. It is several times as fast as PyYAML, whose errors are clearer.
@@ -28,8 +30,26 @@ _ONLY_PYYAML = ("unexpected ':'", "Unicode character escape", "YAML document", "
 class Document(NamedTuple):
     # Dotted keys are nested.
     values: dict[str, Any]
-    # The file and line of each outermost key, and of each key in a section, by its dotted name.
+    # The file and line of each outermost key, and of each key in a section, under `hydra` or in `defaults`, by its
+    # dotted name. An entry of a defaults list is named as in "defaults.[].override hydra/launcher".
     origins: dict[str, str]
+
+
+class Unquoted(str):
+    """Text that was kept as typed, though YAML takes it for a number or a boolean. `typed` gives that."""
+
+    typed: Callable[[], Any]
+
+
+def with_types(value: Any, is_typed: bool = False) -> Any:
+    """Give their types to the values that interpolations have brought under `params` and `variant`."""
+    if isinstance(value, dict):
+        return {key: with_types(item, is_typed or key in _TYPED) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_types(item, is_typed) for item in value]
+    if isinstance(value, Unquoted):
+        return value.typed() if is_typed else str(value)
+    return value
 
 
 def canonical(key: str) -> str:
@@ -176,12 +196,18 @@ class _Reader:
         assert isinstance(node, yaml.ScalarNode)
         if node.tag.endswith(":null"):
             return None
-        if not typed:
+        is_exponent = not node.style and _EXPONENT.fullmatch(node.value)
+        if not (is_exponent or node.tag.endswith((":int", ":float", ":bool"))):
             return node.value
+        if typed:
+            return self._typed(node)
+        text = Unquoted(node.value)
+        text.typed = functools.partial(self._typed, node)
+        return text
+
+    def _typed(self, node: yaml.ScalarNode) -> Any:
         if not node.style and (value := number(node.value)) is not None:
             return value
-        if not node.tag.endswith((":int", ":float", ":bool")):
-            return node.value
         if len(node.value) > limits.LONGEST_NUMBER:
             raise UserError(
                 f"a number is past the limit of {limits.LONGEST_NUMBER:,} characters; "
@@ -205,9 +231,9 @@ class _Reader:
             if not isinstance(key, yaml.ScalarNode):
                 raise UserError(f"a key must be a name ({self._where(key)})")
             section, dot, rest = key.value.partition(".")
-            parts: tuple[str, ...] = (
-                (section, rest) if dot and section in _SECTIONS and not typed else (key.value,)
-            )
+            is_hydras = (*keys, section)[0].partition(".")[0] == "hydra"
+            is_split = dot and section in _SECTIONS and not typed and not is_hydras
+            parts: tuple[str, ...] = (section, rest) if is_split else (key.value,)
             parts = parts if keys else (canonical(parts[0]), *parts[1:])
             if parts in written:
                 raise UserError(
@@ -215,9 +241,15 @@ class _Reader:
                 )
             if id(key) in own:
                 written.add(parts)
-            if node is self._root or (len(keys) == 1 and keys[0] in _SECTIONS):
+            is_typed = typed or parts[0] in _TYPED
+            if is_hydras or keys[-2:] == ("defaults", "[]"):
+                name = ".".join((*keys, *parts))
+                self._text.spend(len(name))  # It repeats all the keys above it.
+                self.origins[name] = self._where(key)
+                is_typed = typed or bool(_TYPED_UNDER_HYDRA.match(name))
+            elif node is self._root or (len(keys) == 1 and keys[0] in _SECTIONS):
                 self.origins[".".join((*keys, *parts))] = self._where(key)
-            entry = self._value(value, (*keys, *parts), typed or parts[0] in _TYPED)
+            entry = self._value(value, (*keys, *parts), is_typed)
             entry = {rest: entry} if len(parts) > 1 else entry
             earlier = result.get(parts[0])
             if parts[0] in _SECTIONS and isinstance(earlier, dict) and isinstance(entry, dict):

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.defaults_list import create_defaults_list
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult
@@ -24,20 +24,19 @@ from omegaconf import OmegaConf, grammar_parser
 from omegaconf.grammar_visitor import GrammarVisitor
 
 from bitsweep.plan import limits
+from bitsweep.plan.documents import Document
 
 # What Hydra is told to load, and calls it in errors. It stands for the sweep file, which may have any name.
 PRIMARY = "_bitsweep_sweep_"
 # In an error, Hydra's list of folders starts with this.
 SEARCH_PATH_HEADING = "Config search path"
-# The keys of a file that are for Hydra.
-HYDRAS_KEYS = ("defaults", "hydra")
 
 _PROVIDER = "bitsweep"
 
 # Gives the file that a path stands for, whatever its suffix, or None.
 Find = Callable[[Path], Path | None]
 # Gives the values in a file, which go under a dotted key of the config.
-Read = Callable[[Path, str], dict[str, Any]]
+Read = Callable[[Path, str], Document]
 
 
 def parse_value(text: str) -> Any:
@@ -64,6 +63,15 @@ class Part(NamedTuple):
 
     package: str
     values: dict[str, Any]
+    origins: dict[str, str]
+
+
+class Chosen(NamedTuple):
+    # In the order in which they are merged. What they choose of Hydra's own groups comes last, as keys such as
+    # "hydra/launcher", with the sweep file's after the others'.
+    parts: list[Part]
+    # The option of each group.
+    choices: dict[str, Any]
 
 
 class Loader:
@@ -72,29 +80,53 @@ class Loader:
     Hydra deep-copies its sources, so pass plain functions: a bound method's object would be copied too.
     """
 
-    def __init__(self, primary: Path | None, folders: Sequence[Path], find: Find, read: Read) -> None:
+    def __init__(
+        self,
+        primary: Path | None,
+        folders: Sequence[Path],
+        search_path: Sequence[str],
+        find: Find,
+        read: Read,
+    ) -> None:
         Plugins.instance()  # This registers Hydra's own kinds of source.
         search = ConfigSearchPathImpl()
         search.append("hydra", "pkg://hydra.conf")
         for folder in folders:
             search.append(_PROVIDER, f"file://{folder}")
+        for place in search_path:
+            search.append("hydra.searchpath", place)
         search.append("schema", "structured://")
         self._loader = ConfigLoaderImpl(search)
-        self._loader.repository = _Repository(search, lambda source: _Source(source, primary, find, read))
+        repository = self._loader.repository
+        repository.sources = [
+            _Source(source, primary, find, read) if source.scheme() == "file" else source
+            for source in repository.sources
+        ]
 
-    def chosen_groups(self) -> set[str]:
-        """List the groups that the sweep's defaults choose an option of."""
-        return set(self._defaults([])[0].overrides.known_choices)
+    def options_on_search_path(self, group: str) -> list[str]:
+        """List a group's options in the folders and packages of `hydra.searchpath`."""
+        return [
+            option
+            for source in self._loader.repository.sources
+            if source.provider == "hydra.searchpath" and source.available() and source.is_group(group)
+            for option in source.list(group, ObjectType.CONFIG)
+        ]
 
-    def parts(self, overrides: list[str]) -> list[Part]:
-        """List the files in the order in which they are merged. The overrides choose options of groups."""
+    def choose(self, overrides: list[str]) -> Chosen:
+        """Choose the files. The overrides choose options of groups."""
         chosen, repository = self._defaults(overrides)
-        parts = []
+        parts, choices = [], list[tuple[bool, Part]]()
         for default in chosen.defaults:
             loaded = repository.cache[f"config_path={default.config_path}"]
-            values = loaded.values if isinstance(loaded, _Loaded) else OmegaConf.to_container(loaded.config)
-            parts.append(Part(default.package, values))  # type: ignore[arg-type]
-        return parts
+            if isinstance(loaded, _Loaded):
+                parts.append(Part(default.package, *loaded.document))
+                choices.append((default.primary, loaded.choices))
+            else:
+                values: Any = OmegaConf.to_container(loaded.config)
+                origins = dict.fromkeys([default.package, *values], f"{loaded.path}/{default.config_path}")
+                parts.append(Part(default.package, values, origins))
+        parts += [part for _, part in sorted(choices, key=lambda pair: pair[0]) if part.values]
+        return Chosen(parts, dict(chosen.overrides.known_choices))
 
     def _defaults(self, overrides: list[str]) -> tuple[Any, Any]:
         parsed, repository = self._loader._parse_overrides_and_create_caching_repo(PRIMARY, overrides)
@@ -115,9 +147,10 @@ class Loader:
 
 
 class _Loaded(ConfigResult):  # type: ignore[misc]
-    """Its `config` has only what Hydra needs to choose files, and `values` has the rest."""
+    """Its `config` has only what Hydra needs to choose files."""
 
-    values: dict[str, Any]
+    document: Document
+    choices: Part
 
 
 class _Source(FileConfigSource):  # type: ignore[misc]
@@ -135,29 +168,34 @@ class _Source(FileConfigSource):  # type: ignore[misc]
         header = self._get_header_dict(_first_lines(file) if file else "")
         group = Path(config_path).parent.as_posix().replace("/", ".")
         package = (header["package"] or group).replace("_global_", "").strip(".")
-        values = dict(self._read(file, package)) if file else {}
-        if (
-            self.provider != _PROVIDER
-        ):  # A folder of `hydra.searchpath` keeps Hydra's YAML rules, within the limits.
-            return super().load_config(config_path)
-        own = OmegaConf.create({key: values.pop(key) for key in HYDRAS_KEYS if key in values})
+        values, origins = self._read(file, package) if file else Document({}, {})
+        values = dict(values)
+        if self.provider != _PROVIDER:
+            # A folder of `hydra.searchpath` keeps Hydra's YAML rules, now that the file is within the limits.
+            values = OmegaConf.to_container(super().load_config(config_path).config)  # type: ignore[assignment]
+        choices = Part("", {}, {})
+        defaults = values.pop("defaults", [])
+        if isinstance(defaults, list):
+            for entry in defaults:
+                if chosen := _hydras_group(entry, group):
+                    [(key, choices.values[chosen])] = entry.items()
+                    line = origins.get(f"{package}.defaults.[].{key}".lstrip("."))
+                    choices.origins[chosen] = line or str(file)
+            defaults = [entry for entry in defaults if not _hydras_group(entry, group)]
+        own = OmegaConf.create({"defaults": defaults})
         loaded = _Loaded(config=own, path=f"file://{self.path}", provider=self.provider, header=header)
-        loaded.values = values
+        loaded.document, loaded.choices = Document(values, origins), choices
         return loaded
 
 
-class _Repository(ConfigRepository):  # type: ignore[misc]
-    """Puts a `_Source` in place of each folder's own, also when `hydra.searchpath` has them made again."""
-
-    def __init__(self, search: Any, make_source: Callable[[Any], _Source]) -> None:
-        self._make_source = make_source
-        super().__init__(search)
-
-    def initialize_sources(self, config_search_path: Any) -> None:
-        super().initialize_sources(config_search_path)
-        self.sources: list[Any] = [
-            self._make_source(source) if source.scheme() == "file" else source for source in self.sources
-        ]
+def _hydras_group(entry: Any, within: str) -> str | None:
+    """Name the group of Hydra's own that an entry of a defaults list chooses from. `within` is its file's group."""
+    if not isinstance(entry, dict) or len(entry) != 1:
+        return None
+    name = str(next(iter(entry))).rpartition(" ")[2]
+    if within == "hydra" and not name.startswith(("/", "hydra/")):
+        name = f"hydra/{name}"
+    return name.lstrip("/") if name.lstrip("/").startswith("hydra/") else None
 
 
 def _is_primary(config_path: str) -> bool:

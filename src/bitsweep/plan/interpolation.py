@@ -1,4 +1,4 @@
-"""Resolving `${...}` in a config of plain dicts and lists, by OmegaConf's grammar and with its resolvers.
+"""Resolving `${...}` in a config of plain dicts and lists, by OmegaConf's grammar, with its resolvers and Hydra's.
 
 OmegaConf's own resolving cannot be bounded. It parses and resolves a reference again at each use, so ten strings that
 each name the one before ten times take for ever, and it spends 0.1 ms on each value, interpolated or not. Here each
@@ -7,9 +7,11 @@ is resolved once, and counted before it is built. tests/plan/test_interpolation.
 
 from __future__ import annotations
 
+import datetime
 import os
 import re
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from omegaconf.errors import OmegaConfBaseException
@@ -89,7 +91,9 @@ class _Container:
 class Resolver:
     """Resolves the interpolations of one config, whose limits hold for all its calls together."""
 
-    def __init__(self) -> None:
+    def __init__(self, now: datetime.datetime | None = None) -> None:
+        """`now` is the one instant that every `${now:...}` gives."""
+        self._instant = now or datetime.datetime.now()
         past = "the config expands past the limit of {}"
         self._values = Allowance(limits.MOST_VALUES, f"{past} values")
         self._text = Allowance(limits.MOST_TEXT, f"{past} characters")
@@ -107,12 +111,21 @@ class Resolver:
             "oc.create": self._create,
             "oc.dict.keys": lambda at, key: list(self._mapping(at, key).value),
             "oc.dict.values": self._mapping_values,
+            "now": self._now,
+            "hydra": lambda at, key: self._refer(at, "hydra." + key),
+            "python_version": self._python_version,
         }
 
     def resolve(self, config: dict[str, Any], *keys: str) -> Any:
         """Give the config, or the value under these keys, with nothing left to resolve. None if they are not there."""
         node = self._under(config, keys)
         return node and self._expand(node)
+
+    def resolve_keys(self, config: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+        """Give some of the outermost keys, resolved. The others are resolved only as far as these refer to them."""
+        root = self._root = _Node(config, None, "", is_final=False)
+        self._values.spend(len(config))
+        return {self._counted(str(key)): self._item(root, key) for key in keys}
 
     def mapping_at(self, config: dict[str, Any], *keys: str) -> dict[str, Any] | None:
         """Give the mapping that these keys lead to through any interpolations, as it was written."""
@@ -254,7 +267,9 @@ class Resolver:
             start = start and start.parent
         if start and (node := self._walk(start, re.findall(r"[^.\[\]]+", key))):
             return node
-        if key in os.environ or key.isupper():
+        if key.startswith("hydra."):
+            advice = "a whole sweep is one job of Hydra's, and `--cfg hydra` shows its keys"
+        elif key in os.environ or key.isupper():
             advice = f"write ${{oc.env:{key}}} for the environment variable, or \\${{{key}}} for that text"
         else:
             known = nearest(key, list(self._root.value)[:1000], cutoff=0.7)
@@ -314,6 +329,19 @@ class Resolver:
     def _mapping_values(self, at: _Node, key: str) -> list[Any]:
         mapping = self._mapping(at, key)
         return [self._given(self._follow(mapping.child(name))) for name in mapping.value]
+
+    # Hydra's resolvers
+
+    def _now(self, at: _Node, pattern: str) -> Any:
+        if re.search(r"%[-_^#0]*\d{3}", pattern):  # A field's width, which could be any amount of memory.
+            raise Unresolved(f"in {_quoted(at.value)}, a field of the time is too wide", at.place())
+        return self._paid(self._instant.strftime(pattern))
+
+    def _python_version(self, at: _Node, level: str = "minor") -> str:
+        levels = ("major", "minor", "micro")
+        if level not in levels:
+            raise Unresolved(f"python_version takes {', '.join(levels)} or nothing", at.place())
+        return ".".join(map(str, sys.version_info[: levels.index(level) + 1]))
 
 
 def _is_special(text: str) -> bool:

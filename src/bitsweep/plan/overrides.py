@@ -19,6 +19,8 @@ from bitsweep.plan import documents, hydra_internals, limits
 from bitsweep.plan.limits import Allowance
 from bitsweep.protocol.settings import VARIABLE
 
+COMMAND_LINE = "command line"
+
 _FORM = re.compile(r"(~|\+{0,2})([\w./@-]+)(?:=(.*))?", re.DOTALL)
 _ITEM = re.compile(r"""(?:'([^']*)'|"([^"]*)"|([^,]*))(,|$)""", re.DOTALL)
 
@@ -37,6 +39,10 @@ class Override:
     key: str
     # As typed; None removes the key.
     text: str | None
+    # A file and line, if it is one of `hydra.sweeper.params`.
+    origin: str = COMMAND_LINE
+    # In place of the text: a list that a file gave.
+    items: list[Any] | None = None
 
     def value(self, listed: Allowance) -> Any:
         """Parse the value into what would stand in a file, where several values are a list.
@@ -44,6 +50,8 @@ class Override:
         The values of a range count against `listed`.
         """
         assert self.text is not None
+        if self.items is not None:
+            return self.items
         if self.key.startswith(VARIABLE):
             return _split_at_commas(self.text)
         try:

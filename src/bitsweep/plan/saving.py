@@ -19,21 +19,42 @@ class _Text(str):
     """Text that only double quotes keep as it is."""
 
 
-def _written(value: Any, is_key: bool = False) -> Any:
+def _written(value: Any, escapes: bool) -> Any:
     if isinstance(value, dict):
-        return {_written(key, is_key=True): _written(item) for key, item in value.items()}
+        return {_written(key, escapes=False): _written(item, escapes) for key, item in value.items()}
     if isinstance(value, list):
-        return [_written(item) for item in value]
-    if not isinstance(value, str):
+        return [_written(item, escapes) for item in value]
+    if not isinstance(value, str) or isinstance(value, documents.Unquoted):
         return value
-    text = value if is_key else interpolation.escape(value)
+    text = interpolation.escape(value) if escapes else value
     return text if text.isprintable() and documents.number(text) is None else _Text(text)
 
 
-def _dump(config: dict[str, Any], base: Any) -> str:
+def dump(config: Any, is_resolved: bool) -> str:
+    """Write YAML that reads back as `config`. Once that is resolved, a `${` in it is only text."""
+    written = _written(config, escapes=is_resolved)
+    # libyaml is ten times as fast, but may be missing, and cannot write an argument that was not UTF-8.
+    with contextlib.suppress(AttributeError, UnicodeError):
+        return _dump(written, yaml.CSafeDumper)
+    return _dump(written, yaml.SafeDumper)
+
+
+def _dump(config: Any, base: Any) -> str:
     dumper: Any = type("Dumper", (base,), {})
     dumper.add_representer(
         _Text, lambda dumping, text: dumping.represent_scalar("tag:yaml.org,2002:str", str(text), style='"')
+    )
+    dumper.add_representer(
+        documents.Unquoted,
+        lambda dumping, text: dumping.represent_scalar(
+            dumping.resolve(yaml.ScalarNode, text, (True, False)), str(text)
+        ),
+    )
+    dumper.add_representer(
+        dict,
+        lambda dumping, items: dumping.represent_mapping(
+            "tag:yaml.org,2002:map", items, flow_style=False if items is config else None
+        ),
     )
     written: str = yaml.dump(
         config, Dumper=dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120
@@ -60,8 +81,4 @@ def as_yaml(checked: Spec) -> str:
         **{key: redact(value) if isinstance(value, str) else value for key, value in checked.options.items()},
         FOLDERS: [str(folder) for folder in checked.folders] or None,
     }
-    kept = _written({key: value for key, value in config.items() if value is not None})
-    # libyaml is ten times as fast, but may be missing, and cannot write an argument that was not UTF-8.
-    with contextlib.suppress(AttributeError, UnicodeError):
-        return _dump(kept, yaml.CSafeDumper)
-    return _dump(kept, yaml.SafeDumper)
+    return dump({key: value for key, value in config.items() if value is not None}, is_resolved=True)

@@ -3,56 +3,26 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from bitsweep.axes import catalog
-from bitsweep.core import ranges, redaction, values
+from bitsweep.core import ranges, redaction
 from bitsweep.core.errors import UserError, nearest, suggest
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import search
 from bitsweep.plan import limits, prompts, tasks
-from bitsweep.plan.compose import COMMAND_LINE, Config
+from bitsweep.plan.compose import Config
+from bitsweep.plan.options import OPTIONS
+from bitsweep.plan.overrides import COMMAND_LINE
 from bitsweep.plan.tasks import Task
 from bitsweep.protocol.settings import HARDWARE, KEYWORDS, PARAM, VARIABLE, VARIANT
 
 # In a saved config.yaml: the folders in which the sweep that it came from looked for its prompts.
 FOLDERS = "_bitsweep_folders"
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise ValueError(f'"{text}" is not a positive number of seconds')
-    return seconds
-
-
-class Option(NamedTuple):
-    parse: Callable[[str], Any]
-    default: Any
-
-
-# The keys that are not axes.
-OPTIONS = {
-    "question": Option(str, None),
-    "trials": Option(values.count(1, 10_000), 8),
-    "seed": Option(values.count(0, 2**63), 0),
-    "timeout": Option(_seconds, 300.0),
-    "search": Option(values.choice("auto", "exhaustive", "adaptive"), "auto"),
-    "explain": Option(values.boolean, False),
-    "cluster.address": Option(str, None),
-    "cluster.cpus": Option(values.count(1, 4096), None),
-    "cluster.wait": Option(_seconds, 600.0),
-    "mlflow.uri": Option(str, None),
-    "mlflow.experiment": Option(str, None),
-}
 # Any name may follow these.
 _OPEN_SECTIONS = tuple(prefix.removesuffix(".") for prefix in (VARIABLE, *KEYWORDS))
 # Characters that an error keeps of each end of a long value.
@@ -147,7 +117,7 @@ class _Checker:
         rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
         exclude = [self._rule(rule, named_tasks) for rule in rules]
         return Spec(
-            path.stem if path else "+".join(named_tasks),
+            self._config.name or "+".join(named_tasks),
             named_tasks,
             allowed,
             swept,
@@ -231,6 +201,10 @@ class _Checker:
     def _nearest_key(self, key: str) -> str:
         if known := nearest(key, self._keys, cutoff=0.7):
             return suggest(known, [known])
+        if "hydra/" in key:
+            return "choose one of Hydra's groups in the defaults list, or with hydra/GROUP=NAME"
+        if nearest(re.split("[./]", key)[0], ["hydra"], cutoff=0.7):
+            return suggest("hydra", ["hydra"])
         prefix = VARIABLE if key.isupper() else PARAM
         return f"`bitsweep list` shows the axes, and {prefix}{key} would pass it to the task"
 

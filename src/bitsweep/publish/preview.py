@@ -13,6 +13,7 @@ from bitsweep.plan.build import Planned
 from bitsweep.plan.matrix import Folded, OnTask, Place
 from bitsweep.protocol.plan import Plan
 from bitsweep.text import phrases
+from bitsweep.text.terms import TERMS
 
 _MOST_LISTED = 20
 
@@ -97,8 +98,12 @@ def text(planned: Planned) -> str:
     lines = [
         f"{plan.name}: {phrases.counted(counts.series, 'series')} at sizes {ranges.text(plan.sizes)}, "
         f"on {phrases.counted(plan.trials, 'trial')}.",
+        *(f"  {term}: {TERMS[term]}" for term in ("series", "trial")),
         f"{phrases.counted(counts.cells, 'cell')}{more}, {phrases.counted(counts.probes, 'probe')} and "
         f"{phrases.counted(counts.crossings, 'crossing')} for each hardware class.",
+        "  cell: one series at one size",
+        "  probe: a process that runs series",
+        f"  crossing: {TERMS['crossing']}",
     ]
     if counts.need_gpu:
         lines.append(f"Series that need a GPU: {counts.need_gpu:,}.")
