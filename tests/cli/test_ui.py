@@ -14,8 +14,12 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from bitsweep import load
+from bitsweep.driver import viewing
 from bitsweep.publish.tracking import stores
-from support import browser, mlflow_servers, network, planted
+from bitsweep.text import answer, phrases
+from support import browser, mlflow_pages, mlflow_servers, network, planted
+from support.mlflow_pages import in_sight, sensitive_sweep, visit
 from support.mlflow_servers import request
 from support.sweeps import bitsweep
 from support.tracking import client, log, runs, tracker, ui, until, working_in
@@ -75,40 +79,57 @@ def gone(processes):
     return until(lambda: all(map(ended, processes)))
 
 
-def test_the_printed_link_shows_the_latest_sweeps_runs_and_findings(served, page):
-    page.goto(served[1]["Runs"])
-    expect(page.get_by_role("link", name=re.compile(r"^steps params\.at="))).to_have_count(4)
-    expect(page.get_by_text("bits change at batch size 6, 10")).to_be_visible()
-    page.get_by_role("combobox").first.fill("metrics.first_threshold > 5")
+def test_the_runs_page_shows_each_runs_sweep_even_after_a_filter_brings_in_others(served, page):
+    visit(page, served[1]["Runs"])
+    names = page.get_by_role("link", name=re.compile(r"^steps"))
+    expect(names).to_have_count(4)
+    expect(
+        page.get_by_role("gridcell", name=phrases.finding(planted.series(6, 10)), exact=True)
+    ).to_be_visible()
+    page.get_by_role("combobox").first.fill("tags.threshold_sizes LIKE '%,10,%' and params.blas = 'openblas'")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("link", name=re.compile(r"^steps params\.at="))).to_have_count(2)
+    expect(names).to_have_count(3)
+    sweeps = in_sight(page.locator('[role=gridcell][col-id*="Sweep"]'))
+    assert sorted(label.split()[1] for label in sweeps) == ["1", "2", "2"]
 
 
-def test_a_chart_overlays_the_runs_with_their_steps_at_the_thresholds(served, page):
-    page.goto(served[1]["Charts"])
-    lines = page.wait_for_function(
-        """() => {
-            const lines = document.querySelector(".js-plotly-plot")?.data?.filter(line => line.x.length > 1);
-            return lines?.length >= 4 && lines.map(line => [line.x, line.y]);
-        }"""
-    ).json_value()
-    steps = [
-        [x for x, y, before in zip(xs[1:], ys[1:], ys, strict=False) if y == before + 1] for xs, ys in lines
-    ]
-    assert set(map(tuple, steps)) == {(4,), (4, 10), (6,), (6, 10)}
+def test_the_charts_open_on_lines_that_differ_with_their_whole_names(served, page):
+    assert mlflow_pages.first_chart(page, served[1]["Charts"], 4) == {
+        "steps params.at=4 variant.nudge=0": (4,),
+        "steps params.at=4 variant.nudge=1": (4, 10),
+        "steps params.at=6 variant.nudge=0": (6,),
+        "steps params.at=6 variant.nudge=1": (6, 10),
+    }
 
 
 def test_the_compare_link_sets_the_series_side_by_side(served, page):
-    page.goto(served[1]["Compare"])
+    visit(page, served[1]["Compare"])
     expect(page.get_by_text("Comparing 4 Runs")).to_be_visible()
-    expect(page.get_by_role("link", name="first_threshold")).to_be_attached()
     expect(page.get_by_role("row", name="threshold_sizes")).to_contain_text(",4,,4,10,,6,,6,10,")
 
 
-def test_the_report_renders_inside_mlflow(served, page):
+def test_two_sweeps_of_one_name_show_the_variable_that_moved_a_threshold(home, served, page):
+    folders = [home / "before/bits", home / "after/bits"]
+    sweeps = [sensitive_sweep(folders[0]), sensitive_sweep(folders[1], MKL_CBWR="COMPATIBLE")]
+    assert [threshold.size for sweep in sweeps for threshold in sweep.series[0].thresholds] == [4, 6]
+    with working_in(home), tracker(folders[0]) as first, tracker(folders[1]) as second:
+        first.finish(), second.finish()
+    printed = viewing.links_text(viewing.select(*folders), root(served[1]["Runs"]))
+    assert "which changed. Its two runs differ in env.MKL_CBWR." in printed
+    link = mlflow_pages.links(printed)["Compare"]
+    mlflow_pages.assert_compares(page, link, sweeps, "env.MKL_CBWR", ["unset", "COMPATIBLE"])
+    # The table of metrics is a grid of names beside a grid of values, and `bits_changed` comes first.
+    names, values = page.locator(".ReactVirtualized__Grid").all()
+    expect(names).to_contain_text(re.compile("^bits_changed"))
+    assert values.locator("span").all_text_contents()[:2] == ["1", "1"]
+
+
+def test_the_report_renders_inside_mlflow(home, served, page):
     page.goto(served[1]["Report"])
     report = page.frame_locator("iframe.mlflow-html-iframe")
-    expect(report.locator("#answer")).to_contain_text("4 of 4 series")
+    expect(report.locator("#answer")).to_contain_text(
+        answer.paragraphs(load(home / "bitsweep-runs/2"))[0][:40]
+    )
     expect(report.locator("#series .row")).to_have_count(4)
     known_to_artifact = report.locator("body").evaluate(
         "() => location.href + document.baseURI + document.referrer"
@@ -143,8 +164,8 @@ def test_a_caller_without_the_token_is_refused(served, page):
 def test_not_even_the_token_opens_the_assistant_or_jobs(served):
     api = f"{root(served[1]['Runs'])}/ajax-api/3.0"
     for path in ("mlflow/assistant/config", "mlflow/%61ssistant/config", "mlflow/assistant/message", "jobs/"):
-        answers = [request(f"{api}/{path}", method) for method in ("GET", "POST")]
-        assert {(answer.status, b"they run commands" in answer.data) for answer in answers} == {(404, True)}
+        replies = [request(f"{api}/{path}", method) for method in ("GET", "POST")]
+        assert {(reply.status, b"they run commands" in reply.data) for reply in replies} == {(404, True)}
 
 
 def test_the_token_is_on_no_command_line_and_in_no_file(home, served):

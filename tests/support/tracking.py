@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from bitsweep.publish.tracking import Tracker, stores
+from bitsweep.publish.tracking import Tracker, examples, stores
 from bitsweep.publish.tracking import runs as described
 from bitsweep.store import journal
+from bitsweep.text.names import Namer
 from support import sweeps
 
 
@@ -41,24 +42,32 @@ def history(store, run, metric):
 
 def assert_whole(store, folder):
     """The store has the folder's sweep once, with every param, tag, point and file. Gives the parent run."""
-    results = journal.read(folder).results()
+    state = journal.read(folder)
+    results, charted = state.results(), examples.charted(state.results())
+    varied = Namer((point.task, point.settings) for point in state.plan.points).axes()
+    facts = described.SweepFacts(stores.read_logged(folder).label, results.seed, varied)
     [parent], children = runs(store, of_sweep(results))
     by_series = {run.data.tags["bitsweep.series"]: run for run in children}
     assert (len(children), set(by_series)) == (len(results.series), {series.id for series in results.series})
     for series in results.series:
         run = by_series[series.id]
-        own = described.child(series, run.info.run_name, results.hardware.get(series.hardware))
+        name = run.data.tags["series_name"]
+        own = described.child(series, name, results.hardware.get(series.hardware), facts)
         differing = [c for c in results.crossings if c.status == "differs" and series.id in c.series]
         crossed = described.crossed(differing)
-        assert (run.info.status, run.data.params) == (own.status, own.params)
-        tags = {key: text for key, text in (own.tags | crossed.tags).items() if text}
+        assert (run.info.status, run.data.params) == (own.status, own.context | own.params)
+        assert run.info.run_name == own.tags["mlflow.runName"]
+        tags = own.tags | crossed.tags | {"line": charted.get(series.id)}
+        tags = {key: text for key, text in tags.items() if text}
         assert _shown(run.data.tags) == _shown(tags | {"bitsweep.sweep": results.id})
-        assert {name: history(store, run, name) for name in run.data.metrics} == own.metrics | crossed.metrics
+        lines = own.metrics | crossed.metrics
+        assert {key: history(store, run, key) for key in run.data.metrics} == lines | described.largest(lines)
     assert parent.info.status == ("FINISHED" if results.complete else "FAILED")
     with tempfile.TemporaryDirectory() as files, pytest.MonkeyPatch.context() as patch:
         # MLflow looks for a server's artifacts through this variable, whatever the client was given.
         patch.setenv("MLFLOW_TRACKING_URI", client(store).tracking_uri)
-        for name in ("summary.txt", "config.yaml", "results.json", "report.html"):
+        scripts = [f"scripts/{path.name}" for path in folder.glob("scripts/*.py")]
+        for name in ("summary.txt", "config.yaml", "results.json", "report.html", *scripts):
             fetched = client(store).download_artifacts(parent.info.run_id, name, files)
             assert Path(fetched).read_bytes() == (folder / name).read_bytes()
     return parent

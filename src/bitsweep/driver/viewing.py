@@ -3,29 +3,41 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from bitsweep.core.errors import UserError
-from bitsweep.method import compare
-from bitsweep.publish.tracking import links, server, stores
+from bitsweep.publish.tracking import examples, links, server, stores
 from bitsweep.publish.tracking.stores import LoggedSweep, Store
-from bitsweep.results import Series
+from bitsweep.results import Results
 from bitsweep.store import folders, reading
-from bitsweep.text import findings, phrases
+from bitsweep.text import phrases
+from bitsweep.text.names import Namer
 
 # More runs than this make the compare page too wide to read.
 MOST_COMPARED = 8
+# Of two sweeps, so many pairs of series get a link.
+MOST_PAIRS = 4
+# The compare page plots only two differences, so the link's heading names this many.
+MOST_DIFFERENCES = 8
+
+
+class Comparison(NamedTuple):
+    """A compare page: what it shows of two sweeps, and the ids of its runs."""
+
+    subject: str
+    runs: list[str]
 
 
 @dataclass(frozen=True)
 class Selection:
     store: Store
     sweeps: list[LoggedSweep] = field(default_factory=list)
-    # The ids of the runs on the compare page.
-    compared: list[str] = field(default_factory=list)
+    # The most telling comes first.
+    compared: list[Comparison] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def select(folder: Path | None, other: Path | None) -> Selection:
@@ -53,16 +65,21 @@ def local_server(selection: Selection, port: int | None, environment: Mapping[st
 
 def links_text(selection: Selection, address: str) -> str:
     """List the pages worth opening on the server at `address`."""
-    lines = [] if selection.sweeps else [f"Experiments: {links.experiments(address)}"]
+    if not selection.sweeps:
+        return f"Experiments: {links.experiments(address)}"
+    lines = list(selection.notes)
     for sweep in selection.sweeps:
         lines += [
-            f"Sweep {sweep.sweep}",
+            f"Sweep {sweep.sweep}" + (f" ({sweep.label})" if sweep.label else ""),
             f"  Runs:    {links.runs(address, sweep)}",
             f"  Charts:  {links.charts(address, sweep)}",
             f"  Report:  {links.report(address, sweep)}",
         ]
-    if len(selection.compared) > 1:
-        lines.append(f"  Compare: {links.compare(address, selection.compared, selection.sweeps)}")
+    # The most telling comes last, where a terminal leaves the eye.
+    for subject, runs in reversed(selection.compared):
+        if len(set(runs)) > 1:
+            lines += [f"Both sweeps: {subject}."] if subject else []
+            lines.append(f"  Compare: {links.compare(address, runs, selection.sweeps)}")
     return "\n".join(lines)
 
 
@@ -84,28 +101,37 @@ def _select(paths: list[Path]) -> Selection:
     store, sweeps = locations[0].store, [location.logged for location in locations]
     if locations[-1].store != store:
         raise UserError(f"{phrases.listed(paths)} are in different MLflow stores: use `bitsweep compare`")
-    runs = _paired_runs(paths, sweeps) if len(paths) > 1 else _varied_runs(paths[0], sweeps[0])
-    return Selection(store, sweeps, list(dict.fromkeys(runs))[:MOST_COMPARED])
+    if len(paths) == 1:
+        return Selection(store, sweeps, [Comparison("", _varied_runs(reading.load(paths[0]), sweeps[0]))])
+    first, second = map(reading.load, paths)
+    notes = [
+        f"An earlier release logged {path}: `bitsweep resume {shlex.quote(str(path))}` adds its sweep, "
+        "thresholds and environment to the Compare page."
+        for path, sweep in zip(paths, sweeps, strict=True)
+        if not sweep.label
+    ]
+    return Selection(store, sweeps, _paired_runs(first, second, sweeps), notes)
 
 
-def _varied_runs(folder: Path, sweep: LoggedSweep) -> Iterator[str]:
-    """Yield the runs of a sweep's series: first one for each finding, then the others."""
-    ran = [series for series in reading.load(folder).series if series.status == "ok"]
-    examples = {(series.task, series.verdict, findings.changes(series)): series for series in reversed(ran)}
-    for series in (*reversed(examples.values()), *ran):
-        if series.id in sweep.runs:
-            yield sweep.runs[series.id]
+def _varied_runs(results: Results, sweep: LoggedSweep) -> list[str]:
+    """List the runs of a sweep's series: first those that differ, then the others."""
+    ran = [series for series in results.series if series.status == "ok"]
+    ids = dict.fromkeys(series.id for series in (*examples.varied(results), *ran))
+    return [sweep.runs[series] for series in ids if series in sweep.runs][:MOST_COMPARED]
 
 
-def _paired_runs(paths: list[Path], sweeps: list[LoggedSweep]) -> Iterator[str]:
-    """Yield the runs of matching series side by side, first those whose bits differ. With none, the parents."""
-
-    def rank(pair: tuple[Series, Series]) -> tuple[bool, bool]:
-        return pair[0].thresholds == pair[1].thresholds, pair[0].digests == pair[1].digests
-
-    pairs = [(a, b) for a, b in compare.match(*map(reading.load, paths)) if "ok" in (a.status, b.status)]
-    for pair in sorted(pairs, key=rank):
-        if all(series.id in sweep.runs for series, sweep in zip(pair, sweeps, strict=True)):
-            yield from (sweep.runs[series.id] for series, sweep in zip(pair, sweeps, strict=True))
-    if not pairs:
-        yield from (sweep.parent for sweep in sweeps)
+def _paired_runs(first: Results, second: Results, sweeps: list[LoggedSweep]) -> list[Comparison]:
+    """Give each pair of series a page of its own, where all that differs is a difference between the sweeps."""
+    namer = Namer((series.task, series.settings) for series in second.series)
+    old, new = sweeps
+    pages = []
+    for pair in examples.paired(first, second)[:MOST_PAIRS]:
+        if pair.first.id in old.runs and pair.second.id in new.runs:
+            name = namer(pair.second, with_hardware=len(second.hardware) > 1)
+            differences = phrases.listed(examples.differences(first, second, pair), MOST_DIFFERENCES)
+            heading = name + (", which changed" if pair.changed else "")
+            heading += f". Its two runs differ in {differences}" if differences else ""
+            pages.append(Comparison(heading, [old.runs[pair.first.id], new.runs[pair.second.id]]))
+    return pages or [
+        Comparison("their totals, since MLflow holds no series that match", [old.parent, new.parent])
+    ]

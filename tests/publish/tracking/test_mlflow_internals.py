@@ -40,7 +40,7 @@ def test_the_server_has_each_variable():
 
 
 def test_the_ui_knows_each_tag_and_each_key_of_a_view(ui_source):
-    state = mlflow_internals.view_state("", {}, ["metric"])
+    state = mlflow_internals.lines_named_by(mlflow_internals.view_state("", "", {}, ["metric"]), "", "tag")
     [(kind_tag, kind)] = mlflow_internals.EXPERIMENT_KIND.items()
     names = [
         mlflow_internals.VIEW_TAG,

@@ -9,8 +9,9 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from support import browser, mlflow_servers, planted
+from support import browser, mlflow_pages, mlflow_servers, planted
 from support.mlflow_servers import proxy, request
+from support.sweeps import bitsweep
 from support.tracking import assert_whole, client, log, of_sweep, runs, tracker, until, working_in
 
 pytestmark = pytest.mark.slow
@@ -39,6 +40,20 @@ def test_it_gets_whole_runs_once_and_its_pages_show_them(server, folder):
     with browser.page() as page:
         page.goto(link)
         expect(page.get_by_role("link", name=re.compile(r"^steps params\.at="))).to_have_count(4)
+        charts = mlflow_pages.links(bitsweep("ui", folder, cwd=folder).stdout)["Charts"]
+        assert set(mlflow_pages.first_chart(page, charts, 4).values()) == {(4,), (4, 10), (6,), (6, 10)}
+
+
+def test_its_compare_page_shows_what_moved(server, tmp_path):
+    sweeps = [
+        mlflow_pages.sensitive_sweep(tmp_path / name, threads)
+        for name, threads in (("a", "threads=1"), ("b", "threads=2"))
+    ]
+    for name in "ab":
+        log(tmp_path / name, server)
+    link = mlflow_pages.links(bitsweep("ui", "a", "b", cwd=tmp_path).stdout)["Compare"]
+    with browser.page() as page:
+        mlflow_pages.assert_compares(page, link, sweeps, "threads", ["1.00000", "2.00000"])
 
 
 def test_a_rate_limit_is_waited_out_and_loses_nothing(server, folder, capsys):
@@ -89,12 +104,14 @@ def test_errors_between_runs_that_get_through_do_not_add_up(server, folder):
 
 def test_a_refused_file_costs_only_itself_and_resume_sends_it(server, folder):
     results = planted.sweep(folder)
+    (folder / "scripts").mkdir()
+    (folder / "scripts/steps_at_4.py").write_text("print('another kernel')")
     with proxy(server, lambda _, path: (413, {}) if path.endswith("results.json") else None) as address:
         message = log(folder, address)
     assert "has the runs, but not results.json: 413" in message
     [parent], _ = runs(server, of_sweep(results))
     assert (parent.info.status, parent.data.metrics["series_ok"]) == ("FINISHED", 1)
-    assert len(client(server).list_artifacts(parent.info.run_id)) == 3
+    assert len(client(server).list_artifacts(parent.info.run_id)) == 4
     log(folder, server)
     assert_whole(server, folder)
 

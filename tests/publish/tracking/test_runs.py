@@ -1,14 +1,21 @@
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-from bitsweep.publish.tracking import runs
-from bitsweep.results import Series, Threshold
+from bitsweep.publish.tracking import labels, runs
+from bitsweep.results import Hardware, Series, Threshold
+from bitsweep.text import phrases
 from support import planted
 
 
+def described(series, name="name", hardware=None, varied=()):
+    return runs.child(series, name, hardware, runs.SweepFacts("7ee4 before", 0, varied))
+
+
 def metrics(series):
-    return runs.child(series, "name", None).metrics
+    return described(series).metrics
 
 
 def test_a_series_without_thresholds_has_the_same_charts_and_no_first_threshold():
@@ -40,5 +47,45 @@ def test_any_setting_fits_mlflows_rules_for_params():
     series = Series(
         id="x", task="t", settings={"params.größe[0]": "x" * 9000, "env.A": "\udcff"}, status="failed"
     )
-    params = runs.child(series, "name", None).params
+    params = described(series).params
     assert (len(params["params.größe_0_"]), params["env.A"]) == (5000, "\\udcff")
+
+
+def test_what_is_in_force_is_a_param_unless_the_series_asked_for_something():
+    hardware = Hardware(cpu="A CPU", python="3.11", environment={"MKL_CBWR": "AUTO", "CUPY_TF32": "1"})
+    in_force = {"blas": "mkl", "mkldnn": True, "grad": False}
+    series = planted.series(settings={"env.MKL_CBWR": "COMPATIBLE", "python": "other"}, effective=in_force)
+    run = described(series, hardware=hardware, varied=["mkldnn"])
+    params = run.context | run.params
+    assert not run.context.keys() & run.params.keys()
+    assert (params["blas"], params["mkldnn"], params["env.MKL_CBWR"]) == ("mkl", "true", "COMPATIBLE")
+    assert (params["env.CUPY_TF32"], params["env.NVIDIA_TF32_OVERRIDE"]) == ("1", "unset")
+    assert not {"grad", "version.python"} & run.context.keys()
+
+
+def test_a_name_has_the_series_the_sweep_the_finding_and_the_other_settings():
+    series = planted.series(4, 10, settings={"params.n": 3})
+    name = described(series, "steps params.n=3", varied=["params.n"]).tags["mlflow.runName"]
+    assert name.startswith(f"steps params.n=3 (7ee4 before): {phrases.finding(series)} [")
+    assert (name.count("params.n"), name.count("threads=1")) == (1, 1)
+
+
+def test_a_long_name_keeps_its_sweep_and_its_last_setting_and_cuts_no_size():
+    sizes = [n**3 for n in range(100, 108)]
+    thresholds = tuple(Threshold(size=n, previous=n - 1, verdict="rounding") for n in sizes)
+    series = replace(planted.series(), thresholds=thresholds, measured=((1, sizes[-1]),))
+    for length in range(20, 41):
+        name = labels.of_run(series, "\udcff" + "x" * 400 + " threads=2", "s" * length, ())
+        assert (len(name.encode().decode()) <= 250, name[-1]) == (True, "…")
+        start, _, finding = name.partition("): ")
+        assert start.endswith(f"threads=2 ({'s' * length}")
+        assert set(finding.split()[:-1]) < set(phrases.finding(series).split())
+
+
+def test_sweeps_of_one_name_differ_in_their_labels_first_ten_characters():
+    plans = [SimpleNamespace(id=f"20261225-153845-{end}", name="linear-batch") for end in ("7ee4", "60d3")]
+    assert [labels.of_sweep(plan, Path("runs", plan.id))[:10] for plan in plans] == [
+        "7ee4 linea",
+        "60d3 linea",
+    ]
+    assert labels.of_sweep(plans[0], Path("runs/before")) == "7ee4 before"

@@ -13,7 +13,7 @@ from bitsweep.publish.tracking import stores
 from bitsweep.publish.tracking import tracker as tracker_module
 from bitsweep.results import Cause, Remedy, Series
 from bitsweep.store import journal
-from support import planted
+from support import manual, planted
 from support.tracking import assert_whole, client, history, log, of_sweep, runs, tracker, until, working_in
 
 STORE = Path("bitsweep-runs/mlflow.db")
@@ -73,7 +73,7 @@ def test_each_series_is_a_child_run_named_by_what_differs(logged):
     [parent], children = runs(store, of_sweep(results))
     assert {run.data.tags["mlflow.parentRunId"] for run in children} == {parent.info.run_id}
     assert {run.data.tags["bitsweep.series"] for run in children} == {series.id for series in results.series}
-    [run] = [run for run in children if run.info.run_name == "steps params.at=4 variant.nudge=1"]
+    [run] = [run for run in children if run.info.run_name.startswith("steps params.at=4 variant.nudge=1 (")]
     [hardware] = results.hardware.values()
     assert {
         "task": "steps",
@@ -86,6 +86,22 @@ def test_each_series_is_a_child_run_named_by_what_differs(logged):
     assert history(store, run, "crossings_differing") == [(1, 0), (9, 0), (10, 1), (16, 1)]
 
 
+def test_a_table_shows_a_lines_peak_and_not_its_last_size(logged):
+    _, store, results, _ = logged
+    _, children = runs(store, f"{of_sweep(results)} and metrics.bits_changed = 1")
+    assert len(children) == 4
+    for run in children:
+        assert history(store, run, "change_eps")[-1] == (16, 0)
+        assert run.data.metrics["change_eps"] == run.data.metrics["max_eps"] > 0
+        assert run.data.metrics["crossings_differing"] == run.data.metrics["max_crossings_differing"] == 1
+
+
+def test_each_filter_in_the_manual_is_one_that_mlflow_takes(logged):
+    [filters] = manual.blocks("docs/mlflow-ui.md", "sql")
+    found = [len(runs(logged[1], condition)[1]) for condition in filters.splitlines()]
+    assert any(found)
+
+
 @pytest.mark.parametrize(
     ("condition", "count"),
     [
@@ -93,6 +109,7 @@ def test_each_series_is_a_child_run_named_by_what_differs(logged):
         ("metrics.thresholds = 2", 2),
         ("tags.threshold_sizes LIKE '%,12,%'", 2),
         ("tags.threshold_sizes LIKE '%,2,%'", 0),
+        ("params.blas = 'openblas' and params.Sweep LIKE '% first'", 4),
         ("params.`params.at` = '12' and metrics.first_threshold = 10", 1),
     ],
 )
@@ -126,6 +143,8 @@ def test_later_records_change_only_their_own_runs_even_after_a_move(logged, move
         WordedRemedies(series=results.series[2].id, held=(Remedy(summary="Pad it."),), failed=()),
         Repeat(series=unsteady.id, broke=((10, 10),)),
     )
+    (folder / "scripts").mkdir()
+    (folder / "scripts/steps_at_4.py").write_text("print('another kernel')")
     with working_in(folder), tracker(Path()) as running:
         assert "the runs are in ../bitsweep-runs/mlflow.db" in running.finish()
     [parent], children = runs(moved / STORE, of_sweep(results))
@@ -142,6 +161,7 @@ def test_later_records_change_only_their_own_runs_even_after_a_move(logged, move
         assert after[name].info.run_id == before[name].info.run_id
         assert len(history(moved / STORE, after[name], "bits_changed")) == 16
     assert parent.info.artifact_uri.startswith(moved.as_uri())
+    assert_whole(moved / STORE, folder)
 
 
 @pytest.mark.slow
@@ -214,7 +234,7 @@ def test_retries_late_classes_and_new_remedies_leave_each_series_once_in_its_las
     totals, last = assert_whole(store, folder).data.metrics, children()
     assert [totals[f"series_{status}"] for status in ("ok", "failed", "unsupported")] == [8, 0, 0]
     assert last[ids[3]].data.tags["remedy"] == "Split it."
-    assert sorted(run.info.run_name.partition(" on ")[2] for run in last.values()) == sorted(
+    assert sorted(run.data.tags["series_name"].partition(" on ")[2] for run in last.values()) == sorted(
         [first_class.id, "late"] * 4
     )
 

@@ -21,7 +21,9 @@ def runs(server: str, logged: LoggedSweep) -> str:
 
 
 def charts(server: str, logged: LoggedSweep) -> str:
-    return mlflow_internals.view_page(server, logged.experiment, view.name(logged.sweep), charts=True)
+    # An earlier release saved one view for both pages.
+    name = view.charts_name(logged.sweep) if logged.label else view.name(logged.sweep)
+    return mlflow_internals.view_page(server, logged.experiment, name, charts=True)
 
 
 def report(server: str, logged: LoggedSweep) -> str:

@@ -58,23 +58,37 @@ def move_artifacts(database: Path, tag: str, location: str) -> None:
                 )
 
 
-def view_state(search: str, widths: Mapping[str, int], charts: Sequence[str]) -> dict[str, Any]:
-    """Build a view of the runs that match `search`, with columns of these widths and a line for each chart."""
+def view_state(search: str, order: str, widths: Mapping[str, int], charts: Sequence[str]) -> dict[str, Any]:
+    """Build a view of the runs that match `search`, sorted by the tag `order`, with these columns and line charts."""
     # A smoothed line would put a threshold at the wrong size.
     line = {"metricSectionId": "sizes", "type": "LINE", "xAxisKey": "step", "lineSmoothness": 0}
     return {
         **_VIEW_DEFAULTS,
         "searchFilter": search,
-        "orderByKey": "tags.`mlflow.runName`",
+        "orderByKey": f"tags.`{order}`",
         "orderByAsc": True,
         "selectedColumns": list(widths),
         "columnOrder": [_NAME_COLUMN, *widths],
         "columnWidths": {_NAME_COLUMN: 380, **widths},
-        "runsHiddenMode": "FIRST_20_RUNS",
+        "runsHiddenMode": "FIRST_10_RUNS",
         "compareRunSections": [{"uuid": "sizes", "name": "By size", "display": True, "columns": 1}],
         "compareRunCharts": [{"uuid": metric, "metricKey": metric, **line} for metric in charts],
         # Otherwise the sections are sorted by name.
         "isAccordionReordered": True,
+    }
+
+
+def lines_named_by(view: Mapping[str, Any], search: str, tag: str) -> dict[str, Any]:
+    """Make a view draw the runs that match `search` and have `tag`, whose value must differ in each.
+
+    The list beside the charts shows 18 characters of a name, and the legend has two rows. So the list is hidden,
+    and each run is a group of its own, which the legend calls by the tag's value.
+    """
+    return {
+        **view,
+        "searchFilter": f"{search} and tags.`{tag}` LIKE '%'",
+        "runListHidden": True,
+        "groupBy": {"aggregateFunction": "max", "groupByKeys": [{"mode": "tag", "groupByData": tag}]},
     }
 
 

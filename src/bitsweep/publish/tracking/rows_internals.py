@@ -1,7 +1,7 @@
 """Writing runs straight into a SQLite store's tables, since MLflow's client spends most of its time on each row.
 
-The rows are those that the client would write, which a test checks against it. Tables that have other columns
-than these are left to the client.
+The rows are those that the client would write, which a test checks against it; only `show` does more.
+Tables that have other columns than these are left to the client.
 """
 
 from __future__ import annotations
@@ -109,6 +109,14 @@ class Rows:
         )
         if _NAME in tags:
             self._connection.execute("UPDATE runs SET name = ? WHERE run_uuid = ?", (tags[_NAME], run))
+
+    def show(self, run: str, key: str, step: int) -> None:
+        """Make tables and searches use this point of a metric in place of its last. Its history stays as it is."""
+        self._connection.execute(
+            "UPDATE latest_metrics SET (value, step, is_nan) = (SELECT value, step, is_nan FROM metrics "
+            "WHERE run_uuid = :run AND key = :key AND step = :step) WHERE run_uuid = :run AND key = :key",
+            {"run": run, "key": key, "step": step},
+        )
 
     def end_run(self, run: str, status: str) -> None:
         self._connection.execute(

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.protocol.plan import Plan
-from bitsweep.protocol.settings import as_typed
+from bitsweep.protocol.settings import VARIABLE, as_typed
+from bitsweep.publish.tracking import labels
 from bitsweep.results import Crossing, Hardware, Results, Series
 from bitsweep.text import phrases
 
 SWEEP, SERIES = "bitsweep.sweep", "bitsweep.series"
+# The param that holds the sweep's label. The compare page plots the first three params that differ, capitals first.
+LABEL = "Sweep"
+# The tag by which the views sort the runs, and the one that names a run in the charts if they open on it.
+ORDER, LINE = "order", "line"
 # Followed by a setting's name, this is the tag that holds what was read back.
 EFFECTIVE = "effective."
 # Up to this many sizes, `bits_changed` has a step at each. Beyond, only the corners of its line do.
@@ -23,6 +29,11 @@ EVERY_STEP_UP_TO = 256
 
 # (size, value) by metric. A metric that describes a whole run has one point, at step 0.
 Metrics = dict[str, list[tuple[int, float]]]
+
+# Each is 0 wherever nothing changed, so its last point says little of the series. Tables should show its peak.
+PEAKED = ("bits_changed", "change_eps", "crossings_differing")
+# The metrics that hold the largest value of a line. `thresholds` and `max_eps` do that for the other lines.
+_LARGEST_OF = {name: f"max_{name}" for name in ("relative_error", "crossings_differing", "crossing_gap")}
 
 STATUS = {"ok": "FINISHED", "failed": "FAILED", "unsupported": "KILLED"}
 # The most that every kind of MLflow store accepts.
@@ -37,6 +48,17 @@ class Run:
     params: dict[str, str]
     tags: dict[str, str]
     metrics: Metrics
+    # They say where the series ran. A run that lacks one gains it, and is not replaced for that.
+    context: dict[str, str] = field(default_factory=dict)
+
+
+class SweepFacts(NamedTuple):
+    """What each series' run says of its sweep."""
+
+    label: str
+    seed: int
+    # The axes that take several values.
+    varied: Sequence[str]
 
 
 def key(name: str) -> str:
@@ -46,7 +68,7 @@ def key(name: str) -> str:
 
 def _texts(values: Mapping[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
-        return as_typed(value)[:_LONGEST_VALUE].encode(errors="backslashreplace").decode()
+        return labels.storable(as_typed(value)[:_LONGEST_VALUE])
 
     return {key(name): "" if value is None else text(value) for name, value in values.items()}
 
@@ -108,13 +130,37 @@ def _metrics(series: Series) -> Metrics:
     }
 
 
+def largest(metrics: Metrics) -> Metrics:
+    """Give the metrics that sum up these lines in a table."""
+    return _scalars(
+        **{name: _largest(y for _, y in metrics.get(line, ())) for line, name in _LARGEST_OF.items()}
+    )
+
+
+def _context(series: Series, hardware: Hardware, sweep: SweepFacts) -> dict[str, Any]:
+    """List what bears on a series' bits besides its settings, so that the compare page can name what differs."""
+    context = {
+        # Not every value in force: those that only one framework has would crowd the compare page's plot.
+        **{axis: series.effective.get(axis) for axis in ("blas", *sweep.varied)},
+        # MLflow plots a missing value as "unknown", or beside a 0 as 0.01.
+        **{VARIABLE + name: hardware.environment.get(name, "unset") for name in catalog.recorded_variables()},
+        # It is a `version.` param too, but this name sorts before `hardware`, which changes with any library.
+        "framework_version": series.libraries.get(series.settings.get("framework", "")),
+        # The setting `python` runs a series under another interpreter than its node's.
+        "version.python": None if "python" in series.settings else hardware.python,
+        "version.driver": hardware.driver,
+        "seed": sweep.seed,
+    }
+    return {name: value for name, value in context.items() if name not in series.settings}
+
+
 def _searchable(items: Iterable[object]) -> str:
     """Join with commas at both ends too, so that LIKE '%,4,%' finds 4 and not 14."""
     return "".join(f",{item}" for item in items) + "," if items else ""
 
 
-def child(series: Series, name: str, hardware: Hardware | None) -> Run:
-    """Describe the run of one series."""
+def child(series: Series, name: str, hardware: Hardware | None, sweep: SweepFacts) -> Run:
+    """Describe the run of one series. `name` is the series' own."""
     ran = series.status == "ok"
     machine = {
         "hardware": series.hardware,
@@ -127,7 +173,9 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
         params |= {**machine, "trials": series.trials, "sizes": phrases.coverage(series.measured)}
     causes = dict.fromkeys(threshold.cause.summary for threshold in series.thresholds if threshold.cause)
     tags = {
-        "mlflow.runName": name[:_LONGEST_KEY],
+        "mlflow.runName": labels.of_run(series, name, sweep.label, sweep.varied),
+        "series_name": name,
+        ORDER: f"{labels.urgency(series)} {name}",
         SERIES: series.id,
         **machine,
         **{EFFECTIVE + name: value for name, value in series.effective.items()},
@@ -141,12 +189,28 @@ def child(series: Series, name: str, hardware: Hardware | None) -> Run:
         "cause": " ".join(causes),
         "remedy": series.remedies[0].summary if series.remedies else None,
     }
+    context = {LABEL: sweep.label, **(_context(series, hardware, sweep) if ran and hardware else {})}
     return Run(
         status=STATUS[series.status],
         params={name: text for name, text in _texts(params).items() if text},
         tags=_texts(tags),
         metrics={name: points for name, points in _metrics(series).items() if points} if ran else {},
+        context={name: text for name, text in _texts(context).items() if text},
     )
+
+
+def differing_crossings(results: Results) -> dict[str, list[Crossing]]:
+    """List the crossings that differ, under the id of each of their sides."""
+    by_side = defaultdict(list)
+    for crossing in results.crossings:
+        for side in crossing.series if crossing.status == "differs" else ():
+            by_side[side].append(crossing)
+    return dict(by_side)
+
+
+def gap_line(crossings: Iterable[Crossing]) -> list[tuple[int, float]]:
+    """Give the largest gap at each size."""
+    return list(dict(sorted(gap for crossing in crossings for gap in crossing.gaps)).items())
 
 
 class CrossingData(NamedTuple):
@@ -171,10 +235,9 @@ def crossed(crossings: Sequence[Crossing]) -> CrossingData:
         return CrossingData(tags, {})
     differing = Counter(size for crossing in crossings for size in ranges.expand(crossing.differs))
     sizes = ranges.expand(ranges.merge(span for crossing in crossings for span in crossing.compared))
-    gaps = dict(sorted(gap for crossing in crossings for gap in crossing.gaps))
     metrics = {
         "crossings_differing": _line(sizes, (differing[size] for size in sizes)),
-        "crossing_gap": list(gaps.items()),
+        "crossing_gap": gap_line(crossings),
     }
     return CrossingData(tags, {name: points for name, points in metrics.items() if points})
 
@@ -190,7 +253,7 @@ def parent(plan: Plan) -> Run:
         "search": plan.search,
     }
     tags = {
-        "mlflow.runName": f"{plan.name} {plan.id}".strip()[-_LONGEST_KEY:],
+        "mlflow.runName": f"{plan.name} {plan.id}".strip()[-labels.LONGEST_NAME :],
         "question": plan.question,
         "bitsweep.version": plan.version,
     }

@@ -69,6 +69,8 @@ class LoggedSweep:
     parent: str = ""
     # The name that the sweep first asked for. It is noted before any store has answered.
     experiment_name: str | None = None
+    # What its runs call the sweep. None if an earlier release logged it last.
+    label: str | None = None
     # Run ids by series id.
     runs: dict[str, str] = field(default_factory=dict)
 

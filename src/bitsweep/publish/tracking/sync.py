@@ -9,7 +9,6 @@ from __future__ import annotations
 import gc
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,9 @@ from bitsweep.protocol.measuring import Observation
 from bitsweep.publish.tracking import (
     database,
     database_server,
+    examples,
     experiments,
+    labels,
     rate_limit,
     rows_internals,
     runs,
@@ -28,11 +29,11 @@ from bitsweep.publish.tracking import (
     view,
 )
 from bitsweep.publish.tracking.patience import Patience, show_life, tell
-from bitsweep.results import Crossing, Series
+from bitsweep.results import Series
 from bitsweep.store import folders
 from bitsweep.store.journal import Follower
 from bitsweep.store.state import SweepState
-from bitsweep.text import names
+from bitsweep.text import names, phrases
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -42,6 +43,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FILES = (folders.SUMMARY, folders.CONFIG, folders.RESULTS, folders.REPORT)
+# After so many, the rest would be refused too, and each refusal may take a request's whole time limit.
+MOST_REFUSALS = 5
 
 
 class FilesRefused(Exception):
@@ -64,6 +67,7 @@ class MlflowSync:
         self._writer: RunWriter | None = None
         self._rows: rows_internals.Rows | None = None
         self._names = names.Namer(())
+        self._facts = runs.SweepFacts("", 0, ())
         self._caught_up = False
         # The series and files that have been brought up to date since the sweep ended.
         self._final: set[str] = set()
@@ -123,7 +127,11 @@ class MlflowSync:
             client, experiment, plan.id, runs.parent(plan), self._patience.progress, self._rows
         )
         self._names = names.Namer((point.task, point.settings) for point in plan.points)
-        writer.save_view(view.build(plan, self._names.axes(), any_ran=True))
+        # A param cannot be rewritten, so a sweep keeps its label when its folder is renamed.
+        logged = stores.read_logged(self._folder)
+        label = (logged and logged.label) or labels.of_sweep(plan, self._folder)
+        self._facts = runs.SweepFacts(label, plan.seed, self._names.axes())
+        writer.save_views(view.build(plan.id, self._facts.varied))
         self._note_ids(writer)
         logger.info("opened %s, experiment %s", store.database or store.uri, experiment)
         return writer
@@ -161,52 +169,57 @@ class MlflowSync:
         writer = self._writer = self._writer or self._connect()
         self._read()
         results = self._state.results()
-        differing: dict[str, list[Crossing]] = defaultdict(list)
+        differing = runs.differing_crossings(results)
         # Until every series has run, the crossings are partial, and metrics cannot be taken back.
         settled = not results.pending and not any(
             observation.lost for observation in self._state.observations.values()
         )
-        for crossing in results.crossings:
-            for side in crossing.series if crossing.status == "differs" else ():
-                differing[side].append(crossing)
+        charted = examples.charted(results)
         for series in results.series:
             run = self._child_run(series)
-            tags, metrics = runs.crossed(differing[series.id])
+            tags, metrics = runs.crossed(differing.get(series.id, ()))
+            tags[runs.LINE] = charted.get(series.id, "")
             writer.log(replace(run, tags=run.tags | tags), metrics if settled else None)
             self._final.add(series.id)
         writer.keep_only({series.id for series in results.series})
-        files = [path for name in FILES if (path := self._folder / name).is_file()]
-        summary = "".join(path.read_text("utf-8") for path in files if path.name == folders.SUMMARY)
-        if {series.status for series in results.series} == {"unsupported"}:
-            writer.save_view(view.build(self._state.plan, self._names.axes(), any_ran=False))
+        scripts = sorted(
+            f"{folders.SCRIPTS}/{path.name}" for path in (self._folder / folders.SCRIPTS).glob("*.py")
+        )
+        files = [name for name in (*FILES, *scripts) if (self._folder / name).is_file()]
+        summary = (self._folder / folders.SUMMARY).read_text("utf-8") if folders.SUMMARY in files else ""
+        writer.save_views(view.build(results.id, self._facts.varied, results))
         self._note_ids(writer)
         # Files go to another service than runs do, which may fail or hang. So the parent ends first.
         writer.end(runs.ended(results, summary))
         self._upload(writer, files)
         logger.info("logged %d series and %d files", len(results.series), len(files))
 
-    def _upload(self, writer: RunWriter, files: list[Path]) -> None:
+    def _upload(self, writer: RunWriter, files: list[str]) -> None:
         """Upload each file that has not gone yet. One that is refused, as too large perhaps, stops no other."""
-        refused = {}
+        refused: dict[str, Exception] = {}
         for file in files:
-            if file.name not in self._final:
+            if file not in self._final and len(refused) < MOST_REFUSALS:
                 try:
-                    writer.upload(file)
-                    self._final.add(file.name)
+                    writer.upload(self._folder, file)
+                    self._final.add(file)
                 except Exception as error:
-                    refused[file.name] = error
+                    refused[file] = error
                     show_life()
         if refused:
-            raise FilesRefused(", ".join(refused)) from next(iter(refused.values()))
+            missing = phrases.listed(file for file in files if file not in self._final)
+            raise FilesRefused(missing) from next(iter(refused.values()))
 
     def _child_run(self, series: Series) -> runs.Run:
         name = self._names(series, with_hardware=len(self._state.classes) > 1)
         hardware_class = self._state.classes.get(series.hardware or "")
-        return runs.child(series, name, hardware_class.hardware if hardware_class else None)
+        hardware = hardware_class.hardware if hardware_class else None
+        return runs.child(series, name, hardware, self._facts)
 
     def _note_ids(self, writer: RunWriter) -> None:
         stores.write_logged(
-            self._folder, self._store, replace(writer.ids(), experiment_name=self._experiment)
+            self._folder,
+            self._store,
+            replace(writer.ids(), experiment_name=self._experiment, label=self._facts.label),
         )
 
 

@@ -2,7 +2,8 @@
 
 Runs are found again by their tags, so logging can stop at any point and go on later. Tags can be rewritten,
 but params and metrics cannot. So after writing those, a run gets a hidden tag with their digest: a run without
-it is unfinished and is written again, and a run with another digest is outdated and is replaced.
+it is unfinished and is written again, and a run with another digest is outdated and is replaced. The
+digest leaves out a run's context and largest values, so that an earlier release's run gains them and keeps its id.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from bitsweep.core import records
-from bitsweep.publish.tracking import mlflow_internals, view
+from bitsweep.publish.tracking import mlflow_internals, runs
 from bitsweep.publish.tracking.rows_internals import Point, Rows
 from bitsweep.publish.tracking.runs import EFFECTIVE, SERIES, SWEEP, Metrics, Run
 from bitsweep.publish.tracking.stores import LoggedSweep
@@ -39,10 +40,16 @@ class _StoredRun:
     started: int
     status: str
     tags: dict[str, str]
+    # The names of its params and metrics.
+    params: set[str] = field(default_factory=set)
+    metrics: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, run: Any) -> _StoredRun:
-        return cls(run.info.run_id, run.info.start_time, run.info.status, dict(run.data.tags))
+        info, data = run.info, run.data
+        return cls(
+            info.run_id, info.start_time, info.status, dict(data.tags), set(data.params), set(data.metrics)
+        )
 
 
 class ThroughClient:
@@ -64,6 +71,9 @@ class ThroughClient:
             self._client.log_batch(run, metrics, given, synchronous=True)
             metrics, given = [], []
         self._client.log_batch(run, metrics, given, [RunTag(*tag) for tag in tags.items()], synchronous=True)
+
+    def show(self, run: str, key: str, step: int) -> None:
+        """MLflow has no call for this, and shows the last point."""
 
     def end_run(self, run: str, status: str) -> None:
         self._client.set_terminated(run, status)
@@ -131,12 +141,15 @@ class RunWriter:
         for name in self._children.keys() - series:
             self._client.delete_run(self._children.pop(name).id)
 
-    def save_view(self, state: Mapping[str, Any]) -> None:
-        key = mlflow_internals.VIEW_TAG + view.name(self._sweep)
-        self._client.set_experiment_tag(self._experiment, key, json.dumps(state))
+    def save_views(self, views: Mapping[str, Any]) -> None:
+        for name, state in views.items():
+            self._client.set_experiment_tag(
+                self._experiment, mlflow_internals.VIEW_TAG + name, json.dumps(state)
+            )
 
-    def upload(self, file: Path) -> None:
-        self._client.log_artifact(self._parent.id, str(file))
+    def upload(self, folder: Path, path: str) -> None:
+        """Make a file in the sweep's folder an artifact of the parent, under the same relative path."""
+        self._client.log_artifact(self._parent.id, str(folder / path), path.rpartition("/")[0] or None)
         self._progress()
 
     def end(self, run: Run) -> None:
@@ -151,8 +164,8 @@ class RunWriter:
             self._sink.commit()
 
     def ids(self) -> LoggedSweep:
-        runs = {series: stored.id for series, stored in self._children.items()}
-        return LoggedSweep(sweep=self._sweep, experiment=self._experiment, parent=self._parent.id, runs=runs)
+        ids = {series: stored.id for series, stored in self._children.items()}
+        return LoggedSweep(sweep=self._sweep, experiment=self._experiment, parent=self._parent.id, runs=ids)
 
     def _search(self, condition: str) -> Iterator[_StoredRun]:
         token = None
@@ -181,18 +194,28 @@ class RunWriter:
         tags = {key: text for key, text in wanted.items() if text and stored.tags.get(key) != text}
         unwritten = _MEASURED in tags or (stored.status == "RUNNING" and _MEASURED not in stored.tags)
         metrics = (run.metrics if unwritten else {}) | (crossed if crossed and _CROSSED in tags else {})
-        if unwritten or tags:
+        lines = run.metrics | (crossed or {})
+        metrics |= {key: line for key, line in runs.largest(lines).items() if key not in stored.metrics}
+        params = {key: text for key, text in run.context.items() if key not in stored.params}
+        params |= run.params if unwritten else {}
+        changes = bool(metrics or params or tags)
+        if changes:
             # Points that are sent again have the same timestamp, which makes the store drop them.
             points = [(key, y, stored.started, x) for key, line in metrics.items() for x, y in line]
-            self._sink.log(stored.id, points, run.params if unwritten else {}, tags)
+            self._sink.log(stored.id, points, params, tags)
             stored.tags |= tags
+            stored.params |= params.keys()
+            stored.metrics |= metrics.keys()
+            for key in lines.keys() & runs.PEAKED:
+                step, _ = max(reversed(lines[key]), key=lambda point: point[1])
+                self._sink.show(stored.id, key, step)
         for key in [key for key, text in wanted.items() if not text and key in stored.tags]:
             self._sink.commit()
             self._client.delete_tag(stored.id, key)
             del stored.tags[key]
         self._set_status(stored, run.status)
         self._sink.commit()
-        if unwritten or tags:
+        if changes:
             self._progress()
 
     def _set_status(self, stored: _StoredRun, status: str) -> None:
