@@ -4,88 +4,87 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections import Counter
+import json
+import re
 from dataclasses import dataclass
 from importlib import resources
+from pathlib import Path
+from typing import Any
 
-from bitsweep.publish import summary
-from bitsweep.publish.report import rows
-from bitsweep.publish.report.scale import WIDTH, Scale
+from bitsweep.publish.report import explained
+from bitsweep.publish.report.rows import Rows, Verdict
 from bitsweep.results import Results
-from bitsweep.text import accuracy, causes, effects, findings, phrases, tokens
+from bitsweep.text import accuracy, answer, effects, findings, labels, phrases, terms, tokens
 from bitsweep.text.names import Namer, machine
 
 MOST_LISTED = 50
 
-_LEGEND = {
-    "threshold": "threshold",
-    "class-1": "bit class of the largest size",
-    **{f"class-{number}": f"class {number}" for number in range(2, 7)},
-    "class-7": "further classes",
-    "unstable": "nondeterministic",
-    "raised": "raised an error",
-    "measured": "measured, with no bit class",
-    "unmeasured": "not measured",
-}
-# (id, ground, ink, path) of the fills that report.css names.
-_TEXTURES = (
-    ("rising", "#009e73", "#fff", "M-1 5L5-1M-1 1L1-1M3 5L5 3"),
-    ("falling", "#f0e442", "#000", "M-1-1L5 5M-1 3L1 5M3-1L5 1"),
-    ("level", "#7b3294", "#fff", "M0 1.5h4"),
-    ("dots", "#9aa3ad", "#000", "M1 1.5h1.5"),
-    ("checks", "#fff", "#9a1b1b", "M0 .5h2M0 1.5h2M2 2.5h2M2 3.5h2"),
-    ("crosses", "#000", "#ff8a80", "M0 0L4 4M0 4L4 0"),
-)
+# They share one scope, in this order.
+_SCRIPTS = ("data", "scale", "tip", "strip", "chart", "explained", "opened", "filters", "lists")
 
 
 @dataclass(frozen=True)
 class _NotRun:
     finding: str
+    is_failure: bool
     traceback: str | None
     names: list[str]
 
 
-def render(results: Results) -> str:
+def render(results: Results, folder: Path | None = None) -> str:
+    """Return the page. Given the sweep's folder, it also holds the text of the causes' scripts."""
     import jinja2
     from markupsafe import Markup
 
-    def asset(name: str) -> str:
-        return resources.files(__package__).joinpath(name).read_text("utf-8")
-
-    scale = Scale(rows.sizes_run(results))
-    data = rows.Rows(results, scale).data()
-    drawn = {
-        kind for place in {row[2] for row in data["series"]} for kind, path in data["pool"][place] if path
+    data = Rows(results).data()
+    ran = findings.measured(results)
+    paragraphs = answer.paragraphs(results)
+    prose = {
+        "answer": paragraphs,
+        "texts": tokens.lines(results),
+        "settings": effects.axis_lines(results),
+        "accuracy": _unsaid(accuracy.lines(results), paragraphs),
+        "evidence": _unsaid([*findings.evidence(results), *effects.evidence(results)], paragraphs),
+        "caveats": _unsaid(findings.caveats(results), paragraphs),
     }
-    common = Counter(threshold.size for series in results.series for threshold in series.thresholds[:4])
-    script = asset("report.js")
+    has_thresholds = any(series.thresholds or series.bit_classes for series in ran)
+    headings = ["series", "threshold" * has_thresholds, "crossing" * bool(data["crossings"])]
+    given = {value.words for value in data["pool"] if isinstance(value, Verdict)}
+    script = '"use strict";\n' + "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.from_string(asset("report.html.jinja")).render(
+    return environment.from_string(_asset("report.html.jinja")).render(
+        prose,
         results=results,
-        answer=" ".join(findings.lead(results)),
-        notes=[*findings.evidence(results), *effects.evidence(results), *findings.caveats(results)],
-        settings=effects.axis_lines(results),
-        blocks={
-            "Tokens": tokens.lines(results),
-            "Accuracy": accuracy.lines(results),
-            "Causes and remedies": causes.lines(results),
-        },
-        summary=summary.text(results),
-        data=data,
-        label=findings.label_of(findings.measured(results)),
-        width=WIDTH,
-        ticks=scale.ticks(size for size, _ in common.most_common(4)),
-        stretched=scale.stretched,
-        legend=[(kind, meaning) for kind, meaning in _LEGEND.items() if kind in {*drawn, "unmeasured"}],
-        textures=_TEXTURES,
+        terms=_used(terms.TERMS, [headings, prose, data["pool"]]),
+        verdicts={name: meaning for name, meaning in terms.VERDICTS.items() if name in given},
+        data=data | {"scripts": explained.scripts(results, folder) if folder else {}},
+        label=findings.label_of(ran),
+        the_label=labels.the(findings.label_of(ran)),
+        has_thresholds=has_thresholds,
         not_run=_not_run(results),
         most=MOST_LISTED,
         hardware=_hardware(results),
-        style=Markup(asset("report.css")),
+        style=Markup(_asset("report.css")),
         script=Markup(script),
         script_hash="sha256-" + base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath("assets").joinpath(name).read_text("utf-8")
+
+
+def _unsaid(sentences: list[str], paragraphs: list[str]) -> list[str]:
+    return [sentence for sentence in sentences if not any(sentence in said for said in paragraphs)]
+
+
+def _used(meanings: dict[str, str], content: Any) -> dict[str, str]:
+    """Keep the terms that appear anywhere in `content`."""
+    text = json.dumps(content).lower()
+    return {
+        term: meaning for term, meaning in meanings.items() if re.search(rf"\b{re.escape(term)}s?\b", text)
+    }
 
 
 def _not_run(results: Results) -> list[_NotRun]:
@@ -93,6 +92,7 @@ def _not_run(results: Results) -> list[_NotRun]:
     return [
         _NotRun(
             finding=phrases.finding(group[0]),
+            is_failure=group[0].status == "failed",
             traceback=group[0].traceback,
             names=[namer(series, with_hardware=len(results.hardware) > 1) for series in group],
         )

@@ -2,198 +2,234 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+import math
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from bitsweep.core import ranges
-from bitsweep.protocol.settings import as_typed
-from bitsweep.publish.report import classes
-from bitsweep.publish.report.scale import Scale
-from bitsweep.results import Crossing, Hardware, Remedy, Results, Series, Threshold
-from bitsweep.text import outlines, phrases
-from bitsweep.text.accuracy import REFERENCES
-from bitsweep.text.names import Namer, machine
+from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.settings import HARDWARE, as_typed
+from bitsweep.publish.report import explained, facts
+from bitsweep.publish.report.pool import Pool
+from bitsweep.results import VERDICTS, Crossing, Difference, Results, Series, Threshold
+from bitsweep.text import findings, labels, outlines, phrases
+from bitsweep.text.names import Namer
 
-# A series' first thresholds are told one by one, and the rest in groups that share a verdict and a cause.
-ONE_BY_ONE, MOST_GROUPS = 4, 8
-
-Fact = tuple[str, str | None]
+# What is known of each measured size, by kind. The style sheet and the map's legend use the same names.
+Layers = tuple[tuple[str, Ranges], ...]
 
 
-def sizes_run(results: Results) -> ranges.Ranges:
-    spans = {span for series in results.series for span in series.measured}
-    spans |= {(error.size, error.size) for series in results.series for error in series.errors}
-    return ranges.merge(spans | {span for c in results.crossings for span in (*c.compared, *c.differs)})
+class Row(NamedTuple):
+    """A series or a crossing. Each number is an index into the pool, and assets/data.js reads them back."""
+
+    id: str
+    name: str
+    # The (axis, value) pairs that the menus offer, and all the pairs that were read back.
+    settings: list[int]
+    read_back: int
+    # What size is called here, alone and before a number, and whether it counts steps.
+    size: int
+    verdict: int
+    finding: int
+    layers: int
+    facts: list[int]
+    causes: list[int]
+    # For a series: its `_Thresholds` and its remedies. For a crossing: its gaps.
+    own: list[int]
+
+
+class Verdict(NamedTuple):
+    kind: str
+    words: str
+    is_alarming: bool
+
+
+class _Thresholds(NamedTuple):
+    """A series' thresholds in columns, since series that differ in one column tend to share the others."""
+
+    # How far each size lies past the threshold before it, and past its own previous measured size.
+    steps: int
+    widths: int
+    rows: int
+    changes: int
+    # The sizes that agree with the largest one.
+    like_largest: int
+
+
+class _Change(NamedTuple):
+    verdict: int
+    words: str
+    eps: float | None
+    # Why it has no cause of its own.
+    note: str | None
 
 
 class Rows:
-    """Builds the rows. Each is [name, settings, drawing, verdict, finding, facts].
-
-    Large sweeps repeat themselves. So every distinct value is stored once, in the list `pool`, and all that a
-    row holds beside its name are indices into that list. This keeps the file small.
-    """
-
-    def __init__(self, results: Results, scale: Scale) -> None:
+    def __init__(self, results: Results) -> None:
         self._results = results
-        self._scale = scale
-        self._places: dict[Hashable, int] = {}
-        self._namer = Namer((series.task, series.settings) for series in results.series)
-        self._series = {series.id: series for series in results.series}
-        self._axes = dict.fromkeys(
-            axis for series in results.series if series.status == "ok" for axis in series.settings
-        )
-        self._drawings: dict[Hashable, int] = {}
-        self._settings = {series.id: self._pooled_settings(series) for series in results.series}
+        self._pool = Pool()
+        self._ran = findings.measured(results)
+        axes = dict.fromkeys(axis for series in self._ran for axis in series.settings)
+        self._series = {series.id: _with_defaults(series, axes) for series in results.series}
+        self._namer = Namer((series.task, self._series[series.id].settings) for series in self._ran)
+        self._offered = {
+            series.id: _pairs({"task": series.task, **series.settings, HARDWARE: series.hardware})
+            for series in self._series.values()
+        }
+        self._effective = {series.id: _pairs(series.effective) for series in results.series}
 
     def data(self) -> dict[str, Any]:
-        ran = [series for series in self._results.series if series.status == "ok"]
-        ran.sort(key=lambda series: series.verdict not in ("not_rounding", "nondeterministic"))
+        ran = sorted(
+            self._ran, key=lambda series: not _verdict(series.verdict, series.thresholds).is_alarming
+        )
         crossings = [c for c in self._results.crossings if c.status not in ("same", "not_compared")]
-        rows = {
+        crossings.sort(key=lambda crossing: not _verdict(crossing.verdict, [crossing]).is_alarming)
+        return {
+            "sizes": _sizes_run(self._ran),
             "series": list(map(self._series_row, ran)),
             "crossings": list(map(self._crossing_row, crossings)),
+            "pool": self._pool.values(),
         }
-        return {**rows, "pool": list(self._places)}
 
-    def _pool(self, value: Hashable) -> int:
-        return self._places.setdefault(value, len(self._places))
+    def _crossing_name(self, crossing: Crossing, *sides: Series) -> str:
+        """Name what the two share, and then each side: "linear float32: torch against numpy"."""
+        first, second = sides
+        shared = {
+            axis: value for axis, value in first.settings.items() if (axis, value) in second.settings.items()
+        }
+        names = []
+        for side, value in zip(sides, crossing.values, strict=True):
+            own = {axis: setting for axis, setting in side.settings.items() if axis not in shared}
+            name = self._namer(replace(side, settings=own)).removeprefix(side.task).strip()
+            names.append(name or phrases.settings({crossing.axis: value}))
+        has_classes = len(self._results.hardware) > 1 and crossing.axis != HARDWARE
+        return f"{self._namer(replace(first, settings=shared), has_classes)}: {' against '.join(names)}"
 
-    def _pooled_settings(self, series: Series) -> list[int]:
-        # A setting that was left at its default is filtered by the value in force.
-        defaults = {axis: series.effective[axis] for axis in self._axes if axis in series.effective}
-        named = {"task": series.task, **(defaults | series.settings), "hardware": series.hardware}
-        return [self._pool((axis, as_typed(value))) for axis, value in named.items()]
+    def _settings(self, *sides: Series) -> list[int]:
+        return list(map(self._pool.add, dict.fromkeys(pair for s in sides for pair in self._offered[s.id])))
 
-    def _name(self, series: Series) -> str:
-        return self._namer(series, with_hardware=len(self._results.hardware) > 1)
+    def _read_back(self, *sides: Series) -> int:
+        return self._pool.add(tuple(dict.fromkeys(pair for s in sides for pair in self._effective[s.id])))
 
-    def _draw(self, layers: tuple[tuple[str, ranges.Ranges], ...], marks: tuple[int, ...] = ()) -> int:
-        if (layers, marks) not in self._drawings:
-            paths = [(kind, self._scale.bars(spans)) for kind, spans in layers if spans]
-            self._drawings[layers, marks] = self._pool((*paths, ("threshold", self._scale.marks(marks))))
-        return self._drawings[layers, marks]
+    def _facts(self, known: Iterable[facts.Fact]) -> list[int]:
+        return [self._pool.add(fact) for fact in known if fact[1]]
 
-    def _row(
-        self, name: str, settings: list[int], drawing: int, verdict: str, finding: str, facts: Iterator[Fact]
-    ) -> Any:
-        known = [self._pool(fact) for fact in facts if fact[1]]
-        badge = self._pool((verdict, phrases.verdict(verdict)))
-        return [name, settings, drawing, badge, self._pool(finding), known]
+    def _causes(self, causes: Iterable[explained.ShownCause]) -> list[int]:
+        add = self._pool.add
+        return [add((cause.heading, add(cause.parts), cause.script)) for cause in causes]
 
-    def _series_row(self, series: Series) -> Any:
-        layers: dict[str, list[tuple[int, int]]] = defaultdict(list)
-        for first, last, number in classes.spans(series):
-            limit = series.nondeterministic_from
-            if number or limit is None or limit > last:
-                layers[f"class-{number}" if number else "measured"].append((first, last))
-            else:
-                layers["measured"] += [(first, limit - 1)] if first < limit else []
-                layers["unstable"].append((max(first, limit), last))
-        layers["raised"] = [(error.size, error.size) for error in series.errors]
-        # In this order the rarer classes are drawn last, and so stay visible where sizes share a pixel.
-        ordered = tuple((kind, ranges.merge(layers[kind])) for kind in sorted(layers))
-        drawing = self._draw(ordered, tuple(threshold.size for threshold in series.thresholds))
+    def _series_row(self, series: Series) -> Row:
+        add = self._pool.add
         size = phrases.magnitude(phrases.differences(series))
-        finding = phrases.finding(series) + (size and f" ({size})")
-        facts = _series_facts(series, self._results.hardware.get(series.hardware or ""))
-        return self._row(
-            self._name(series), self._settings[series.id], drawing, series.verdict or "", finding, facts
+        return Row(
+            id=series.id,
+            name=self._namer(self._series[series.id], len(self._results.hardware) > 1),
+            settings=self._settings(series),
+            read_back=self._read_back(series),
+            size=add(_size(series)),
+            verdict=add(_verdict(series.verdict, series.thresholds)),
+            finding=add((add(phrases.finding(series)), size)),
+            layers=add(_series_layers(series)),
+            facts=self._facts(facts.of_series(series, self._results.hardware.get(series.hardware or ""))),
+            causes=self._causes(explained.causes_of_series(series)),
+            own=[add(self._thresholds(series)), add(explained.remedies(series))],
         )
 
-    def _crossing_row(self, crossing: Crossing) -> Any:
+    def _thresholds(self, series: Series) -> _Thresholds:
+        add, thresholds = self._pool.add, series.thresholds
+        sizes = [threshold.size for threshold in thresholds]
+        return _Thresholds(
+            steps=add(tuple(size - before for before, size in zip([0, *sizes], sizes, strict=False))),
+            widths=add(tuple(threshold.size - threshold.previous for threshold in thresholds)),
+            rows=add(tuple(threshold.rows for threshold in thresholds)),
+            changes=add(tuple(map(self._change, thresholds))),
+            like_largest=add(series.bit_classes[0] if series.bit_classes else ranges.EMPTY),
+        )
+
+    def _change(self, threshold: Threshold) -> int:
+        fields, cause = phrases.changed_fields([threshold]), threshold.cause
+        change = _Change(
+            verdict=self._pool.add(_verdict(threshold.verdict, [threshold])),
+            words=", ".join(filter(None, [phrases.magnitude([threshold]), fields and f"in {fields}"])),
+            eps=_rounded(threshold.max_eps),
+            note=cause.summary if cause and explained.is_passed_over(cause) else None,
+        )
+        return self._pool.add(change)
+
+    def _crossing_row(self, crossing: Crossing) -> Row:
+        add = self._pool.add
         first, second = (self._series[side] for side in crossing.series)
-        decided = crossing.status == "differs"
-        layers = (("class-1", crossing.compared), ("class-2", crossing.differs))
-        drawing = self._draw(layers if decided else (("measured", crossing.compared),))
-        size = phrases.magnitude([crossing])
-        finding = crossing.reason or phrases.verdict(crossing.status)
-        if decided:
-            finding = f"differ at {outlines.of_crossing(crossing).words()}" + (size and f" ({size})")
-        if crossing.amplified:
-            finding += f"; {phrases.judged([crossing], crossing.verdict)}"
-        if crossing.also_differs:
-            finding += f"; they also differ in {phrases.listed(crossing.also_differs)}"
-        name = f"{self._name(first)}, against {crossing.axis}={as_typed(crossing.values[1])}"
-        settings = sorted({*self._settings[first.id], *self._settings[second.id]})
-        return self._row(
-            name, settings, drawing, crossing.verdict or crossing.status, finding, _crossing_facts(crossing)
+        gaps = tuple((size, shown) for size, gap in crossing.gaps if (shown := _rounded(gap)) is not None)
+        return Row(
+            id="-".join(crossing.series),
+            name=self._crossing_name(crossing, first, second),
+            settings=self._settings(first, second),
+            read_back=self._read_back(first, second),
+            size=add(_size(first)),
+            verdict=add(_verdict(crossing.verdict or crossing.status, [crossing])),
+            finding=add((add(_crossing_finding(crossing, first.label)), phrases.magnitude([crossing]))),
+            layers=add(_crossing_layers(crossing)),
+            facts=self._facts(facts.of_crossing(crossing)),
+            causes=self._causes(explained.causes_of_crossing(crossing, first.label)),
+            own=[add(gaps)],
         )
 
 
-def _series_facts(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
-    yield "Evidence", series.evidence
-    yield "Ran on", series.gpu
-    yield "Limits", " ".join(f"{clause}." for clause in phrases.limits(series))
-    yield from _threshold_facts(series)
-    if series.position_dependent:
-        yield "Position", "A row's bits depend on its position among the rows."
-    if series.errors:
-        yield "Errors", phrases.errors(series)
-    for reference in dict.fromkeys(accuracy.reference for accuracy in series.accuracy):
-        errors = [f"{a.max_rel:.2g} at {a.size}" for a in series.accuracy if a.reference == reference]
-        yield (
-            "Accuracy",
-            f"Error against {REFERENCES[reference]}, relative to its largest value: {', '.join(errors)}.",
-        )
-    yield "No reference", series.reference_error
-    yield from (("Remedy", _remedy(remedy)) for remedy in series.remedies)
-    yield "Did not help", "\n".join(remedy.summary for remedy in series.failed_remedies)
-    yield "Measured", f"{phrases.coverage(series.measured)} on {phrases.counted(series.trials, 'trial')}"
-    yield "Settings", phrases.settings(series.settings)
-    yield "Read back", phrases.settings(series.effective)
-    yield "Not read back", ", ".join(series.unverified)
-    yield "Hardware", machine(hardware) if hardware else None
-    yield "Libraries", ", ".join(f"{name} {version}" for name, version in series.libraries.items())
-    yield "Series", series.id
+def _with_defaults(series: Series, axes: Iterable[str]) -> Series:
+    """Give a setting that was left at its default the value in force, by which it is named and filtered."""
+    settings = series.effective | series.settings
+    return replace(series, settings={axis: settings[axis] for axis in axes if axis in settings})
 
 
-def _threshold_facts(series: Series) -> Iterator[Fact]:
-    groups: dict[Hashable, list[Threshold]] = defaultdict(list)
-    for place, threshold in enumerate(series.thresholds):
-        alike = (threshold.verdict, threshold.cause and threshold.cause.summary)
-        groups[place if place < ONE_BY_ONE else alike].append(threshold)
-    listed = list(groups.values())
-    for group in listed[: ONE_BY_ONE + MOST_GROUPS]:
-        sizes = outlines.of_thresholds(replace(series, thresholds=tuple(group), pattern=None)).words()
-        yield f"At {sizes}", _thresholds(group)
-        yield "Cause", group[0].cause.summary if group[0].cause else None
-    if rest := sum(map(len, listed[ONE_BY_ONE + MOST_GROUPS :])):
-        yield "More", f"{phrases.counted(rest, 'threshold')} in results.json"
+def _pairs(settings: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(axis, as_typed(value)) for axis, value in settings.items()]
 
 
-def _thresholds(group: Sequence[Threshold]) -> str:
-    first = group[0]
-    fields = phrases.changed_fields(group)
-    rows = (
-        first.rows
-        and len(group) == 1
-        and f"in row{'s' * (first.rows[0] < first.rows[1])} {ranges.text(ranges.span(*first.rows))}"
+def _size(series: Series) -> tuple[str, str, bool]:
+    return series.label, labels.at(series.label, ""), series.iterates
+
+
+def _sizes_run(ran: list[Series]) -> Ranges:
+    measured = {span for series in ran for span in series.measured}
+    return ranges.merge(measured | {(error.size, error.size) for series in ran for error in series.errors})
+
+
+def _verdict(kind: str | None, differences: Iterable[Difference]) -> Verdict:
+    words = phrases.judged(differences, kind)
+    is_ruinous = words != phrases.verdict(kind)
+    return Verdict(kind or VERDICTS[0], words, is_ruinous or kind in ("not_rounding", "nondeterministic"))
+
+
+def _rounded(figure: float | None) -> float | None:
+    """Keep the two digits that are shown. JSON has no infinity."""
+    return float(f"{figure:.2g}") if figure is not None and math.isfinite(figure) else None
+
+
+def _series_layers(series: Series) -> Layers:
+    start = series.nondeterministic_from
+    steady = series.measured if start is None else ranges.common(series.measured, ranges.span(0, start - 1))
+    is_compared = series.bit_classes or series.thresholds
+    return _without_empty(
+        ("same" if is_compared else "measured", steady),
+        ("unstable", ranges.without(series.measured, steady)),
+        ("raised", ranges.of(error.size for error in series.errors)),
     )
-    parts = [phrases.judged(group, first.verdict), phrases.magnitude(group), fields and f"in {fields}", rows]
-    return ", ".join(part for part in parts if part)
 
 
-def _remedy(remedy: Remedy) -> str:
-    return "\n".join(filter(None, [remedy.summary, remedy.code]))
+def _crossing_layers(crossing: Crossing) -> Layers:
+    if crossing.status != "differs":
+        return _without_empty(("measured", crossing.compared))
+    agreeing = ranges.without(crossing.compared, crossing.differs)
+    return _without_empty(("same", agreeing), ("differs", crossing.differs))
 
 
-def _crossing_facts(crossing: Crossing) -> Iterator[Fact]:
-    yield "Reason", crossing.reason
-    yield "Evidence", crossing.evidence
-    yield "Differs at", ranges.text(crossing.differs, 20)
-    yield "Compared at", (crossing.compared and phrases.coverage(crossing.compared)) or None
-    yield "Fields", phrases.changed_fields([crossing])
-    # A gap grows fastest at the start, so the samples thin out.
-    shown = [gap for n, gap in enumerate(crossing.gaps, 1) if n.bit_count() == 1 or n == len(crossing.gaps)]
-    yield "Largest difference", ", ".join(f"{gap:.2g} at {size}" for size, gap in shown)
-    yield "Growth", crossing.growth
-    yield "Cause", crossing.cause.summary if crossing.cause else None
-    if crossing.status == "differs":
-        repeated = "Both sides gave their own bits again in another process."
-        yield (
-            "Control",
-            repeated if crossing.repeated else "Not repeated in another process, so no axis is blamed.",
-        )
-    yield "Series", " and ".join(crossing.series)
+def _without_empty(*layers: tuple[str, Ranges]) -> Layers:
+    return tuple(layer for layer in layers if layer[1])
+
+
+def _crossing_finding(crossing: Crossing, label: str) -> str:
+    if crossing.status != "differs":
+        return crossing.reason or ""
+    others = crossing.also_differs and f"; the two also differ in {phrases.listed(crossing.also_differs)}"
+    return f"bits differ at {outlines.of_crossing(crossing).words(label)}{others or ''}"
