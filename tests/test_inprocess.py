@@ -236,7 +236,7 @@ def test_a_period_in_the_last_rows_is_folded():
 
     series = bitsweep.check(tail, np.ones((40, 2)))
     assert (series.pattern.period, series.pattern.last_rows_only) == (4, True)
-    assert "bits change at batch size 4, then every 4, last rows only" in repr(series)
+    assert "bits change at batch size 4..40 in steps of 4 (last rows only)" in repr(series)
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,8 @@ Growth = Literal["bounded", "grows"]
 
 
 def _in_words(function: str, record: object) -> str:
-    """Call a function of text/phrases.py. That module imports this one, so it is looked up when it is needed."""
-    return str(pkgutil.resolve_name(f"bitsweep.text.phrases:{function}")(record))
+    """Call a function of text/reprs.py. That module imports this one, so it is looked up when it is needed."""
+    return str(pkgutil.resolve_name(f"bitsweep.text.reprs:{function}")(record))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -95,7 +96,7 @@ def test_ctrl_c_while_ray_starts_exits_130_with_a_sweep_to_resume(story):
     assert story["early"].returncode == 130
     assert faulty.own_lines(story["early"].stderr) == [
         "bitsweep: interrupted",
-        "Nothing that finished is lost: `bitsweep resume out` goes on from here.",
+        f"Nothing that finished is lost: `{shlex.join(sweeps.COMMAND)} resume out` goes on from here.",
     ]
 
 

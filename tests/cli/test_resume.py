@@ -62,7 +62,7 @@ def test_a_sweep_survives_a_closed_terminal_a_short_timeout_and_a_fix_that_canno
     unable = bitsweep("fix", out, cwd=tmp_path)
     assert unable.returncode == 3
     assert "2 series got no answer" in unable.stderr
-    assert f"`bitsweep fix {out}` asks again" in unable.stderr
+    assert f"bitsweep fix {out}` asks again" in unable.stderr
 
 
 def test_what_resume_may_change():

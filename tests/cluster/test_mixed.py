@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import subprocess
 import sys
 
@@ -81,7 +82,7 @@ def test_the_classes_are_crossed_as_a_loop_on_each_node_finds(cluster, tmp_path)
         differs = old_class in crossing["values"] and plain != old
         assert (crossing["axis"], crossing["status"]) == ("hardware", "differs" if differs else "same")
         assert crossing["repeated"] == differs
-    assert "identical bits on" in bitsweep("show", cwd=tmp_path).stdout
+    assert re.search(r"hardware=.*  equal bits", bitsweep("show", "--full", cwd=tmp_path).stdout)
 
 
 def test_series_reserve_their_threads_and_only_gpu_series_see_the_gpu(cluster, tmp_path):

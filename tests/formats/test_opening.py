@@ -58,7 +58,7 @@ def test_show_prints_every_field_as_json(name, tmp_path):
     assert stored.losses(stored.read(f"{name}/results.json"), shown) == []
 
 
-@pytest.mark.parametrize("form", ["text", "markdown"])
+@pytest.mark.parametrize("form", ["--full", "--format=markdown"])
 @pytest.mark.parametrize(
     ("name", "facts"),
     [
@@ -70,7 +70,7 @@ def test_show_prints_every_field_as_json(name, tmp_path):
     ],
 )
 def test_show_gives_the_stored_findings_causes_and_remedies(name, facts, form, tmp_path):
-    shown = stored.succeed("show", stored.STORED / name / "results.json", "--format", form, cwd=tmp_path)
+    shown = stored.succeed("show", stored.STORED / name / "results.json", form, cwd=tmp_path)
     assert [fact for fact in facts if fact not in " ".join(shown.split())] == []
 
 

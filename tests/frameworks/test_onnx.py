@@ -53,7 +53,8 @@ def test_the_first_node_to_depart_is_named_with_its_module(crossed):
     _, crossing = crossed["first_node"]
     assert (crossing.verdict, crossing.blamed) == ("rounding", True)
     assert (
-        "(Tanh) is the first to differ. It stands for aten.tanh.default in 2 (Tanh)" in crossing.cause.summary
+        "(Tanh) is the first to differ. It stands for aten.tanh.default in layer 2 (Tanh)"
+        in crossing.cause.summary
     )
 
 

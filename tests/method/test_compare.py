@@ -27,14 +27,14 @@ def not_run(status):
 def test_a_sweep_measured_twice_is_the_same():
     compared, text = between(series(2, 4), series(2, 4))
     assert (compared.status, compared.changes, compared.environment, compared.cells) == ("same", (), (), 16)
-    assert text.startswith("No difference in 1 shared series, over 16 cells.")
+    assert text.startswith("No difference in 1 shared series, over 16 sizes in all.")
 
 
 @pytest.mark.parametrize(
     ("before", "after", "expected", "words"),
     [
         ((2, 4), (2, 8), ((), (), ((4, 8),)), "threshold moved from 4 to 8"),
-        ((2,), (2, 8, 9), ((8, 9), (), ()), "thresholds appeared at 8 and 9"),
+        ((2,), (2, 8, 9), ((8, 9), (), ()), "thresholds appeared at 8, 9"),
         ((2, 4), (4,), ((), (2,), ()), "threshold vanished at 2"),
         ((2, 6), (6, 12), ((12,), (2,), ()), "threshold appeared at 12; threshold vanished at 2"),
     ],
@@ -88,7 +88,7 @@ def test_a_threshold_past_the_other_sweeps_sizes_did_not_appear():
         8,
         8,
     )
-    assert "8 cells that only one sweep measured" in text
+    assert "8 sizes in all, which only one sweep measured" in text
 
 
 def test_a_threshold_between_two_samples_matches_the_exact_one():
@@ -171,7 +171,7 @@ def test_a_crossing_that_moved_is_reported():
         crossing = Crossing(axis="threads", values=(1, 2), series=("s0", "s1"), status="differs", **sizes)
         return results(series(), with_threads(series(at), 2), crossings=(crossing,))
 
-    assert "threads=1 against 2 differed at 5..16, now at 9..16" in between(sweep(5), sweep(9))[1]
+    assert "threads=1 against 2 differed at 5..16; now at 9..16" in between(sweep(5), sweep(9))[1]
 
 
 def test_equal_bits_that_another_release_judges_differently_are_a_note():

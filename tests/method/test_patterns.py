@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from bitsweep.core import ranges
 from bitsweep.method import patterns
-from bitsweep.results import Crossing, Series, Threshold
+from bitsweep.results import Crossing
 from bitsweep.text import outlines
 
 seeded = settings(derandomize=True, deadline=None)
@@ -30,22 +30,6 @@ def test_stretches_neither_invent_nor_lose_a_size(noise, period, start):
         while rebuilt[-1] < stretch.last:
             rebuilt.append(patterns.following(stretch, rebuilt[-1]))
     assert rebuilt == sizes
-
-
-@pytest.mark.parametrize(
-    ("sizes", "text"),
-    [
-        ([2, 4], "2, 4"),
-        ([2, *range(4, 65, 4)], "2, 4, then every 4"),
-        ([4, 8, 12, 16, 50], "4, then every 4 to 16, 50"),
-        (range(7, 65), "every size from 7"),
-        (sorted({*range(4, 65, 8), *range(5, 65, 8)}), "4, 5, then every 8"),
-    ],
-)
-def test_periods_are_worded_as_far_as_they_were_seen(sizes, text):
-    thresholds = tuple(Threshold(size=size, previous=size - 1, verdict="rounding") for size in sizes)
-    series = Series(id="a", task="t", settings={}, status="ok", measured=((1, 64),), thresholds=thresholds)
-    assert outlines.of_thresholds(series).words() == text
 
 
 @pytest.mark.parametrize(

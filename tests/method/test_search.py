@@ -70,4 +70,4 @@ def test_a_large_range_is_searched_adaptively_and_claims_only_what_ran():
     assert ranges.count(series.measured) < 2000
     assert (series.pattern.period, series.pattern.last_rows_only) == (8, True)
     assert (23_456, 23_457) in [(t.previous, t.size) for t in series.thresholds]
-    assert "fit that period), 23457" in series.summary
+    assert "fit that period), then 23457" in series.summary

@@ -167,7 +167,7 @@ def test_a_workload_that_cannot_run_in_float64_is_judged_by_nudging():
 
     series = bitsweep.check(picky, torch.randn(9, 64))
     assert series.verdict == "rounding"
-    assert "drawn anew" in series.evidence
+    assert "changes at random" in series.evidence
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,8 @@ def crossing(a, b, axis="variant.way", status="differs", **fields):
 def test_the_closer_side_is_named_with_both_errors():
     assert text(series("a", 5e-3), series("b", 4e-8)) == (
         "t: closest to the exact result is variant.way=b. "
-        "Error at batch size 8, first trial, relative to the "
-        "reference's largest value: 4e-08 (variant.way=b), 0.005 (variant.way=a)."
+        "At batch size 8, on one set of inputs, the error over that result's largest value is "
+        "4e-08 (variant.way=b), 0.005 (variant.way=a)."
     )
 
 

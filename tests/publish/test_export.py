@@ -47,7 +47,7 @@ def test_no_csv_text_can_start_a_formula(text):
 def test_markdown_leads_with_the_answer_and_tabulates_the_thresholds():
     text = export.markdown(results(series(2, 4), question="Where?"))
     assert text.startswith("### Where?\n\nBits change at batch size 2, 4.")
-    assert "<td>2, 4</td>\n<td>rounding</td>" in MarkdownIt().enable("table").render(text)
+    assert "<td>change at 2, 4</td>\n<td>rounding</td>" in MarkdownIt().enable("table").render(text)
 
 
 def test_users_text_stays_text_in_markdown():
@@ -76,7 +76,10 @@ def test_users_text_stays_text_in_markdown():
 def test_markdown_of_a_large_sweep_fits_a_comment_and_keeps_the_worst():
     example = series(4)
     many = [replace(example, task=f"task{number}") for number in range(500)]
-    text = export.markdown(results(*many, replace(example, task="worst", verdict="not_rounding")))
+    bug = replace(example.thresholds[0], verdict="not_rounding")
+    text = export.markdown(
+        results(*many, replace(example, task="worst", verdict=bug.verdict, thresholds=(bug,)))
+    )
     assert len(text) < 65_536
     assert "| worst |" in text
-    assert "and 461 more series" in text
+    assert "and 461 more rows" in text

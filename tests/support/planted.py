@@ -79,6 +79,6 @@ def sweep(folder, *overrides):
         swept = ran.state.results()
         (folder / "config.yaml").write_text(ran.state.plan.config)
     save(swept, folder / "results.json")
-    (folder / "report.html").write_text(report.render(swept))
-    (folder / "summary.txt").write_text(summary.text(swept))
+    (folder / "report.html").write_text(report.render(swept, folder))
+    (folder / "summary.txt").write_text(summary.text(swept, folder))
     return swept

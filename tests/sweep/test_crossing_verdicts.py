@@ -4,6 +4,7 @@ import pytest
 
 from bitsweep.publish import summary
 from bitsweep.sweep import explaining, fixing
+from bitsweep.text import effects
 from support import probing
 
 TASKS = """
@@ -84,7 +85,8 @@ def test_each_param_and_dtype_has_its_own_verdict(swept, dtype):
         "rounding",
         "not_rounding",
     )
-    assert f"sums {dtype} params.fault=always: false against true differs" in words(swept)
+    named = {effect.name(): effect.verdict() for effect in effects.of(swept)}
+    assert named[f"variant.other=false against true, for {dtype} params.fault=always"] == "not rounding"
 
 
 @pytest.mark.parametrize("fault", ["once", "invalid", "text", "shape"])
@@ -135,7 +137,7 @@ def test_nondeterminism_has_a_size_its_settings_and_a_remedy_and_keeps_the_thres
     [remedy] = series.remedies
     assert remedy.summary.startswith("threads=1: held")
     assert "still change at batch size 3" in remedy.summary
-    assert "only threads=2. With threads=1 the bits repeated" in words(results)
+    assert "only for threads=2. With threads=1 the bits repeated" in words(results)
     assert "No change was seen" not in words(results)
 
 

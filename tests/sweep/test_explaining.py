@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from bitsweep.publish import summary
 from bitsweep.sweep import explaining
-from bitsweep.text import causes, layout
+from bitsweep.text import layout
 from support import frameworks, probing, scripts, skips
 from support.probing import explained
 
@@ -28,7 +29,7 @@ def test_the_blame_goes_to_the_first_operator_that_reaches_the_output(planted):
     )
     assert cause.summary.startswith("Where: mix in first (Mix) gives other bits from equal inputs")
     assert f"culprits.py:{line}" in cause.summary
-    assert "(2×8) against (3×8)" in cause.summary
+    assert "Operands: x (2, 8) against (3, 8)." in cause.summary
 
 
 def test_later_layers_are_guilty_only_if_they_differ_on_equal_inputs(planted):
@@ -43,7 +44,8 @@ def test_rows_are_followed_through_a_flattened_dimension(planted):
 def test_two_paths_are_named_and_what_follows_them_is_not_blamed(planted):
     where = planted["branches"].details["parts"]["where"]
     assert re.match(
-        r"only at batch size 2 it runs div, .*; only at 3 it runs mul, .*neg.*inputs differ already", where
+        r"the sides run other code: at batch size 2 it runs div, .*; at 3 it runs mul, .*neg.*inputs differ already",
+        where,
     )
     assert planted["branches"].details["layers"] == []
 
@@ -109,8 +111,8 @@ def test_the_scripts_show_the_difference_without_bitsweep(bundled):
 
 @pytest.mark.slow
 def test_the_lines_fit_a_terminal(bundled):
-    lines = causes.lines(bundled[1])
-    assert any(line.startswith("Causes for conv2d torch") for line in lines)
+    lines = summary.full(bundled[1]).splitlines()
+    assert any(line.startswith("Cause (conv2d) at") for line in lines)
     assert max(map(len, lines)) <= layout.WIDTH
 
 
@@ -119,7 +121,7 @@ def test_a_crossing_is_traced_to_its_operator_and_has_a_script(tmp_path):
     results = explained(tmp_path / "sweep", "task=sum", "size=400000", "threads=1,2")
     [crossing] = results.crossings
     assert (
-        "Where: sum gives other bits from equal inputs; its operands are (400000)" in crossing.cause.summary
+        "Where: sum gives other bits from equal inputs. Operands: input (400000,)." in crossing.cause.summary
     )
     assert "The bits differ" in scripts.run(tmp_path / "sweep", crossing.cause)
 

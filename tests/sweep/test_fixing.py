@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from bitsweep.text import causes
+from bitsweep.publish import summary
 from support import brute, culprits, frameworks, probing, skips
 from support.remedying import by_name, fixed
 
@@ -49,7 +49,7 @@ def test_what_failed_and_what_could_not_be_tried_are_told_apart(planted):
         failed["deterministic=true"].summary == "deterministic=true failed: the bits change at batch size 3."
     )
     assert "could not be tried: there is no BLAS library" in failed["blas=/no/such/library.so"].summary
-    text = "\n".join(causes.lines(planted[1]))
+    text = summary.full(planted[1])
     assert "Failed, since the bits change at batch size 3: deterministic=true." in text
     assert "from bitsweep import remedies" in text
 
@@ -59,7 +59,7 @@ def test_a_bug_gets_a_pointer_and_no_numeric_remedy(planted):
     [note] = series.failed_remedies
     assert not series.remedies
     assert "not rounding" in note.summary
-    assert "in 1 (BatchNorm1d)" in note.summary
+    assert "in layer 1 (BatchNorm1d)" in note.summary
 
 
 def test_padding_that_is_steady_and_wrong_does_not_hold(planted):
@@ -193,4 +193,4 @@ def test_remedies_face_the_trial_that_found_the_fault_and_say_why_they_fail(writ
     task = f"task={write('flipping.py', FLIPPING)}:one_trial"
     results = fixed(task, "framework=numpy", "size=1..8", settings=({"threads": 2},))
     assert "row by row" in by_name(results.series[0].remedies)
-    assert "Failed, since the bits change at batch size 2: threads=2." in " ".join(causes.lines(results))
+    assert "Failed, since the bits change at batch size 2: threads=2." in summary.full(results)

@@ -1,13 +1,17 @@
 """The bundled questions, the two large ones at a smaller size, against loops that use no probe."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
 
 from bitsweep.method import draws
-from bitsweep.text import accuracy
-from support import frameworks, skips
-from support.probing import only, plan_of, sweep
+from bitsweep.publish import summary
+from bitsweep.sweep import explaining
+from bitsweep.text import accuracy, outlines
+from support import brute, frameworks, skips
+from support.probing import only, plan_of, running, sweep
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +21,26 @@ def drawn(kind, shape, call, trial=0):
 
 
 def answer(results):
-    return " ".join(accuracy.lines(results))
+    """What the terminal says between the question and whether to worry."""
+    lead = " ".join(summary.text(results).split("\n\n")[1].split())
+    return re.split("No need to worry|This may matter|Worry about this", lead)[0]
+
+
+def test_linear_batch_names_the_thresholds_the_operator_and_the_part_of_threads_in_40_lines(tmp_path):
+    with running(plan_of("linear-batch"), tmp_path) as ran:
+        explaining.explain(ran)
+        results = ran.state.results()
+    text = summary.text(results, tmp_path)
+    assert len(text.splitlines()) < 40
+    sizes = [size for size in brute.thresholds("linear") if size <= 32]
+    if not sizes:
+        skips.not_on_this_machine("no batch size changes this CPU's bits")
+    where = outlines.of_sizes(sizes, 4).words("batch size")
+    assert f"(OpenMP) is not the cause at {where}" in answer(results).replace(" (last rows only)", "")
+    assert "It is traced to addmm" in answer(results)
+    causes = re.findall(r"^  Order: .*(?:\n    .*)*", text, re.MULTILINE)
+    assert len(set(causes)) == len(causes) > 0
+    assert "mat2 (128, 256)" in " ".join(summary.full(results).split())
 
 
 def test_bmm_rows_finds_where_the_two_products_differ():
@@ -32,6 +55,7 @@ def test_bmm_rows_finds_where_the_two_products_differ():
     assert {n for first, last in product.differs for n in range(first, last + 1)} == differing
     assert summing.status == "differs"
     assert {accuracy.reference for series in results.series for accuracy in series.accuracy} == {"exact"}
+    assert "sum: " in answer(results)
     assert "bmm: " in answer(results)
 
 
@@ -47,7 +71,10 @@ def test_dot_accuracy_ranks_by_the_number_of_accumulators():
     assert 0.9 < errors[0] / serial < 1.1  # The kernel fuses, and NumPy's running sum does not.
     assert errors[1] < errors[0] / 16
     assert "dot_kernel: closest to the exact result is variant.accumulators=" in answer(results)
-    assert "Changing fma" in answer(results)
+    assert re.search(
+        "Changing fma [^.]*(leaves the error as it is|moves the error by at most)", answer(results)
+    )
+    assert "Changing variant.accumulators takes it from" in answer(results)
 
 
 def test_descent_drift_finds_that_fusing_parts_the_paths():
@@ -64,7 +91,10 @@ def test_descent_drift_finds_that_fusing_parts_the_paths():
     assert "the bits of numpy and opencl fma=false agree at the 200 steps measured" in chaotic
     assert "opencl fma=true parts from them at step 1, and the gap grows" in chaotic
     assert "stays bounded" in stable
-    assert arithmetic == "Measured arithmetic: only opencl fma=true fuses a*b+c."
+    assert arithmetic == (
+        "With fma=false, no step that was measured differs. Measured arithmetic: only opencl fma=true fuses a*b+c."
+    )
+    assert answer(results).strip().endswith(f"{chaotic} {stable} {arithmetic}")
 
 
 def test_precision_leak_blames_autocast():
@@ -77,7 +107,12 @@ def test_precision_leak_blames_autocast():
     assert (
         only(results, device="cpu", autocast="float16", variant_cast_back=True).output.nonfinite == nonfinite
     )
-    for words in ("comes out float16 under autocast=float16", "keeps 10", "TF32 is not the cause"):
+    for words in (
+        "lost through autocast.",
+        "comes out float16 under autocast=float16",
+        "keeps 10",
+        "TF32 is not the cause",
+    ):
         assert words in answer(results)
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from bitsweep.protocol.evidence import Evidence, Hint
 from bitsweep.protocol.measuring import Observation
-from bitsweep.results import Cause, Crossing, Results, Series, Threshold
-from bitsweep.text import causes, evidence, findings, outlines
+from bitsweep.results import Cause, Results, Series, Threshold
+from bitsweep.text import causes, evidence, findings
 
 
 def series(task, facts, verdict="not_rounding", dtype="float32"):
@@ -62,42 +62,9 @@ def test_new_wording_does_not_regroup_evidence(monkeypatch):
     ]
 
 
-@pytest.mark.parametrize(
-    ("sizes", "words"),
-    [
-        ([2, 4], "length 2, 4"),
-        (range(7, 65), "every length from 7"),
-        ([2, *range(7, 65)], "length 2, every size from 7"),
-    ],
-)
-def test_a_label_goes_before_thresholds_or_inside_their_first_phrase(sizes, words):
-    thresholds = tuple(Threshold(size=size, previous=size - 1, verdict="rounding") for size in sizes)
-    measured = Series(id="a", task="t", settings={}, status="ok", measured=((1, 64),), thresholds=thresholds)
-    assert outlines.of_thresholds(measured).words("length") == words
-
-
-@pytest.mark.parametrize(
-    ("differs", "words"),
-    [
-        (((5, 7),), "length 5..7"),
-        (((1, 64),), "every length"),
-        (tuple((size, size) for size in range(8, 65, 8)), "8 of the 57 measured lengths from 8"),
-    ],
-)
-def test_a_label_goes_before_a_crossings_sizes_or_inside_their_phrase(differs, words):
-    crossing = Crossing(
-        axis="threads",
-        values=(1, 2),
-        series=("a", "b"),
-        status="differs",
-        compared=((1, 64),),
-        differs=differs,
-    )
-    assert outlines.of_crossing(crossing).words("length") == words
-
-
 def test_details_that_another_release_wrote_do_not_stop_a_summary():
     worded = series("a", Evidence("signs_only"), "rounding")
     threshold = replace(worded.thresholds[0], cause=Cause(summary="Another kernel.", details={"parts": [1]}))
     later = results(replace(worded, thresholds=(threshold,), evidence_details={"kind": 7}))
-    assert (causes.lines(later), len(findings.evidence(later))) == ([], 1)
+    assert list(causes.entries(later)) == [["Cause at batch size 4:", "  Another kernel."]]
+    assert len(findings.evidence(later)) == 1

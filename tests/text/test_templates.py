@@ -35,7 +35,7 @@ def test_each_kind_has_words_of_its_own(kinds, words):
 
 @pytest.mark.parametrize("kind", get_args(ReasonKind))
 def test_a_reason_is_a_clause(kind):
-    names = {name for _, name, _, _ in string.Formatter().parse(reasons.CLAUSES[kind])} - {None, "label"}
+    names = {name for _, name, _, _ in string.Formatter().parse(reasons.CLAUSES[kind])} - {None, "at"}
     clause = reasons.clause(Reason(kind, {name: VALUES.get(name, name) for name in names}))
     assert clause[0].islower()
     assert not clause.endswith(".")

@@ -34,7 +34,11 @@ def drive(folder: Path, as_json: bool, work: Callable[[Driver], Ending], again: 
     """
     with reporting_errors():
         ending = work(
-            Driver(folder, os.environ, _Printer(f"bitsweep {again} {shlex.quote(str(folder))}", as_json))
+            Driver(
+                folder,
+                os.environ,
+                _Printer(f"{terminal.program()} {again} {shlex.quote(str(folder))}", as_json),
+            )
         )
     if ending.error:
         raise typer.Exit(_status(ending.error))

@@ -15,4 +15,4 @@ def command(
     from bitsweep.cli.driving import drive
     from bitsweep.sweep.explaining import explain
 
-    drive(folder, as_json, lambda driver: driver.add_pass(explain), again="explain")
+    drive(folder, as_json, lambda driver: driver.add_pass(explain, "causes"), again="explain")

@@ -15,4 +15,4 @@ def command(
     from bitsweep.cli.driving import drive
     from bitsweep.sweep.fixing import fix
 
-    drive(folder, as_json, lambda driver: driver.add_pass(fix), again="fix")
+    drive(folder, as_json, lambda driver: driver.add_pass(fix, "remedies"), again="fix")

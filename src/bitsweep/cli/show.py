@@ -30,6 +30,7 @@ def command(
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="CSV has a row for each threshold.")
     ] = Format.TEXT,
+    full: Annotated[bool, typer.Option("--full", help="Print every size, cause and remedy.")] = False,
     as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -38,11 +39,13 @@ def command(
 
     if as_json and form is not Format.TEXT:
         raise UserError(f"--json and --format {form.value} are two formats: give one")
+    if full and (as_json or form is not Format.TEXT):
+        raise UserError("--full is for the text format. Drop it, or the other format")
     location = reading.locate(path)
     results = reading.load(location)
     if as_json:
         print(json.dumps(records.encode(results)))
     elif form is Format.TEXT:
-        say(summary.text(results, location if location.is_dir() else None))
+        say((summary.full if full else summary.text)(results, location if location.is_dir() else None))
     else:
         say(export.table(results) if form is Format.CSV else export.markdown(results))

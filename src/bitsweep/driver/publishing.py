@@ -7,11 +7,15 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bitsweep.core import records
 from bitsweep.publish import terminal
 from bitsweep.results import Results
 from bitsweep.store import folders
+
+if TYPE_CHECKING:
+    from bitsweep.publish.summary import Part
 
 logger = logging.getLogger(__name__)
 
@@ -24,8 +28,10 @@ class Findings:
     summary: str
 
 
-def publish(results: Results, folder: Path, config: str, show: Callable[[Findings], None]) -> None:
-    """Write the files, and hand the findings to `show` even if that fails."""
+def publish(
+    results: Results, folder: Path, config: str, show: Callable[[Findings], None], new: Part | None = None
+) -> None:
+    """Write the files, and hand the findings to `show` even if that fails. It gets only the `new` part, if there is one."""
     # Imported late, so that they do not delay Ray's start.
     from bitsweep.publish import report, summary
 
@@ -36,7 +42,8 @@ def publish(results: Results, folder: Path, config: str, show: Callable[[Finding
         folders.write_aside(folder / folders.RESULTS, document + "\n")
         folders.write_aside(folder / folders.CONFIG, config)
         folders.write_aside(folder / folders.SUMMARY, terminal.plain(text) + "\n")
-        folders.write_aside(folder / folders.REPORT, report.render(results))
+        folders.write_aside(folder / folders.REPORT, report.render(results, folder))
+        text = summary.added(results, folder, new) if new else text
     except folders.CannotWrite:
         text = summary.text(results)  # It must not point to files that are not there.
         raise

@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from bitsweep.core.errors import UserError
 from bitsweep.driver import background, publishing
@@ -28,6 +28,9 @@ from bitsweep.store import journal as journals
 from bitsweep.store.journal import Journal
 from bitsweep.sweep.engine import Sweep
 from bitsweep.sweep.run import run_passes
+
+if TYPE_CHECKING:
+    from bitsweep.publish.summary import Part
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +79,7 @@ class Driver:
         self._folder = folder
         self._environment = dict(environment)
         self._listener = listener
+        self._adds: Part | None = None
 
     def start(self, plan: Plan, tracking_uri: str | None) -> Ending:
         """Make the folder and run a new sweep. `tracking_uri` is the config's, with any password."""
@@ -98,8 +102,9 @@ class Driver:
             journal.append(amendment)
         return self._drive(journal, files, lambda sweep: run_passes(sweep, retry=retry))
 
-    def add_pass(self, work: Callable[[Sweep], None]) -> Ending:
-        """Run one further pass over a sweep."""
+    def add_pass(self, work: Callable[[Sweep], None], adds: Part) -> Ending:
+        """Run one further pass over a sweep. The listener hears only of the part that it `adds`."""
+        self._adds = adds
         journal = Journal(self._folder)
         return self._drive(journal, self._task_files(journal), work)
 
@@ -157,7 +162,9 @@ class Driver:
         # Work that was cut short may still be using the state.
         results = (journals.read(self._folder) if error else journal.state).results()
         try:
-            publishing.publish(results, self._folder, journal.state.plan.config, self._listener.findings)
+            publishing.publish(
+                results, self._folder, journal.state.plan.config, self._listener.findings, self._adds
+            )
         except folders.CannotWrite as write_error:
             if error is None:
                 self._listener.stopped(write_error)

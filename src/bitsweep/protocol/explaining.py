@@ -113,6 +113,8 @@ class Side:
     """The operator to blame, or else the whole call, on one side."""
 
     shapes: tuple[Shape, ...] = ()
+    # What the operator calls the operand of each shape, where that is known.
+    operands: tuple[str, ...] = ()
     kernel: Kernel = Kernel()
     # For a crossing, one for each of a few output values, since a side cannot tell which ones differ.
     orders: tuple[Order, ...] = ()

@@ -7,16 +7,18 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from bitsweep.protocol.settings import as_typed
 from bitsweep.publish.terminal import plain
 from bitsweep.results import Results, Threshold
-from bitsweep.text import accuracy, causes, effects, findings, names, phrases
-from bitsweep.text.groups import GroupNamer
+from bitsweep.text import accuracy, answer, causes, findings, names, phrases, remedy_lists, terms, tokens
+from bitsweep.text import table as rows
 
 # GitHub refuses a comment of more than 65,536 characters.
-MOST_ROWS, LONGEST_CELL = 40, 400
+MOST_ROWS, LONGEST_CELL, LONGEST_PARAGRAPH, MOST_ENTRIES = 40, 400, 1200, 6
 
 _OF_SERIES = ("status", "reason", "verdict", "measured", "differs_across")
 _OF_THRESHOLD = (
@@ -70,37 +72,34 @@ def markdown(results: Results) -> str:
     machines = map(names.machine, results.hardware.values())
     footer = f"bitsweep {results.version}, sweep {results.id}, sizes {phrases.coverage(results.sizes)}. "
     footer += "; ".join([*machines, *sorted(libraries)])
-    notes = [
-        *findings.evidence(results),
-        *effects.evidence(results),
-        *findings.caveats(results),
-        *_not_run(results),
+    said = answer.of(results)
+    lead = [*said.changes, *said.worry]
+    notes = dict.fromkeys([*said.notes, *_not_run(results), *accuracy.lines(results)])
+    explained = [
+        *islice(causes.entries(results, folder=Path()), MOST_ENTRIES),
+        *islice(remedy_lists.entries(results), MOST_ENTRIES),
     ]
     blocks = [
         f"### {_text(results.question or f'bitsweep {results.name}')}",
-        _text(" ".join(findings.lead(results))),
-        _grid(("Task", "Series", "Bits change at", "Verdict", "Difference"), _rows(results)),
-        _grid(("Axis", "Effect"), effects.axis_lines(results)),
-        "\n".join(f"- {_text(note)}" for note in notes[:MOST_ROWS]),
-        _verbatim(accuracy.lines(results)),
-        _verbatim(causes.lines(results)),
-        _text(footer),
+        *(_text(paragraph, LONGEST_PARAGRAPH) for paragraph in lead),
+        _verbatim(tokens.lines(results)),
+        _grid(("Task", "Settings", "Bits", "Verdict", "Difference"), _rows(results)),
+        "\n".join(f"- {_text(note)}" for note in [note for note in notes if note not in lead][:MOST_ROWS]),
+        _verbatim(list(chain(*explained))),
     ]
-    return "\n\n".join(filter(None, blocks))
+    key = _text(terms.Key().under(" ".join(blocks[1:])), LONGEST_PARAGRAPH)
+    return "\n\n".join(filter(None, [*blocks, key, _text(footer)]))
 
 
 def _rows(results: Results) -> list[Sequence[str]]:
-    """List the rows with the worst verdicts first, so that none is among the rows left out."""
-    by_task = findings.grouped(findings.measured(results), lambda series: series.task)
-    namers = {task: GroupNamer(own) for task, own in by_task.items()}
-    rows = findings.rows(findings.measured(results))
-    rows.sort(key=lambda row: -row.severity)
-    shown: list[Sequence[str]] = []
-    for row in rows[:MOST_ROWS]:
-        task = row.series[0].task
-        shown.append((task, namers[task].name(row.series), row.result, row.verdict, row.magnitude))
-    if rest := sum(len(row.series) for row in rows[MOST_ROWS:]):
-        shown.append(("", f"and {rest:,} more series", "", "", ""))
+    """List the rows with the worst verdicts, in their own order."""
+    every_row = rows.brief(results)
+    kept = set(rows.by_importance(every_row)[:MOST_ROWS])
+    shown: list[Sequence[str]] = [
+        (row.task, row.name(), row.result, row.verdict, row.magnitude) for row in every_row if row in kept
+    ]
+    if rest := len(every_row) - len(kept):
+        shown.append(("", f"and {phrases.counted(rest, 'more row')}", "", "", ""))
     return shown
 
 
@@ -108,10 +107,10 @@ def _not_run(results: Results) -> list[str]:
     return [f"{len(group):,} series {phrases.finding(group[0])}" for group in findings.not_run(results)]
 
 
-def _text(text: str) -> str:
+def _text(text: str, longest: int = LONGEST_CELL) -> str:
     """Make text one line in which nothing is markup, a link or a mention."""
     line = " ".join(text.split())
-    line = line if len(line) <= LONGEST_CELL else line[:LONGEST_CELL] + "…"
+    line = line if len(line) <= longest else line[:longest] + "…"
     return _MARKUP.sub(lambda match: "\\" + match[0], line).replace("@", "@&#8203;")
 
 

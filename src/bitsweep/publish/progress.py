@@ -60,7 +60,7 @@ class Bar(Watcher):
             self._progress.stop()
 
     def stage(self, caption: str, jobs: Sequence[Job]) -> None:
-        logger.info("%s: %d series", caption, len(jobs))
+        logger.info("%s: %d jobs", caption, len(jobs))
         self._done, self._total = 0, len(jobs)
         self._cells = len(search.first_sizes(jobs[0].sizes, jobs[0].search, jobs[0].seed))
         self._progress.reset(self._task, description=caption, total=len(jobs))
@@ -86,7 +86,7 @@ class Bar(Watcher):
             terminal.say(text, error=True)
 
     def _show(self) -> None:
-        count = f"{self._done:,}/{self._total:,} series"
+        count = f"{self._done:,} of {self._total:,} done"
         self._progress.update(self._task, completed=self._done + sum(self._partial.values()), count=count)
         if not self._live and time.monotonic() - self._last_line > _LINE_EVERY:
             self._last_line = time.monotonic()

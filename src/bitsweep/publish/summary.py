@@ -1,122 +1,157 @@
-"""The summary of a sweep for a terminal: the answer first, and no more than fits a screen."""
+"""A sweep for a terminal: the answer, the next command, one table, and no more than fits a screen."""
 
 from __future__ import annotations
 
-import shlex
-import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
-from bitsweep.results import Results, Series
-from bitsweep.text import accuracy, causes, effects, findings, layout, phrases, tokens
-from bitsweep.text.findings import Row, grouped
-from bitsweep.text.groups import GroupNamer
+from bitsweep.publish import next_steps, terminal
+from bitsweep.results import Results
+from bitsweep.store import folders
+from bitsweep.text import (
+    absent,
+    accuracy,
+    answer,
+    causes,
+    effects,
+    findings,
+    layout,
+    phrases,
+    remedy_lists,
+    table,
+    terms,
+    tokens,
+)
 
-MOST_ROWS = 18
-MOST_REASONS = 4
-# A longer name gets a line of its own, and does not widen its column.
-LONGEST_NAME = 46
+# With the line about MLflow that follows a summary, a screen of 40.
+LINES = 39
+# The table has this many lines, however long the rest is.
+_LEAST_TABLE = 8
+_TITLES = ("Bits", "Verdict, how much")
+
+Block = list[str]
+Part = Literal["causes", "remedies"]
 
 
 def text(results: Results, folder: Path | None = None) -> str:
-    axes = effects.axis_lines(results)
-    blocks = [
-        [*layout.wrapped(results.question or ""), *layout.wrapped(" ".join(findings.lead(results)), "")],
-        _wrapped(accuracy.lines(results)),
-        _tables(results),
-        layout.columns(axes, max((len(line.axis) for line in axes), default=0), indent=""),
-        tokens.lines(results),
-        _wrapped([*findings.evidence(results), *effects.evidence(results), *findings.caveats(results)]),
-        causes.lines(results),
-        _not_run(results),
-        _footer(results, folder) if folder else [],
+    """Summarise a sweep. What does not fit is left to `full`; the answer, the caveats and the failures never are."""
+    said = answer.of(results)
+    lead = _lead(results, said, folder)
+    closing = [*_wrapped(said.notes), *absent.lines(results), *_footer(folder)]
+    rows = table.brief(results)
+    remedies = next(remedy_lists.entries(results, only_cheapest=True), [])
+    has_causes = next(causes.entries(results), None) is not None
+
+    def page(shown: Sequence[table.Row], why: Block) -> list[str]:
+        blocks = [lead, _table(results, shown, len(rows) - len(shown)), why, remedies, closing]
+        return _joined(blocks, results.question)
+
+    # Where there are causes, the table leaves them half of the room.
+    most = LINES - (LINES - len(page([], []))) // 2 * has_causes
+    shown = _most_rows(
+        rows, lambda some: len(_table(results, some, 0)) <= _LEAST_TABLE or len(page(some, [])) <= most
+    )
+    # A blank line goes before the causes, and a key may follow them.
+    room = LINES - len(page(shown, [])) - 2
+    return "\n".join(page(shown, _fitting(causes.entries(results), room, "causes")))
+
+
+def _most_rows(rows: list[table.Row], fits: Callable[[list[table.Row]], bool]) -> list[table.Row]:
+    """Take the most important row, and the next for as long as they fit. They keep their own order."""
+    place = {row: index for index, row in enumerate(rows)}
+    shown: list[table.Row] = []
+    for row in table.by_importance(rows):
+        longer = sorted([*shown, row], key=place.__getitem__)
+        if shown and not fits(longer):
+            break
+        shown = longer
+    return shown
+
+
+def full(results: Results, folder: Path | None = None) -> str:
+    """Give every series, crossing, size, cause and remedy."""
+    said = answer.of(results)
+    led = {*said.changes, *said.worry}
+    evidence = [
+        *findings.evidence(results, len(results.series)),
+        *effects.evidence(results, len(results.crossings)),
     ]
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    notes = dict.fromkeys([*evidence, *said.notes, *accuracy.lines(results)])
+    trials = sorted({series.trials for series in findings.measured(results)})
+    blocks = [
+        _lead(results, said, folder, most_texts=None),
+        _table(results, table.full(results), 0),
+        _wrapped(note for note in notes if note not in led),
+        [f"Trials of each series: {phrases.listed(trials, last='or')}."] if trials else [],
+        *causes.entries(results, full=True, folder=folder or Path()),
+        *remedy_lists.entries(results, full=True),
+        absent.lines(results, most=None),
+        _footer(folder)[:1],
+    ]
+    return "\n".join(_joined(blocks, results.question))
 
 
-def _wrapped(paragraphs: Iterable[str]) -> list[str]:
+def added(results: Results, folder: Path, part: Part) -> str:
+    """Give only what `explain` or `fix` has added."""
+    is_causes = part == "causes"
+    entries = causes.entries(results, folder=folder) if is_causes else remedy_lists.entries(results)
+    closing = [*next_steps.lines(results, folder), *_footer(folder)]
+    # A blank line and the key.
+    shown = _fitting(entries, LINES - len(closing) - 2, part)
+    if not shown:
+        shown = _wrapped([f"There are no {part} to show.", *answer.of(results).changes[:1]])
+    return "\n".join(_joined([shown, closing]))
+
+
+def _lead(results: Results, said: answer.Answer, folder: Path | None, most_texts: int | None = 3) -> Block:
+    return [
+        *_wrapped(said.changes),
+        *tokens.lines(results, most_texts),
+        *_wrapped(said.worry),
+        *(next_steps.lines(results, folder) if folder else []),
+    ]
+
+
+def _wrapped(paragraphs: Iterable[str]) -> Block:
     return [line for paragraph in paragraphs for line in layout.wrapped(paragraph)]
 
 
-def _tables(results: Results) -> list[str]:
-    """Lay out a table for each task, or a single line where all its series have one result."""
-    ran = findings.measured(results)
-    rows = findings.rows(ran, most=5)
-    shown = _worst(rows)
-    series_of = grouped(ran, lambda series: series.task)
-    rows_of = grouped(shown, lambda row: row.series[0].task)
-    namers = {task: GroupNamer(series_of[task]) for task in rows_of}
-    tables = {
-        task: [(namers[task].name(row.series), _result(row)) for row in own] for task, own in rows_of.items()
-    }
-    widths = (len(name) for table in tables.values() for name, _ in table)
-    name_width = max((width for width in widths if width <= LONGEST_NAME), default=1)
-    lines = []
-    for task, [first_row, *_] in rows_of.items():
-        trials = phrases.counted(max(series.trials for series in series_of[task]), "trial")
-        heading = f"{task}, {series_of[task][0].label} {phrases.coverage(results.sizes)}, {trials}"
-        if namers[task].needs_name(first_row.series):
-            lines += [f"{heading}. Bits change at:", *layout.columns(tables[task], name_width)]
-        else:
-            lines += layout.wrapped(f"{heading}: {_result(first_row)}")
-    if len(rows) > len(shown):
-        hidden = sum(len(row.series) for row in rows) - sum(len(row.series) for row in shown)
-        lines.append(f"  and {hidden:,} more series, none with a worse verdict, in the report")
+def _table(results: Results, rows: Sequence[table.Row], hidden: int) -> Block:
+    headings = table.headings(results)
+    cells: list[Sequence[str]] = []
+    for task, own in findings.grouped(rows, lambda row: row.task).items():
+        cells.append((headings[task],) if cells else (headings[task], *_TITLES))
+        for row in own:
+            size = row.magnitude.removeprefix("up to ")
+            cells.append((f"  {row.name()}", row.result, ", ".join(filter(None, [row.verdict, size]))))
+    more = f"  and {phrases.counted(hidden, 'more row')}, none with a worse verdict, in `show --full`"
+    return layout.table(cells) + [more] * bool(hidden)
+
+
+def _fitting(entries: Iterator[Block], room: int, noun: str) -> Block:
+    """Take the first entry, and those after it that fit."""
+    lines = next(entries, [])
+    following = next(entries, None)
+    while following:
+        entry, following = following, next(entries, None)
+        if len(lines) + len(entry) + bool(following) > room:
+            return [*lines, f"`show --full` has more {noun}."]
+        lines += entry
     return lines
 
 
-def _worst(rows: list[Row]) -> list[Row]:
-    """Keep the MOST_ROWS rows with the worst verdicts, in their own order."""
-    ranked = sorted(range(len(rows)), key=lambda index: -rows[index].severity)
-    return [rows[index] for index in sorted(ranked[:MOST_ROWS])]
+def _joined(blocks: Iterable[Block], question: str | None = None) -> list[str]:
+    """Put a blank line between blocks, and under each the key to the terms that it is the first to use."""
+    key, lines = terms.Key(), ["", *layout.wrapped(question)] if question else []
+    for block in filter(None, blocks):
+        lines += ["", *block, *layout.wrapped(key.under(" ".join(block)), " ")]
+    return lines[1:]
 
 
-def _result(row: Row) -> str:
-    notes = ", ".join(filter(None, [row.verdict, row.magnitude]))
-    return f"{row.result}  [{notes}]" if notes else row.result
-
-
-def _needs_gpu(series: Series) -> bool:
-    """Tell whether a series lacked a GPU, which is all that can leave it with no hardware class."""
-    return series.status == "unsupported" and series.hardware is None
-
-
-def _not_run(results: Results) -> list[str]:
-    namer = GroupNamer(results.series)
-    groups = [[series for series in group if not _needs_gpu(series)] for group in findings.not_run(results)]
-    groups = [group for group in groups if group]
-    lines = []
-    for group in groups[:MOST_REASONS]:
-        if len(group) < len(results.series):
-            who = namer.name(group)
-        else:
-            who = phrases.listed(dict.fromkeys(series.task for series in group))
-        first, count = group[0], phrases.counted(len(group), "series")
-        lines += layout.wrapped(f"{count} {first.status} ({who}): {first.reason}")
-        lines += textwrap.indent(first.traceback or "", "    ").splitlines()[-30:]
-    if hidden := sum(map(len, groups[MOST_REASONS:])):
-        lines.append(f"{hidden:,} more series did not run; results.json has each reason.")
-    if lacking := list(filter(_needs_gpu, results.series)):
-        lines.append(_gpu_line(results, lacking, namer))
-    return lines
-
-
-def _gpu_line(results: Results, lacking: list[Series], namer: GroupNamer) -> str:
-    count, verb = phrases.counted(len(lacking), "series"), "need" if len(lacking) > 1 else "needs"
-    if len(lacking) == len(results.series):
-        return f"{count} {verb} a GPU."
-    measured = {name for series in findings.measured(results) for name in series.settings}
-    unmeasured = dict.fromkeys(name for series in lacking for name in series.settings if name not in measured)
-    consequence = f", so {phrases.listed(unmeasured)} went unmeasured" if unmeasured else ""
-    return f"{count} ({namer.name(lacking, 1)}) {verb} a GPU{consequence}."
-
-
-def _footer(results: Results, folder: Path) -> list[str]:
-    where = shlex.quote(str(folder))
-    lines = [f"Results: {where} (results.json, report.html)"]
-    unrepeated = any(c.status == "differs" and not c.repeated for c in results.crossings)
-    if results.pending or (unrepeated and not results.complete):
-        lines.append(f"Finish it with: bitsweep resume {where}")
-    elif any(series.status == "failed" for series in results.series):
-        lines.append(f"Run the failed series again with: bitsweep resume {where} --retry")
-    return lines
+def _footer(folder: Path | None) -> Block:
+    if folder is None:
+        return []
+    where = phrases.quoted(folder)
+    files = "results.json, report.html" + ", scripts/" * (folder / folders.SCRIPTS).is_dir()
+    return [f"Results: {where} ({files})", f"In full: {terminal.program()} show {where} --full"]

@@ -17,6 +17,7 @@ RESULTS = "results.json"
 CONFIG = "config.yaml"
 SUMMARY = "summary.txt"
 REPORT = "report.html"
+SCRIPTS = "scripts"
 # Under RUNS: holds the path of the sweep that was started last, wherever --out put it.
 _LATEST = "latest"
 # Where Ray unpacks a job's --working-dir, and removes it again.

@@ -25,12 +25,12 @@ class Parcel(NamedTuple):
 
     def write_scripts(self, folder: Path) -> None:
         for name, text in self.scripts.items():
-            (folder / "scripts").mkdir(exist_ok=True)
-            folders.write_aside(folder / "scripts" / name, text)
+            (folder / folders.SCRIPTS).mkdir(exist_ok=True)
+            folders.write_aside(folder / folders.SCRIPTS / name, text)
 
 
 def write(folder: Path, file: Path) -> None:
-    scripts = sorted(folder.glob("scripts/*.py"))
+    scripts = sorted((folder / folders.SCRIPTS).glob("*.py"))
     lines = (json.dumps({"script": path.name, "text": path.read_text("utf-8")}) + "\n" for path in scripts)
     folders.write_aside(
         file, gzip.compress((folder / folders.JOURNAL).read_bytes() + "".join(lines).encode(), 6)

@@ -64,8 +64,8 @@ def _is_due(cause: CauseFacts | None) -> bool:
 
 
 def _write_script(sweep: Sweep, name: str, text: str) -> str:
-    path = f"scripts/{re.sub(r'[^A-Za-z0-9]+', '_', name)}.py"
-    (sweep.folder / "scripts").mkdir(exist_ok=True)
+    path = f"{folders.SCRIPTS}/{re.sub(r'[^A-Za-z0-9]+', '_', name)}.py"
+    (sweep.folder / folders.SCRIPTS).mkdir(exist_ok=True)
     folders.write_aside(sweep.folder / path, text)
     return path
 

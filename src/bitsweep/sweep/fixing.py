@@ -15,7 +15,7 @@ from typing import Any
 from bitsweep.axes import catalog
 from bitsweep.core import records
 from bitsweep.core.version import __version__
-from bitsweep.method import bits
+from bitsweep.method import magnitudes
 from bitsweep.protocol import reasons
 from bitsweep.protocol.fixing import (
     Attempt,
@@ -29,9 +29,8 @@ from bitsweep.protocol.fixing import (
 from bitsweep.protocol.journal import Examined, SettingsAttempted, WordedCause, WrappersAttempted
 from bitsweep.protocol.outcomes import Lost, Ok, Outcome, Unsupported
 from bitsweep.protocol.reasons import Reason, because
-from bitsweep.protocol.settings import float_type
 from bitsweep.protocol.variation import VariationFacts
-from bitsweep.results import Crossing, Series, Threshold
+from bitsweep.results import Crossing, Series
 from bitsweep.store.state import SweepState
 from bitsweep.sweep import explaining
 from bitsweep.sweep.engine import Sweep
@@ -207,27 +206,12 @@ def _symptoms(state: SweepState, series: Series) -> Symptoms:
         sizes=series.measured,
         thresholds=tuple((threshold.previous, threshold.size) for threshold in series.thresholds),
         period=series.pattern.period if series.pattern else None,
-        largest=max((_relative(threshold, series) for threshold in series.thresholds), default=0),
+        largest=max((magnitudes.relative(threshold, series) for threshold in series.thresholds), default=0),
         flips=any(threshold.flip for threshold in series.thresholds),
         sensitive=state.observations[series.id].footprint.sensitive,
         varies_at=_varying_sizes(series, state.observed(series.id).variation),
         layers=tuple(dict.fromkeys(layers)),
     )
-
-
-def _relative(threshold: Threshold, series: Series) -> float:
-    """Give a threshold's change as a part of its field's largest value."""
-    own = (
-        [dtype for name, dtype in series.output.dtypes.items() if name in threshold.fields]
-        if series.output
-        else []
-    )
-    types = [threshold.computed_in, *(threshold.dtypes or ()), *own]
-    epsilon = max(
-        (bits.epsilon(dtype) for dtype in types if dtype and "float" in dtype),
-        default=bits.epsilon(float_type(series)),
-    )
-    return (threshold.max_eps or 0) * epsilon
 
 
 def _varying_sizes(series: Series, facts: VariationFacts | None) -> tuple[int, ...]:

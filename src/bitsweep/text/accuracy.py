@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from bitsweep.protocol.settings import VARIANT
 from bitsweep.results import Accuracy, Reference, Results, Series
-from bitsweep.text import drift, leaks, phrases
+from bitsweep.text import drift, labels, leaks, phrases
 from bitsweep.text.findings import grouped, measured
 from bitsweep.text.problems import Problem, problems
 
@@ -20,7 +22,7 @@ ENOUGH_VALUES = 64
 REFERENCES: dict[Reference, str] = {
     "exact": "the exact result",
     "task": "the task's reference",
-    "float64": "its own float64 run",
+    "float64": "a float64 run of the same code",
 }
 
 
@@ -45,8 +47,35 @@ def lines(results: Results) -> list[str]:
         *drift.lines(ranked),
         *_between_settings([problem for problem in ranked if not problem.iterates]),
         *_across_thresholds(ranked),
-        *_failed_references(results),
+        *failed_references(results),
     ]
+
+
+def leading(results: Results) -> list[str]:
+    """Give those of `lines` that belong in a sweep's answer."""
+    ranked = problems(results)
+    # A leak of precision says more than the errors that follow from it.
+    if leaking := leaks.lines(results):
+        return [*leaking, *drift.lines(ranked)]
+    rankings = filter(None, (_rank(problem) for problem in ranked if not problem.iterates))
+    # Sides that a user has set against each other, with a reference, ask which is right.
+    asked = [
+        ranking
+        for ranking in rankings
+        if ranking.factor >= FAR_CLOSER
+        or (ranking.reference != "float64" and _compares_ways(ranking.problem))
+    ]
+    asked.sort(key=lambda ranking: -max(ranking.factor, FAR_CLOSER))
+    return [*drift.lines(ranked), *map(_ranked, asked[:MOST_PROBLEMS])]
+
+
+def _compares_ways(problem: Problem) -> bool:
+    has_variants = any(c.axis.startswith(VARIANT) and c.status == "differs" for c in problem.crossings)
+    return has_variants or all(series.verdict == "not_compared" for series in problem.series)
+
+
+def _references(kinds: Iterable[Reference]) -> str:
+    return phrases.listed((REFERENCES[kind] for kind in dict.fromkeys(kinds)), last="or")
 
 
 def _factor(series: Series, *errors: float) -> float:
@@ -70,11 +99,15 @@ def _between_settings(ranked: list[Problem]) -> list[str]:
         rankings.sort(key=lambda ranking: -ranking.factor)
         if (factor := rankings[0].factor) < FAR_CLOSER:
             return [
-                "Where settings change bits, no side is much closer to its reference: "
+                f"Where settings change bits, no side is much closer to {_references(r.reference for r in rankings)}: "
                 f"the errors are within a factor of {max(2, math.ceil(factor))}."
             ]
         rankings = [ranking for ranking in rankings[:MOST_PROBLEMS] if ranking.factor >= FAR_CLOSER]
-    return [" ".join([_closest(r), _errors_sentence(r), *_harmless_axes(r)]) for r in rankings]
+    return list(map(_ranked, rankings))
+
+
+def _ranked(ranking: _Ranking) -> str:
+    return " ".join([_closest(ranking), _errors_sentence(ranking), *_axes(ranking)])
 
 
 def _levels(ranking: _Ranking) -> list[tuple[str, list[Series]]]:
@@ -102,12 +135,14 @@ def _errors_sentence(ranking: _Ranking) -> str:
         parts = [f"{levels[0][0]} for each"]
     elif len(levels) > MOST_ERRORS:
         parts = [f"from {parts[0]} to {parts[-1]}"]
-    place = f"{problem.series[0].label} {ranking.size:,}"
-    return f"Error at {place}, first trial, relative to the reference's largest value: {', '.join(parts)}."
+    place = labels.at(problem.series[0].label, f"{ranking.size:,}")
+    return (
+        f"At {place}, on one set of inputs, the error over that result's largest value is {', '.join(parts)}."
+    )
 
 
-def _harmless_axes(ranking: _Ranking) -> list[str]:
-    """Where errors are far apart, name the axes that were tried and do not account for it."""
+def _axes(ranking: _Ranking) -> list[str]:
+    """Where errors are far apart, name the axes that do not account for it, and those that were shown to."""
     errors = ranking.errors
     if ranking.factor < FAR_CLOSER:
         return []
@@ -118,8 +153,13 @@ def _harmless_axes(ranking: _Ranking) -> list[str]:
     ]
     sentences = []
     for axis, crossings in grouped(tried, lambda crossing: crossing.axis).items():
-        moved = max(abs(errors[c.series[0]] - errors[c.series[1]]) for c in crossings)
-        if moved < max(errors.values()) / 100:
+        pairs = {c.series: sorted(errors[name] for name in c.series) for c in crossings}
+        moved = max(high - low for low, high in pairs.values())
+        blamed = (pairs[c.series] for c in crossings if c.blamed)
+        low, high = max(blamed, key=lambda pair: pair[1] - pair[0], default=(0, 0))
+        if high and _factor(ranking.problem.series[0], low, high) >= FAR_CLOSER:
+            sentences.append(f"Changing {axis} takes it from {low:.2g} to {high:.2g}.")
+        elif moved < max(errors.values()) / 100:
             sides = [
                 series for series in ranking.problem.series if any(series.id in c.series for c in crossings)
             ]
@@ -157,17 +197,18 @@ def _across_thresholds(ranked: list[Problem]) -> list[str]:
         return []
     factor, problem, series, pair = max(candidates, key=lambda candidate: candidate[0])
     if factor < CLOSER:
-        return ["Neither side of a measured threshold is clearly closer to its reference."]
+        truth = _references(before.reference for *_, (before, _) in candidates)
+        return [f"Neither side of a measured threshold is clearly closer to {truth}."]
     closer, further = sorted(pair, key=lambda accuracy: accuracy.max_rel)
     alike = [other for _, p, other, sides in candidates if p is problem and sides == pair]
     who = problem.title + ("" if len(alike) == len(problem.series) else f" ({problem.name(alike)})")
     return [
-        f"{who} is closer to {REFERENCES[closer.reference]} at {series.label} {closer.size:,} than at "
-        f"{further.size:,}: an error of {closer.max_rel:.2g} against {further.max_rel:.2g}, relative to its largest value."
+        f"{who} is closer to {REFERENCES[closer.reference]} at {labels.at(series.label, closer.size)} than at "
+        f"{further.size}: an error of {closer.max_rel:.2g} against {further.max_rel:.2g}, relative to its largest value."
     ]
 
 
-def _failed_references(results: Results) -> list[str]:
+def failed_references(results: Results) -> list[str]:
     failed = grouped(
         (series for series in measured(results) if series.reference_error), lambda series: series.task
     )

@@ -1,115 +1,111 @@
-"""Causes and remedies as a few plain lines.
-
-results.json holds them in words. Where several series would show the very same lines, those are shown once.
-"""
+"""Causes as a few plain lines. results.json holds them in words, and those that are alike are shown once."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterator
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
-from bitsweep.results import Cause, Crossing, Results, Series
-from bitsweep.text import details, layout, phrases
-from bitsweep.text.findings import grouped
-from bitsweep.text.names import Namer
-
-MOST_GROUPS = 6
-MOST_CAUSES = 4
-# This many of the cheapest remedies are shown with their code.
-WITH_CODE = 2
+from bitsweep.results import Cause, Results, Series
+from bitsweep.text import details, effects, layout, outlines, phrases
+from bitsweep.text.effects import Effect
+from bitsweep.text.findings import grouped, measured
+from bitsweep.text.groups import GroupNamer
 
 
-class _Line(NamedTuple):
-    text: str
-    indent: int = 2
-    is_code: bool = False
+class _Found(NamedTuple):
+    """The cause of one threshold or crossing, or of a series' variation."""
 
-    def laid_out(self) -> list[str]:
-        """Wrap the line, unless it is code, which must stay fit to paste."""
-        line = " " * self.indent + self.text
-        return [line] if self.is_code else layout.wrapped(line, " " * (self.indent + 2))
-
-
-class _Entry(NamedTuple):
-    """What is shown for one series or one crossing."""
-
-    name: str
-    lines: tuple[_Line, ...]
-    scripts: tuple[str, ...] = ()
+    series: Series
+    # The two values of a crossing's axis, in words.
+    across: str
+    size: int | None
+    cause: Cause
+    facts: details.CauseDetails
 
 
-def lines(results: Results) -> list[str]:
-    namer = Namer((series.task, series.settings) for series in results.series)
-    names = {series.id: namer(series, with_hardware=len(results.hardware) > 1) for series in results.series}
-    causes = [_threshold_causes(series, names[series.id]) for series in results.series]
-    causes += [_crossing_cause(c, c.cause, names) for c in results.crossings if c.cause]
-    remedies = [_remedies(series, names[series.id]) for series in results.series]
-    sections = (*_section("Causes", causes), *_section("Remedies", remedies))
-    return [text for line in sections for text in line.laid_out()]
+def _found(results: Results, crossings: list[Effect]) -> Iterator[_Found]:
+    for series in measured(results):
+        for threshold in series.thresholds:
+            if threshold.cause:
+                yield _Found(series, "", threshold.size, threshold.cause, details.of_cause(threshold.cause))
+        if series.variation and (cause := series.variation.cause):
+            yield _Found(series, "run against run", series.variation.size, cause, details.CauseDetails())
+    for effect in crossings:
+        if cause := effect.crossings[0].cause:
+            facts = details.of_cause(cause)
+            yield _Found(effect.sides[0], effect.name(), facts.size, cause, facts)
 
 
-def _section(heading: str, entries: Iterable[_Entry]) -> list[_Line]:
-    """Show equal entries once, under all their names and with the scripts of the first."""
-    groups = list(grouped((entry for entry in entries if entry.lines), lambda entry: entry.lines).values())
-    shown = []
-    for group in groups[:MOST_GROUPS]:
-        shown.append(_Line(f"{heading} for {phrases.listed((entry.name for entry in group), 3)}:", indent=0))
-        shown += group[0].lines
-        if group[0].scripts:
-            shown.append(_Line(f"To reproduce: {', '.join(group[0].scripts)}"))
-    if hidden := sum(map(len, groups[MOST_GROUPS:])):
-        shown.append(_Line(f"{heading} for {hidden:,} more: see report.html or results.json.", indent=0))
-    return shown
+def _likeness(found: _Found, full: bool) -> Hashable:
+    words = found.cause.summary if full else found.facts.likeness or found.cause.summary
+    return found.series.task, found.across, words
 
 
-def _cause_lines(cause: Cause, indent: int) -> tuple[_Line, ...]:
-    if parts := details.of_cause(cause).parts:
-        return tuple(_Line(f"{topic.capitalize()}: {words}", indent) for topic, words in parts.items())
-    return (_Line(cause.summary, indent),)
+def entries(results: Results, full: bool = False, folder: Path | None = None) -> Iterator[list[str]]:
+    """Yield the lines of each distinct cause, with its script if the sweep's `folder` is given.
+
+    In `full`, only causes with the very same words are shown as one, and nothing is left out of them.
+    """
+    crossings = effects.one_by_one(results) if any(c.cause for c in results.crossings) else []
+    is_passed_over = grouped(_found(results, crossings), lambda f: bool(f.facts.repeats or f.facts.skipped))
+    by_task = grouped(measured(results), lambda series: series.task)
+    between = grouped(crossings, lambda effect: (effect.task, effect.name()))
+
+    @cache
+    def namer(task: str, across: str) -> GroupNamer:
+        """A crossing goes by its first side, among the first sides of those between the same values."""
+        return GroupNamer([effect.sides[0] for effect in between[task, across]] or by_task[task])
+
+    last_place = None
+    for group in grouped(is_passed_over[False], lambda found: _likeness(found, full)).values():
+        # The longest has every caveat.
+        shown = max((f for f in group if f.size == group[0].size), key=lambda found: len(found.cause.summary))
+        place = (shown.series.task, (shown.facts.parts or {}).get("where"))
+        is_same_place = bool(not full and place[1] and place == last_place)
+        last_place = place
+        heading = _heading(group, namer(shown.series.task, shown.across), len(by_task) > 1)
+        left_out = ["operands"] * (not full) + ["where"] * is_same_place
+        lines = [
+            *layout.wrapped(heading + ", in the same place" * is_same_place + ":"),
+            *_body(shown, left_out),
+        ]
+        if folder and shown.facts.script:
+            lines.append(f"  To reproduce: python {phrases.quoted(folder / shown.facts.script)}")
+        yield lines
+    if is_passed_over[True]:
+        yield layout.wrapped(_passed_over(is_passed_over[True]))
 
 
-def _crossing_cause(crossing: Crossing, cause: Cause, names: dict[str, str]) -> _Entry:
-    facts = details.of_cause(cause)
-    name = " against ".join(names[side] for side in crossing.series)
-    return _Entry(
-        name + (f" (size {facts.size})" if facts.size else ""),
-        _cause_lines(cause, indent=2),
-        (facts.script,) if facts.script else (),
-    )
+def _body(found: _Found, left_out: list[str]) -> list[str]:
+    parts = found.facts.parts or {}
+    lines = [f"{topic.capitalize()}: {words}" for topic, words in parts.items() if topic not in left_out]
+    return [
+        text
+        for line in (lines if parts else [found.cause.summary])
+        for text in layout.wrapped(f"  {line}", "    ")
+    ]
 
 
-def _threshold_causes(series: Series, name: str) -> _Entry:
-    causes = {threshold.size: threshold.cause for threshold in series.thresholds if threshold.cause}
-    facts = {size: details.of_cause(cause) for size, cause in causes.items()}
-    unanswered = (causes[size].summary for size in causes if facts[size].unexamined is not None)
-    shown = [_Line(summary) for summary in dict.fromkeys(unanswered)]
-    examined = [size for size in causes if facts[size].parts is not None]
-    for size in examined[:MOST_CAUSES]:
-        repeats = sum(other.repeats == size for other in facts.values())
-        again = f" ({repeats:,} later ones of its period were not examined)" if repeats else ""
-        shown += [_Line(f"At {series.label} {size}{again}:"), *_cause_lines(causes[size], indent=4)]
-    if examined[MOST_CAUSES:]:
-        shown.append(_Line(f"At {phrases.listed(examined[MOST_CAUSES:])}: see report.html or results.json."))
-    if skipped := [size for size in causes if facts[size].skipped is not None]:
-        shown.append(_Line(f"At {phrases.listed(skipped)}: not examined."))
-    scripts = (facts[size].script for size in examined[:MOST_CAUSES])
-    return _Entry(name, tuple(shown), tuple(filter(None, scripts)))
+def _heading(group: list[_Found], namer: GroupNamer, names_task: bool) -> str:
+    """Say whose cause it is. Series with other sizes are named apart, so that none is given another's."""
+    first = group[0]
+    by_series = grouped(group, lambda found: found.series.id).values()
+    by_sizes = grouped(by_series, lambda own: tuple(found.size for found in own if found.size))
+    places = []
+    for sizes, alike in list(by_sizes.items())[:2]:
+        members = [own[0].series for own in alike]
+        where = f"at {outlines.of_sizes(sizes, 4).words(first.series.label)}" if sizes else ""
+        places.append(" ".join(filter(None, [where, namer.which(members)])))
+    where = "; ".join(places) + "; and more" * (len(by_sizes) > 2)
+    subject = ", ".join(filter(None, [first.series.task * names_task, first.across]))
+    return f"Cause{subject and f' ({subject})'} {where}".rstrip()
 
 
-def _remedies(series: Series, name: str) -> _Entry:
-    shown = []
-    for rank, remedy in enumerate(series.remedies, 1):
-        shown.append(_Line(f"{rank}. {remedy.summary}"))
-        if remedy.code and rank <= WITH_CODE:
-            shown += [_Line(code, indent=9, is_code=True) for code in remedy.code.splitlines()]
-    failures = [(remedy, details.of_remedy(remedy)) for remedy in series.failed_remedies]
-    named = [facts for _, facts in failures if facts.name is not None]
-    if named and not series.remedies:
-        shown.append(_Line("None of those tried held."))
-    shown += [_Line(remedy.summary) for remedy, facts in failures if facts.name is None]
-    for (measured, why), group in grouped(named, lambda facts: (bool(facts.measured), facts.reason)).items():
-        names = "; ".join(facts.name or "" for facts in group)
-        shown.append(
-            _Line(f"{'Failed' if measured else 'Could not be tried'}{f', since {why}' * bool(why)}: {names}.")
-        )
-    return _Entry(name, tuple(shown))
+def _passed_over(found: list[_Found]) -> str:
+    repeating = sum(each.facts.repeats is not None for each in found)
+    reasons = [f"{repeating:,} that repeat an examined one with its period"] * bool(repeating)
+    skipped = grouped((each.facts.skipped for each in found if each.facts.skipped), str)
+    reasons += [f"{len(own):,}, since {why}" for why, own in skipped.items()]
+    return f"Changes that were not examined: {'; '.join(reasons)}."

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from bitsweep.core import ranges, records
 from bitsweep.method.compare import Comparison, Doubt, SeriesChange, Unknown
 from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Results, Series
-from bitsweep.text import phrases
+from bitsweep.text import layout, outlines, phrases, terms
 from bitsweep.text.names import Namer
 
 # Entries under a heading, and series under an entry. `--json` has them all.
@@ -56,14 +56,14 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
     crossings = (
         (
             f"{c.axis}={as_typed(c.values[0])} against {as_typed(c.values[1])} differed at "
-            f"{ranges.text(c.differs[0]) or 'no size'}, now at {ranges.text(c.differs[1]) or 'no size'}",
+            f"{_sizes(c.differs[0])}; now at {_sizes(c.differs[1])}",
             name(new[c.series[0]]),
         )
         for c in comparison.crossings
     )
     sections = {
         "Changed": _grouped(changes(True)),
-        "Crossings that changed": _grouped(crossings),
+        "Differences between settings that changed": _grouped(crossings),
         "Note: equal bits, which another release of bitsweep reads differently": _grouped(
             changes(False, True)
         ),
@@ -82,9 +82,14 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
     for heading, entries in sections.items():
         lines += ["", heading, *(f"  {entry}" for entry in entries)] if entries else []
     if comparison.cells_on_one_side:
-        skipped = phrases.counted(comparison.cells_on_one_side, "cell")
-        lines += ["", f"Not compared: {skipped} that only one sweep measured."]
-    return "\n".join(lines)
+        skipped = phrases.counted(comparison.cells_on_one_side, "size")
+        lines += ["", f"Not compared: {skipped} in all, which only one sweep measured."]
+    key = layout.wrapped(terms.Key().under(" ".join(lines)), " ")
+    return "\n".join([*lines, *[""] * bool(key), *key])
+
+
+def _sizes(sizes: ranges.Ranges, label: str | None = None) -> str:
+    return outlines.of_ranges(sizes).words(label) if sizes else "no size"
 
 
 def _answer(comparison: Comparison) -> str:
@@ -92,7 +97,7 @@ def _answer(comparison: Comparison) -> str:
         return f"Cannot tell: {DOUBTS[comparison.doubt]}."
     shared = phrases.counted(comparison.compared, "shared series")
     if comparison.status == "same":
-        return f"No difference in {shared}, over {phrases.counted(comparison.cells, 'cell')}."
+        return f"No difference in {shared}, over {phrases.counted(comparison.cells, 'size')} in all."
     changed = sum(change.differs for change in comparison.changes)
     alone = len(comparison.only_in_first) + len(comparison.only_in_second)
     rest = f", and {alone:,} {'is' if alone == 1 else 'are'} on one side only" if alone else ""
@@ -104,7 +109,8 @@ def _clauses(change: SeriesChange, before: Series, after: Series) -> Iterator[st
         reason = after.reason or before.reason
         yield f"status {_arrow(*change.status)}" + (f" ({reason})" if reason else "")
     if change.moved:
-        yield _thresholds([f"from {old} to {new}" for old, new in change.moved], "moved")
+        moves = phrases.listed(f"from {old} to {new}" for old, new in change.moved)
+        yield f"threshold{'s' * (len(change.moved) > 1)} moved {moves}"
     if change.appeared:
         yield _thresholds(change.appeared, "appeared at")
     if change.vanished:
@@ -116,18 +122,17 @@ def _clauses(change: SeriesChange, before: Series, after: Series) -> Iterator[st
             change.moved or change.appeared or change.vanished or change.unchecked or change.verdict
         )
         though = ", though the thresholds did not" if steady and after.verdict != "not_compared" else ""
-        yield f"bits changed at {after.label} {ranges.text(change.bits)}{though}"
+        yield f"bits changed at {_sizes(change.bits, after.label)}{though}"
     if change.errors:
-        yield f"{after.label} {ranges.text(change.errors)} raises on one side only"
+        yield f"{_sizes(change.errors, after.label)} raises on one side only"
     if change.unchecked:
         yield f"one side did not measure the other's {_thresholds(change.unchecked, 'at')}"
     if change.unknown:
         yield UNKNOWNS[change.unknown]
 
 
-def _thresholds(items: Iterable[object], verb: str) -> str:
-    places = list(items)
-    return f"threshold{'s' * (len(places) > 1)} {verb} {phrases.listed(places)}"
+def _thresholds(sizes: Sequence[int], verb: str) -> str:
+    return f"threshold{'s' * (len(sizes) > 1)} {verb} {outlines.of_sizes(sizes).words()}"
 
 
 def _arrow(before: str, after: str) -> str:

@@ -22,6 +22,11 @@ class CauseDetails:
     parts: dict[str, str] | None = None
     script: str | None = None
     size: int | None = None
+    # The operator to blame, and the kernel that only the first and only the second side runs.
+    operator: str | None = None
+    kernels: tuple[str, str] | None = None
+    # Equal for causes that differ in their sizes and shapes alone.
+    likeness: str | None = None
     # For one that was not: the threshold that stands for it, why it was passed over, or why no probe answered.
     repeats: int | None = None
     skipped: str | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bitsweep.axes import kernels
-from bitsweep.results import Crossing
+from bitsweep.results import Crossing, Series
 from bitsweep.text import phrases, traits
 from bitsweep.text.findings import grouped
 from bitsweep.text.problems import Problem
@@ -24,15 +24,39 @@ def lines(problems: list[Problem]) -> list[str]:
             c.status == "differs" and (problem.iterates or c.axis in _KERNEL_AXES) for c in problem.crossings
         )
     ]
-    return [*partings[:MOST_PROBLEMS], *(_arithmetic(telling[0]) if telling else [])]
+    closing = [*_cure([p for p in problems if p.iterates]), *(_arithmetic(telling[0]) if telling else [])]
+    return [*partings[:MOST_PROBLEMS], *[" ".join(closing)] * bool(closing)]
+
+
+def _cure(problems: list[Problem]) -> list[str]:
+    """Name a setting of kernels with which each series that parts from the others has their bits, if there is one."""
+    cures: list[set[str]] = []
+    for problem in problems:
+        main, *others = _paths(problem) or [[]]
+        agreeing = {series.id for series in main}
+        for series in (series for path in others for series in path):
+            cures.append(
+                {
+                    phrases.settings({c.axis: value})
+                    for c in problem.crossings
+                    for name, value in zip(c.series, c.values, strict=True)
+                    if c.blamed and c.axis in _KERNEL_AXES and series.id in c.series and name in agreeing
+                }
+            )
+    common = sorted(set.intersection(*cures)) if cures else []
+    return [f"With {phrases.listed(common, last='or')}, no step that was measured differs."] if common else []
+
+
+def _paths(problem: Problem) -> list[list[Series]]:
+    """Group the series that agree at every step, the largest group first."""
+    stable = [series for series in problem.series if series.nondeterministic_from is None]
+    paths = grouped(stable, lambda series: tuple(series.digests.items())).values()
+    return sorted(paths, key=len, reverse=True)
 
 
 def _partings(problem: Problem) -> str | None:
-    """Group the series that agree at every step into paths, and say where each path parts from another."""
-    stable = [series for series in problem.series if series.nondeterministic_from is None]
-    paths = sorted(
-        grouped(stable, lambda series: tuple(series.digests.items())).values(), key=len, reverse=True
-    )
+    """Say where each path parts from another."""
+    paths = _paths(problem)
     path_of = {series.id: index for index, path in enumerate(paths) for series in path}
     between = grouped(
         (c for c in problem.crossings if c.status == "differs"),
@@ -76,6 +100,11 @@ def _arithmetic(problem: Problem) -> list[str]:
     for trait, words in traits.WORDS.items():
         having = [series for series in problem.series if getattr(series.fingerprint, trait, None)]
         matters = any(traits.may_account_for(trait, c) for c in problem.crossings if c.status == "differs")
+        names = {series.id for series in having}
+        # Series that agree in spite of it show that it plays no part.
+        matters &= not any(
+            c.status == "same" and len(names.intersection(c.series)) == 1 for c in problem.crossings
+        )
         if matters and 0 < len(having) < len(problem.series):
             parts.append(f"only {problem.name(having)} {words}")
     return [f"Measured arithmetic: {'; '.join(parts)}."] if parts else []

@@ -1,23 +1,29 @@
-"""What each crossed axis did to the bits, in a line for each task, param and dtype under which it changed them."""
+"""What each crossed axis did to the bits.
+
+Crossings share a finding only if they are of one task, compare the same values and have the same kind of result. The finding
+names the settings under which it holds. Anything but ordinary rounding also stands apart for each param and dtype.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 from bitsweep.method.bits import ORDINARY_EPS
 from bitsweep.method.blame import confounders
 from bitsweep.protocol.settings import HARDWARE, VARIABLE, as_typed
-from bitsweep.results import Crossing, CrossingStatus, Results, Series
-from bitsweep.text import outlines, phrases, problems
-from bitsweep.text.findings import grouped, label_of
+from bitsweep.results import Crossing, Results, Series
+from bitsweep.text import absent, concern, outlines, phrases, problems
+from bitsweep.text.findings import grouped
+from bitsweep.text.groups import GroupNamer
 
-MOST_FINDINGS = 8
+MOST_FOR_AN_AXIS = 8
 MOST_EVIDENCE = 3
 
-_NOT_COMPARABLE: dict[CrossingStatus, str] = {
-    "inputs_differ": "the inputs differ",
-    "nondeterministic": "a side is nondeterministic",
-}
+# Two values of an axis, as they are shown.
+_Pair = tuple[str, str]
 
 
 class AxisLine(NamedTuple):
@@ -25,16 +31,104 @@ class AxisLine(NamedTuple):
     effect: str
 
 
-def axis_lines(results: Results) -> list[AxisLine]:
-    """Say whether and where each crossed axis changed bits. Axes that nothing could run are left out."""
+@dataclass(frozen=True)
+class Effect:
+    """Crossings that one line tells of."""
+
+    crossings: Sequence[Crossing]
+    pairs: Sequence[_Pair]
+    # For the first pair: the first sides of these crossings, and of all the task's crossings between those values.
+    sides: Sequence[Series]
+    among: Sequence[Series]
+
+    @property
+    def axis(self) -> str:
+        return self.crossings[0].axis
+
+    @property
+    def task(self) -> str:
+        return self.sides[0].task
+
+    @property
+    def differing(self) -> list[Crossing]:
+        return [crossing for crossing in self.crossings if crossing.status == "differs"]
+
+    @property
+    def level(self) -> int:
+        return concern.worst(concern.of_difference(c, self.sides[0]) for c in self.differing)
+
+    def name(self) -> str:
+        """Return such as "threads=1 against 2, for torch float32"."""
+        which = GroupNamer(self.among).which(self.sides) if len(self.sides) < len(self.among) else ""
+        return f"{self.axis}={_compared(self.pairs)}{which and ', '}{which}"
+
+    def result(self, most: int | None = 4) -> str:
+        first = self.crossings[0]
+        match first.status:
+            case "differs":
+                return _where(self.crossings, self.sides[0].label, most) + _blame(self.crossings)
+            case "same" if first.unverified:
+                return "equal bits, but the setting is unverified, so it may have been ignored"
+            case "same":
+                return "equal bits"
+            case "inputs_differ":
+                return "not compared: the inputs differ"
+            case "nondeterministic":
+                return "not compared: a side is nondeterministic"
+        return f"not compared: {first.reason}"
+
+    def verdict(self) -> str:
+        return phrases.judged(self.differing, self.crossings[0].verdict)
+
+
+def of(results: Results) -> list[Effect]:
+    """Group the crossings whose sides both ran. Where two values differ, the settings under which they agree go unsaid."""
     by_id, titles = {series.id: series for series in results.series}, problems.titles(results)
-    ran = [c for c in results.crossings if all(by_id[name].status == "ok" for name in c.series)]
-    is_crowded = len({(c.axis, titles[c.series[0]]) for c in ran if c.status == "differs"}) > MOST_FINDINGS
+    effects: dict[Hashable, list[Effect]] = {}
+    by_pair = grouped(_both_ran(results), lambda c: (by_id[c.series[0]].task, c.axis, _pair(c, by_id)))
+    for (task, axis, pair), crossings in by_pair.items():
+        among = [by_id[c.series[0]] for c in crossings]
+        statuses, everywhere = {c.status for c in crossings}, _others(among, axis)
+        for kind, own in grouped(crossings, lambda c: _kind(c, titles[c.series[0]])).items():
+            is_implied = own[0].status == "same" and not own[0].unverified and "differs" in statuses
+            if not (is_implied or (own[0].status == "not_compared" and len(statuses) > 1)):
+                sides = [by_id[c.series[0]] for c in own]
+                key = (task, axis, kind, _others(sides, axis), everywhere)
+                effects.setdefault(key, []).append(Effect(own, [pair], sides, among))
     return [
-        AxisLine(axis, effect)
-        for axis, crossings in grouped(ran, lambda crossing: crossing.axis).items()
-        for effect in _findings(grouped(crossings, lambda c: titles[c.series[0]]), by_id, is_crowded)
+        Effect(
+            [c for e in alike for c in e.crossings],
+            [e.pairs[0] for e in alike],
+            alike[0].sides,
+            alike[0].among,
+        )
+        for alike in effects.values()
     ]
+
+
+def one_by_one(results: Results) -> list[Effect]:
+    by_id = {series.id: series for series in results.series}
+    return [
+        Effect([c], [_pair(c, by_id)], [by_id[c.series[0]]], [by_id[c.series[0]]]) for c in _both_ran(results)
+    ]
+
+
+def _both_ran(results: Results) -> list[Crossing]:
+    ran = {series.id for series in results.series if series.status == "ok"}
+    return [crossing for crossing in results.crossings if ran.issuperset(crossing.series)]
+
+
+def _others(sides: Sequence[Series], axis: str) -> frozenset[str]:
+    """Identify the settings of some series, apart from one axis."""
+    return frozenset(
+        repr(sorted(({HARDWARE: s.hardware} | s.settings | {axis: None}).items())) for s in sides
+    )
+
+
+def _kind(crossing: Crossing, title: str) -> Hashable:
+    if crossing.status != "differs":
+        return crossing.status, crossing.unverified, crossing.reason
+    return phrases.severity(crossing), crossing.blamed, title if _is_notable(crossing) else None
 
 
 def _is_notable(crossing: Crossing) -> bool:
@@ -43,91 +137,73 @@ def _is_notable(crossing: Crossing) -> bool:
     return bool(crossing.verdict not in (None, "rounding") or is_large or crossing.amplified or crossing.flip)
 
 
-def _findings(by_problem: dict[str, list[Crossing]], by_id: dict[str, Series], is_crowded: bool) -> list[str]:
-    """Word each problem whose bits differ, the worst first, and then the rest together.
+def _pair(crossing: Crossing, by_id: dict[str, Series]) -> _Pair:
+    """Word the axis' values. For a default, give the value that was in force."""
 
-    Where there are too many for a screen, those that are ordinary rounding go with the rest.
-    """
-    apart = [
-        title
-        for title, own in by_problem.items()
-        if len(by_problem) > 1 and any(_is_notable(c) if is_crowded else c.status == "differs" for c in own)
+    def shown(value: object, side: str) -> str:
+        if value is None and crossing.axis.startswith(VARIABLE):
+            return "unset"
+        return as_typed(by_id[side].effective.get(crossing.axis) if value is None else value)
+
+    first, second = map(shown, crossing.values, crossing.series)
+    return first, second
+
+
+def _compared(pairs: Sequence[_Pair]) -> str:
+    values = list(dict.fromkeys(value for pair in pairs for value in pair))
+    if len(pairs) > 1 and set(map(frozenset, pairs)) == set(map(frozenset, combinations(values, 2))):
+        return f"{phrases.listed(values)} against one another"
+    by_first = grouped(pairs, lambda pair: pair[0])
+    parts = [f"{a} against {phrases.listed((b for _, b in own), last='or')}" for a, own in by_first.items()]
+    return "; ".join(parts[:3]) + "; and more" * (len(parts) > 3)
+
+
+def _where(differing: Sequence[Crossing], label: str, most: int | None) -> str:
+    places = {outlines.of_crossing(crossing, most) for crossing in differing}
+    if len(places) == 1:
+        [place] = places
+        text = f"differ at {place.words(None if place.listed else label)}"
+    else:
+        text = f"differ, {phrases.first_at(c.differs[0][0] for c in differing)}"
+    fields = phrases.changed_fields(differing)
+    return text + f"; in {fields}" * bool(fields)
+
+
+def _blame(differing: Sequence[Crossing]) -> str:
+    if differing[0].blamed:
+        return ""
+    if others := dict.fromkeys(name for crossing in differing for name in confounders(crossing)):
+        return f"; {phrases.listed(others)} changed too"
+    return "; not confirmed by a second run"
+
+
+def axis_lines(results: Results) -> list[AxisLine]:
+    """Say what each axis that was swept did to the bits, the worst findings first, or why that went unmeasured."""
+    lines = []
+    for axis, own in grouped(of(results), lambda effect: effect.axis).items():
+        own.sort(key=lambda effect: -effect.level)
+        for effect in own[:MOST_FOR_AN_AXIS]:
+            notes = ", ".join(filter(None, [effect.verdict(), phrases.magnitude(effect.differing)]))
+            words = f"{effect.task}, {effect.name()}: {effect.result()}{notes and f' [{notes}]'}"
+            lines.append(AxisLine(axis, words))
+        if hidden := own[MOST_FOR_AN_AXIS:]:
+            lines.append(
+                AxisLine(
+                    axis, f"and {phrases.counted(len(hidden), 'more finding')}, none with a worse verdict"
+                )
+            )
+    return lines + [
+        AxisLine(axis, f"not measured: {why}") for axis, why in absent.unmeasured(results).items()
     ]
-    apart.sort(key=lambda title: max(map(phrases.severity, by_problem[title])), reverse=True)
-    lines = [f"{title}: {_effect(by_problem[title], by_id)}" for title in apart[:MOST_FINDINGS]]
-    if hidden := apart[MOST_FINDINGS:]:
-        lines.append(f"and {len(hidden):,} more, none with a worse verdict, in the report")
-    if rest := [crossing for title, own in by_problem.items() if title not in apart for crossing in own]:
-        lines.append("otherwise " * bool(apart) + _effect(rest, by_id))
-    return lines
 
 
-def evidence(results: Results) -> list[str]:
+def evidence(results: Results, most: int = MOST_EVIDENCE) -> list[str]:
     """Give the evidence for the crossings that are worst, unless they are rounding at its ordinary size."""
-    titles = problems.titles(results)
+    titles, by_id = problems.titles(results), {series.id: series for series in results.series}
     notable = [crossing for crossing in results.crossings if crossing.evidence and _is_notable(crossing)]
-    notable.sort(key=lambda c: (phrases.severity(c), c.max_eps or 0), reverse=True)
+    notable.sort(key=lambda c: concern.of_difference(c, by_id[c.series[0]]), reverse=True)
     worst = grouped(notable, lambda c: (titles[c.series[0]], phrases.severity(c)))
     return [
         f"{phrases.verdict(c.verdict).capitalize()} across {c.axis} in {title}: {phrases.lower(c.evidence or '')}"
-        for (title, _), [c, *_] in list(worst.items())[:MOST_EVIDENCE]
+        for (title, _), [c, *_] in list(worst.items())[:most]
     ]
-
-
-def _effect(crossings: list[Crossing], by_id: dict[str, Series]) -> str:
-    statuses = grouped(crossings, lambda crossing: crossing.status)
-    differing, same = statuses["differs"], statuses["same"]
-    parts = []
-    if differing:
-        parts.append(_differences(differing, len(differing) + len(same), by_id))
-        if doubtful := sum(c.unverified for c in same):
-            parts.append(f"the setting is unverified in {doubtful:,} of those that agree")
-    elif same:
-        caveat = ", but the setting is unverified, so it may have been ignored"
-        parts.append(
-            f"no change in {phrases.counted(len(same), 'crossing')}{caveat * any(c.unverified for c in same)}"
-        )
-    if same and crossings[0].axis == HARDWARE:
-        pairs = [
-            pair
-            for pair, group in grouped(crossings, lambda c: c.values).items()
-            if all(c.status == "same" for c in group)
-        ]
-        parts += [f"identical bits on {a} and {b}" for a, b in pairs[:4]]
-    for status, words in _NOT_COMPARABLE.items():
-        if statuses[status]:
-            parts.append(f"{words} in {phrases.counted(len(statuses[status]), 'crossing')}")
-    return "; ".join(parts) or f"not compared: {crossings[0].reason}"
-
-
-def _differences(differing: list[Crossing], total: int, by_id: dict[str, Series]) -> str:
-    label = label_of(by_id[c.series[0]] for c in differing)
-    places = set(map(outlines.of_crossing, differing))
-    share = f" in {len(differing):,} of {total:,} crossings" if total > 1 else ""
-    if len(places) == 1:
-        text = f"differs at {places.pop().words(label)}{share}"
-    else:
-        firsts = sorted({c.differs[0][0] for c in differing})
-        text = f"differs{share}, first at {label} {phrases.listed(firsts, 5, 'or')}"
-    if len({repr(crossing.values) for crossing in differing}) == 1:
-        text = f"{' against '.join(_value(differing[0], side, by_id) for side in (0, 1))} {text}"
-    if magnitude := phrases.magnitude(differing):
-        text += f", {magnitude}"
-    if fields := phrases.changed_fields(differing):
-        text += f", in {fields}"
-    if (worst := max(differing, key=phrases.severity)).verdict:
-        alike = sum(phrases.severity(crossing) == phrases.severity(worst) for crossing in differing)
-        text += f" [{phrases.judged([worst], worst.verdict)}{f' in {alike:,}' * (alike < len(differing))}]"
-    if any(crossing.blamed for crossing in differing):
-        return text
-    if others := dict.fromkeys(name for crossing in differing for name in confounders(crossing)):
-        return f"{text}; so does {phrases.listed(others)}, so neither alone is to blame"
-    return f"{text}; not repeated in another process, so the axis is not blamed"
-
-
-def _value(crossing: Crossing, side: int, by_id: dict[str, Series]) -> str:
-    """Word one side's value of the axis. For a default, give the value that was in force."""
-    value = crossing.values[side]
-    if value is None and crossing.axis.startswith(VARIABLE):
-        return "unset"
-    return as_typed(by_id[crossing.series[side]].effective.get(crossing.axis) if value is None else value)

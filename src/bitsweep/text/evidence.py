@@ -8,7 +8,7 @@ from bitsweep.protocol.evidence import Evidence, EvidenceKind, Hint, HintKind
 from bitsweep.protocol.measuring import Observation
 from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Series, Variation
-from bitsweep.text import details, explanations, phrases
+from bitsweep.text import details, explanations, labels, phrases
 from bitsweep.text.details import EvidenceDetails
 
 SENTENCES: dict[EvidenceKind, str] = {
@@ -20,18 +20,18 @@ SENTENCES: dict[EvidenceKind, str] = {
     "a small term is lost beside large ones.",
     "own_copies": "Each side has its own copy of the weights, and the difference{of} is no larger than rounding a "
     "copy makes it.",
-    "redrawn": "The difference{of} is drawn anew {nudged}, as rounding is.",
+    "redrawn": "The difference{of} changes at random {nudged}, as rounding does.",
     "vanishes": "The difference vanishes in float64.",
     "shrinks": "The difference shrinks from {before:.2g} to {after:.2g} in float64.",
     "truncates": "One side keeps far fewer bits than its type has, and the part of the difference{of} that stays when "
     "the inputs move is no more than cutting bits off gives.",
-    "accumulates": "The difference{of}, {before:.2g}, is the rounding of a long sum whose errors add up: it is drawn "
-    "anew once the terms' signs are mixed, or the CPU rounds in another direction.",
+    "accumulates": "The difference{of}, {before:.2g}, is the rounding of a long sum whose errors add up: it changes "
+    "at random once the terms' signs are mixed, or the CPU rounds in another direction.",
     "near_tie": "A near tie decides {choice}: it no longer flips {nudged}.",
     "overflows": "The NaNs or infinities{of} differ through overflow or underflow: they are gone in a wider type, or on "
     "inputs of another scale.",
     "amplified": "An ill-conditioned step blows rounding up to the size of the output, so this is not harmless: the "
-    "difference{of} is drawn anew {nudged}.",
+    "difference{of} changes at random {nudged}.",
     "close_call": "The difference{of} goes {nudged}, and not before. That fits a near tie in a half type, and also a "
     "small error of logic. To settle it, return the floats that the choice is made from.",
     "nothing_moved": "No nudge is known to reach the values{of} that differ{elsewhere}, and no float64 run does. To "
@@ -55,8 +55,8 @@ SENTENCES: dict[EvidenceKind, str] = {
     "other_rows": "A row{of} moves by far more than rounding when only the other rows change, as when they set a scale.",
     "nonfinite_stays": "Some NaNs or infinities{of} are on one side only, and stay there when the inputs move.",
     "shape_changes": "The {shapes}.",
-    "call_does_not_repeat": "The same call gave other bits when it was repeated at {label} {size}.",
-    "process_does_not_repeat": "Another process gave other bits for the same inputs at {label} {size}.",
+    "call_does_not_repeat": "The same call gave other bits when it was repeated at {at}.",
+    "process_does_not_repeat": "Another process gave other bits for the same inputs at {at}.",
 }
 HINTS: dict[HintKind, str] = {
     "no_running_statistics": "{layer} keeps no running statistics, so it uses the batch's",
@@ -89,7 +89,7 @@ def worded(observation: Observation) -> Series:
         text += f" {variation.cause.summary}" * bool(variation.operator) if variation.cause else ""
         text += _SEEDS[facts.seed_missing]
     elif thresholds:
-        text = f"At {series.label} {evidence.size}, {phrases.lower(text)}"
+        text = f"At {labels.at(series.label, evidence.size)}, {phrases.lower(text)}"
     return replace(
         series,
         thresholds=thresholds,
@@ -101,7 +101,7 @@ def worded(observation: Observation) -> Series:
 
 def of_crossing(evidence: Evidence, label: str) -> str:
     text = _sentence(evidence, label)
-    return text if evidence.size is None else f"At {label} {evidence.size}, {phrases.lower(text)}"
+    return text if evidence.size is None else f"At {labels.at(label, evidence.size)}, {phrases.lower(text)}"
 
 
 def _variation(facts: VariationFacts) -> Variation:
@@ -134,7 +134,7 @@ def _sentence(evidence: Evidence, label: str) -> str:
         "elsewhere": ", since the work ran in another process" if evidence.detail else "",
         "shapes": phrases.shapes(evidence.shapes, named) if evidence.shapes else "",
     }
-    text = SENTENCES[evidence.kind].format(label=label, **vars(evidence) | words)
+    text = SENTENCES[evidence.kind].format(at=labels.at(label, evidence.size), **vars(evidence) | words)
     if evidence.fits:
         return f"{text} One side's values all fit in {evidence.fits}."
     if evidence.narrower:
@@ -151,7 +151,7 @@ def _likely_cause(hint: Hint | None, label: str) -> str:
         return ""
     cause = HINTS[hint.kind].format(
         layer=f"{hint.layer_class} `{hint.layer}`" if hint.layer else hint.layer_class,
-        added="padding" if "pad" in label.lower() else f"what a larger {label} adds",
+        added="padding" if "pad" in label.lower() else f"what a larger {labels.noun(label)} adds",
         operator=f" in `{hint.operator}`" if hint.operator else "",
     )
     return f" Likely cause: {cause}."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from itertools import zip_longest
 from typing import Any
 
 from bitsweep.core import records
@@ -11,7 +12,7 @@ from bitsweep.core.errors import unhandled
 from bitsweep.protocol.explaining import Kernel, Order, Place, Side, Step
 from bitsweep.protocol.journal import CauseFacts, Examined, NotExamined, PastLimit, SamePeriod, WordedCause
 from bitsweep.results import Cause, Crossing, Fingerprint, Series, Threshold, Verdict
-from bitsweep.text import details, orders, phrases, reasons, runtimes, tokens, traits
+from bitsweep.text import details, labels, orders, phrases, reasons, runtimes, tokens, traits
 from bitsweep.text.details import CauseDetails
 
 # The two sides, such as ("at batch size 1", "at batch size 2") or ("with threads=1", "with threads=2").
@@ -20,7 +21,7 @@ Names = tuple[str, str]
 
 def _operator(step: Step) -> str:
     """Name a step, as in "addmm in pooler.dense (Linear)"."""
-    module = f"{step.module} ({step.module_class})" if step.module else step.module_class
+    module = phrases.layer(step.module, step.module_class)
     return step.operator + (f" in {module}" if module else "")
 
 
@@ -29,9 +30,21 @@ def _line(step: Step) -> str:
     return lines and f", at {lines}"
 
 
-def _shapes(sides: Sequence[Side]) -> str:
-    texts = (", ".join("×".join(map(str, shape)) or "scalar" for shape in side.shapes) for side in sides)
-    return " against ".join(dict.fromkeys(f"({text})" for text in texts))
+def _operands(sides: Sequence[Side]) -> str:
+    """Word the operands' shapes, as in "input (256,), mat1 (1, 128) against (2, 128)"."""
+    shapes = [
+        {
+            (name or f"operand {position}", side.operands[: position - 1].count(name)): shape
+            for position, (shape, name) in enumerate(
+                zip_longest(side.shapes, side.operands[: len(side.shapes)]), 1
+            )
+        }
+        for side in sides
+    ]
+    return phrases.listed(
+        f"{name} {' against '.join(dict.fromkeys(str(own.get((name, repeat), 'none')) for own in shapes))}"
+        for name, repeat in dict.fromkeys(key for own in shapes for key in own)
+    )
 
 
 def _operators(steps: Sequence[Step]) -> str:
@@ -40,7 +53,7 @@ def _operators(steps: Sequence[Step]) -> str:
     return phrases.listed([*earlier, _operator(steps[-1]) + _line(steps[-1])])
 
 
-def _where(place: Place, sides: Sequence[Side], names: Names) -> str | None:
+def _where(place: Place, names: Names) -> str | None:
     if place.step and place.inputs_agree:
         text = f"{_operator(place.step)} gives other bits from equal inputs"
         if place.after_undoing:
@@ -48,13 +61,12 @@ def _where(place: Place, sides: Sequence[Side], names: Names) -> str | None:
         if place.one_sided:
             text += f" (only one side passes {phrases.listed(place.one_sided)})"
         text += _line(place.step)
-        text += f"; its operands are {_shapes(sides)}" if sides else ""
         if place.others:
-            within = phrases.listed(dict.fromkeys(s.module or s.operator for s in place.others), 3)
+            within = phrases.listed(dict.fromkeys(map(_operator, place.others)), 3)
             text += f". Given equal inputs, later operators differ too: {within}"
         return text
     only = [
-        f"only {name} it runs {_operators(steps)}"
+        f"{'' if all(place.only) else 'only '}{name} it runs {_operators(steps)}"
         for name, steps in zip(names, place.only, strict=True)
         if steps
     ]
@@ -67,8 +79,21 @@ def _where(place: Place, sides: Sequence[Side], names: Names) -> str | None:
         else []
     )
     if only or seen:
-        return "; ".join([*only, *seen])
+        return "the sides run other code: " * all(place.only) + "; ".join([*only, *seen])
     return f"no operator is named, since {reasons.clause(place.reason)}" if place.reason else None
+
+
+def _on_both_sides(kernels: Sequence[Kernel]) -> list[str]:
+    named = dict.fromkeys(name for kernel in kernels for name in kernel.names)
+    return [name for name in named if all(name in kernel.names + kernel.seen for kernel in kernels)]
+
+
+def _switch(sides: Sequence[Side]) -> tuple[str, str] | None:
+    """Name the kernel of each side, if each has one that the other was never seen to run."""
+    kernels = [side.kernel for side in sides]
+    both = _on_both_sides(kernels)
+    own = [kernel.names[0] for kernel in kernels if kernel.names and kernel.names[0] not in both]
+    return (own[0], own[1]) if len(own) == 2 else None
 
 
 def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
@@ -76,11 +101,7 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
     a, b = kernels
     library = a.library or b.library
     same_library = None in (a.library, b.library) or a.library == b.library
-    both = [
-        n
-        for n in dict.fromkeys(a.names + b.names)
-        if same_library and all(n in k.names + k.seen for k in kernels)
-    ]
+    both = _on_both_sides(kernels) if same_library else []
     own = []
     for kernel in kernels:
         functions = phrases.listed(name for name in kernel.names if name not in both)
@@ -94,16 +115,10 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
             f"{name}, {'also ' * bool(both)}{text}" for name, text in zip(names, own, strict=True) if text
         ]
     elif own[0]:
-        parts.append(own[0] if both else _pair(own, names))
-    text = "; ".join(parts) + (f" (in {library})" if same_library and library and a.names + b.names else "")
-    unseen = any(kernel.threaded and kernel.names for kernel in kernels)
-    return text + "; other threads were not sampled, and may run others" * unseen
-
-
-def _pair(texts: Sequence[str], names: Names) -> str:
-    if texts[0] == texts[1]:
-        return f"on both sides, {texts[0]}"
-    return "; ".join(f"{name}, {text}" for name, text in zip(names, texts, strict=True))
+        parts.append(own[0] if both else f"on both sides, {own[0]}")
+    notes = [f"in {library}"] if same_library and library and a.names + b.names else []
+    notes += ["only the calling thread was sampled"] * any(k.threaded and bool(k.names) for k in kernels)
+    return "; ".join(parts) + f" ({'; '.join(notes)})" * bool(notes)
 
 
 def _orders(sides: Sequence[Side]) -> tuple[Order, Order] | None:
@@ -140,8 +155,9 @@ def _parts(facts: Examined, names: Names, arithmetic: str | None, verdict: Verdi
         **(
             runtimes.of_crossing(facts.departures, names)
             if facts.departures
-            else {"where": _where(facts.place, facts.sides, names)}
+            else {"where": _where(facts.place, names)}
         ),
+        "operands": _operands(facts.sides) if _blamed(facts) else None,
         "arithmetic": None if summed or is_logic else arithmetic,
     }
     # Between runtimes the whole call's kernel says little, unless that call is one sum.
@@ -153,12 +169,20 @@ def _parts(facts: Examined, names: Names, arithmetic: str | None, verdict: Verdi
         scope = "of the whole call, " if is_whole else ""
         parts["kernel"] = scope + _kernels([side.kernel for side in facts.sides], names)
     if pair and not all(order.reason and order.reason.kind == "not_a_sum" for order in pair):
-        texts = [orders.describe(order) for order in pair]
-        unlike = texts[0] == texts[1] and pair[0].digest != pair[1].digest
-        parts["order"] = _pair(texts, names) + (", but their trees of additions differ" if unlike else "")
+        parts["order"] = orders.compared(pair, names)
     if facts.no_script:
         parts["script"] = f"none, since {reasons.clause(facts.no_script)}"
     return {topic: text for topic, text in parts.items() if text}
+
+
+def _blamed(facts: Examined) -> Step | None:
+    return facts.place.step if facts.place.inputs_agree and not facts.departures else None
+
+
+def _likeness(facts: Examined, arithmetic: str | None, verdict: Verdict | None) -> str:
+    """Identify what a cause says, less its sizes, its shapes and whether there were other threads."""
+    sides = tuple(replace(s, shapes=(), kernel=replace(s.kernel, threaded=False)) for s in facts.sides)
+    return records.identify(_parts(replace(facts, sides=sides), ("first", "second"), arithmetic, verdict))
 
 
 def _with_words(fact: Place | Kernel | Order) -> dict[str, Any]:
@@ -189,7 +213,17 @@ def _examined(
         }
         for position, side in enumerate(facts.sides)
     ]
-    shown = details.written(CauseDetails(parts=parts, script=facts.script, size=size))
+    step = None if size and verdict == "not_rounding" else _blamed(facts)
+    shown = details.written(
+        CauseDetails(
+            parts=parts,
+            script=facts.script,
+            size=size,
+            operator=_operator(step) if step else None,
+            kernels=_switch(facts.sides) if step and "kernel" in parts else None,
+            likeness=_likeness(facts, arithmetic, verdict),
+        )
+    )
     more = {"place": _with_words(facts.place), "layers": facts.layers, "sides": sides, "script": facts.script}
     more |= {name: own for name in ("code", "departures") if (own := getattr(facts, name))}
     summary = " ".join(f"{topic.capitalize()}: {text}." for topic, text in parts.items())
@@ -199,7 +233,8 @@ def _examined(
 def _not_examined(facts: SamePeriod | PastLimit | NotExamined | WordedCause, label: str) -> Cause:
     match facts:
         case SamePeriod():
-            summary = f"It fits the same period as the threshold at {label} {facts.size}, which was examined in its place."
+            place = labels.at(label, facts.size)
+            summary = f"It fits the same period as the threshold at {place}, which was examined in its place."
             return Cause(summary=summary, details=details.written(CauseDetails(repeats=facts.size)))
         case PastLimit():
             which = (
@@ -223,7 +258,8 @@ def _not_examined(facts: SamePeriod | PastLimit | NotExamined | WordedCause, lab
 def of_threshold(facts: CauseFacts, threshold: Threshold, label: str) -> Cause:
     if not isinstance(facts, Examined):
         return _not_examined(facts, label)
-    return _examined(facts, (f"at {label} {threshold.previous}", f"at {threshold.size}"), threshold.verdict)
+    names = (f"at {labels.at(label, threshold.previous)}", f"at {threshold.size}")
+    return _examined(facts, names, threshold.verdict)
 
 
 def of_variation(place: Place) -> Cause | None:
@@ -250,14 +286,18 @@ def of_crossing(
     cause = _examined(
         facts, (first, second), crossing.verdict, _arithmetic(sides, (first, second), crossing), facts.size
     )
-    summary = f"At {label} {facts.size}. {cause.summary}".strip()
+    summary = f"At {labels.at(label, facts.size)}. {cause.summary}".strip()
     if start is None:
         return replace(cause, summary=summary)
     earlier = _examined(start, (first, second), None, size=start.size)
     own, other = (details.of_cause(each).parts or {} for each in (cause, earlier))
     news = [
-        f"{topic}: {text}" for topic, text in other.items() if topic != "script" and own.get(topic) != text
+        f"{topic}: {text}"
+        for topic, text in other.items()
+        if topic not in ("script", "operands") and own.get(topic) != text
     ]
-    words = f"it first differs at {label} {start.size}" + "".join(f". There, {text}" for text in news[:1])
+    words = f"it first differs at {labels.at(label, start.size)}" + "".join(
+        f". There, {text}" for text in news[:1]
+    )
     more = {"parts": own | {"start": words}, "start": earlier.details}
     return Cause(summary=f"{summary} Start: {words}.", details=cause.details | more)

@@ -29,6 +29,7 @@ _BARE = ("task", "framework", "device", "dtype")
 
 class GroupNamer:
     def __init__(self, everyone: Sequence[Series]) -> None:
+        self._everyone = everyone
         names = list(dict.fromkeys(name for series in everyone for name in series.settings))
         self._values = {series.id: _shown_values(series, names) for series in everyone}
         self._varying = [
@@ -50,7 +51,15 @@ class GroupNamer:
             chosen = self._widest_filter(unnamed, outside)
             parts.append(" ".join(_words(name, values) for name, values in chosen.items()) or "all")
             unnamed = [values for values in unnamed if not _fits(values, chosen)]
-        return ", or ".join(parts) + (f", and {len(unnamed):,} more series" if unnamed else "")
+        return ", or ".join(parts) + (f", and {len(unnamed):,} more" if unnamed else "")
+
+    def which(self, group: Sequence[Series]) -> str:
+        """Return "for" the group or "except for" the rest, whichever is shorter; or nothing, if there is no rest."""
+        if not self.needs_name(group):
+            return ""
+        inside = {series.id for series in group}
+        rest = [series for series in self._everyone if series.id not in inside]
+        return min(f"for {self.name(group)}", f"except for {self.name(rest)}", key=len)
 
     def _outside(self, group: Sequence[Series]) -> list[_Values]:
         inside = {series.id for series in group}

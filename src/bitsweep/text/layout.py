@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 WIDTH = 110
 
@@ -30,4 +31,28 @@ def columns(rows: Iterable[tuple[str, str]], name_width: int, indent: str = "  "
         lines += textwrap.wrap(
             text, WIDTH, initial_indent=start, subsequent_indent=margin, break_on_hyphens=False
         )
+    return lines
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out cells in columns, the widest of which are wrapped. A row of one cell is a heading."""
+    widths = [
+        max(map(len, column)) or 1 for column in zip(*(row for row in rows if len(row) > 1), strict=True)
+    ]
+    room = WIDTH - 2 * (len(widths) - 1)
+    limit = next((most for most in range(room, 0, -1) if sum(min(w, most) for w in widths) <= room), 1)
+    widths = [min(width, limit) for width in widths]
+    lines = []
+    for row in rows:
+        if len(row) == 1:
+            lines += wrapped(row[0])
+            continue
+        cells = (
+            textwrap.wrap(
+                cell, width, subsequent_indent="    " if cell[:1] == " " else "  ", break_on_hyphens=False
+            )
+            for cell, width in zip(row, widths, strict=True)
+        )
+        for parts in zip_longest(*cells, fillvalue=""):
+            lines.append("  ".join(map(str.ljust, parts, widths)).rstrip())
     return lines

@@ -42,7 +42,15 @@ def lines(results: Results) -> list[str]:
         sentences.append(f"Of float32's 23 mantissa bits, a matrix product keeps {phrases.listed(kept, 3)}.")
     if any("tf32" in series.settings for series in results.series) and _without_tf32(narrowed, broken):
         sentences.append("TF32 is not the cause: this happens without it.")
+    if axes := _to_blame(results, {series.id for series in (*narrowed, *broken, *shortened)}):
+        sentences.insert(0, f"Precision is lost through {phrases.listed(axes)}.")
     return [" ".join(sentences)] if sentences else []
+
+
+def _to_blame(results: Results, leaking: set[str]) -> list[str]:
+    """List the axes that alone turn a series with no symptom into one with some."""
+    turning = (c for c in results.crossings if c.blamed and len(leaking.intersection(c.series)) == 1)
+    return list(dict.fromkeys(crossing.axis for crossing in turning))
 
 
 def mantissa_bits(series: Series) -> int:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bitsweep.protocol.settings import as_typed
+from bitsweep.protocol.settings import HARDWARE, as_typed
 from bitsweep.results import Hardware, Series
 from bitsweep.text import phrases
 
@@ -39,9 +39,11 @@ class Namer:
         """List the axes that take several values for some task."""
         return sorted(set().union(*self._varying.values()))
 
-    def __call__(self, series: Series, with_hardware: bool = False) -> str:
-        """Name a series, as in "linear torch float64 threads=2"."""
+    def __call__(self, series: Series, with_hardware: bool = False, without: str | None = None) -> str:
+        """Name a series, as in "linear torch float64 threads=2", leaving out the axis `without`."""
         shown = {axis: v for axis, v in series.settings.items() if axis in self._varying.get(series.task, ())}
+        shown.pop(without or "", None)
+        with_hardware &= without != HARDWARE
         bare = [as_typed(shown.pop(axis)) for axis in _BARE if axis in shown]
         hardware = f"on {series.hardware}" if with_hardware and series.hardware else ""
         return " ".join(filter(None, [series.task, *bare, phrases.settings(shown), hardware]))

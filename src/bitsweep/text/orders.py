@@ -14,7 +14,7 @@ def grouping(shape: Grouping) -> str:
     """Word a tree of additions, such as "in 4 interleaved lanes, then added"."""
     match shape.kind:
         case "lanes":
-            words = (f"(all but {shape.left_over:,}) " if shape.left_over else "") + _lanes(shape)
+            words = _lanes(shape) + f" (all but {shape.left_over:,} of the terms)" * bool(shape.left_over)
         case "formula":
             words = f"as {shape.formula}"
         case "reordered":
@@ -36,20 +36,42 @@ def _lanes(shape: Grouping) -> str:
     return f"in {shape.blocks:,} blocks{length}, each {inner}, then added"
 
 
+def compared(pair: tuple[Order, Order], names: tuple[str, str]) -> str:
+    """Word both sides' orders, and say once what they share."""
+    a, b = pair
+    if describe(a) == describe(b):
+        return f"on both sides, {describe(a)}" + ", but their trees of additions differ" * (
+            a.digest != b.digest
+        )
+    if a.verified and b.verified and a.terms == b.terms:
+        own = "; ".join(
+            f"{name}, {_adding(order)}{_error(order)}" for name, order in zip(names, pair, strict=True)
+        )
+        return f"{a.terms:,} terms; {own} (both verified by replay)"
+    return "; ".join(f"{name}, {describe(order)}" for name, order in zip(names, pair, strict=True))
+
+
 def describe(order: Order) -> str:
     why = order.reason and reasons.clause(order.reason)
     if not order.grouping:
         return f"not recovered, since {why}"
     checked = "verified by replay" if order.verified else f"not verified: {why}"
-    text = f"{order.terms:,} terms {grouping(order.grouping)}{_FUSED[order.fused]} ({checked})"
-    if order.error and order.error > _NOTABLE_ERROR:
-        text += f", which puts it {_percent(order.error)} from the float64 sum"
-        if order.fusing_moves is not None:
-            moves = (
-                f"moves it by {_percent(order.fusing_moves)}" if order.fusing_moves else "leaves it as it is"
-            )
-            text += f", while fusing or not {moves}"
-    return text
+    return f"{order.terms:,} terms {_adding(order)} ({checked}){_error(order)}"
+
+
+def _adding(order: Order) -> str:
+    assert order.grouping
+    return grouping(order.grouping) + _FUSED[order.fused]
+
+
+def _error(order: Order) -> str:
+    if not order.error or order.error <= _NOTABLE_ERROR:
+        return ""
+    text = f", which puts it {_percent(order.error)} from the float64 sum"
+    if order.fusing_moves is None:
+        return text
+    moves = f"moves it by {_percent(order.fusing_moves)}" if order.fusing_moves else "leaves it as it is"
+    return f"{text}, while fusing or not {moves}"
 
 
 def _percent(part: float) -> str:

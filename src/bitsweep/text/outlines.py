@@ -1,16 +1,23 @@
 """Long sets of sizes, cut down to what one line can say of them.
 
 An outline holds exactly the facts that its words show. So code can group series or crossings by their
-outlines, and put each group in words afterwards. Thresholds at 2, 4, 8, 12, ... 64 have an outline of two
-stretches, the lone size 2 and a period of 4 from 4, which reads "2, 4, then every 4".
+outlines, and put each group in words afterwards.
 
-`words` takes what the series calls its size. That label goes before a list ("batch size 2, 4") and inside a
-phrase ("every batch size from 3"). With no label, a list is bare and a phrase says "size".
+A list has one reading, since each of its items stands alone and says where it ends:
+
+    5                                      that size
+    13..19                                 every size from 13 to 19
+    4..64 in steps of 4                    4, 8, 12, and so on to 64
+    (23, 25) repeating every 8 up to 63    23, 25, 31, 33, and so on to 63
+    somewhere in 17..32                    one change between two sizes that were measured, 16 and 32
+    and 35 more up to 64                   the list is cut short here
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from bitsweep.core import ranges
@@ -18,9 +25,7 @@ from bitsweep.core.errors import unhandled
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import patterns
 from bitsweep.results import Crossing, Pattern, Series, Threshold
-
-_MOST_GAPS = 3
-_MOST_RANGES = 6
+from bitsweep.text import labels
 
 
 class _Tally(NamedTuple):
@@ -30,99 +35,111 @@ class _Tally(NamedTuple):
     last: int
 
 
-class _Gap(NamedTuple):
-    """A change that lies somewhere in (previous, size]."""
+@dataclass(frozen=True)
+class _Gap:
+    """A change that lies somewhere in first..last."""
 
-    previous: int
-    size: int
+    first: int
+    last: int
+    count = 1
+
+    def words(self) -> str:
+        return f"somewhere in {self.first}..{self.last}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Stretch:
-    """What is shown of a `patterns.Stretch`."""
-
-    starts: tuple[int, ...]
-    period: int
-    # Where the period stops, if that is before the measured sizes do.
-    until: int | None
-    last_rows_only: bool
+@dataclass(frozen=True)
+class _Stretch(patterns.Stretch):
+    last_rows_only: bool = False
     # Later changes that an adaptive search sampled, and that fit the period.
-    sampled: _Tally | None
+    sampled: _Tally | None = None
 
-    def words(self, noun: str, is_last: bool) -> str:
-        text = ", ".join(map(str, self.starts))
-        if self.period:
-            text = f"every {noun} from {text}" if self.period == 1 else f"{text}, then every {self.period}"
-        if self.until is not None:
-            text += f" to {self.until}"
-        if self.last_rows_only:
-            text += ", last rows only" if is_last else " (last rows only)"
+    def words(self) -> str:
+        notes = ["last rows only"] * self.last_rows_only
         if self.sampled:
-            text += f" ({self.sampled.number:,} sampled changes up to {self.sampled.last} fit that period)"
-        return text
+            notes.append(f"{self.sampled.number:,} sampled changes up to {self.sampled.last} fit that period")
+        return self._sizes() + f" ({'; '.join(notes)})" * bool(notes)
+
+    def _sizes(self) -> str:
+        if self.count == 1:
+            return str(self.first)
+        if self.period == 1:
+            return f"{self.first}..{self.last}"
+        starts = [self.first + offset for offset in self.offsets]
+        if len(starts) > 1:
+            return f"({', '.join(map(str, starts))}) repeating every {self.period} up to {self.last}"
+        if self.count <= 5 and not (self.last_rows_only or self.sampled):
+            return ", ".join(map(str, range(self.first, self.last + 1, self.period)))
+        return f"{self.first}..{self.last} in steps of {self.period}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ThresholdOutline:
-    """Where a series' bits change. Changes that were not narrowed to one size come last."""
+@dataclass(frozen=True)
+class Outline:
+    """Sizes in rising order, and how many more are left out."""
 
-    stretches: tuple[_Stretch, ...]
+    items: tuple[_Stretch | _Gap, ...]
     further: _Tally | None
-    # Each gap, or one that spans them all where there are too many to list.
-    gaps: tuple[_Gap, ...]
-    gap_count: int
 
     def words(self, label: str | None = None) -> str:
-        """Return such as "2, 4, then every 4, last rows only"."""
-        starts_as_phrase = bool(self.stretches) and self.stretches[0].period == 1
-        parts = [
-            stretch.words(
-                label if label is not None and number == 1 else "size",
-                is_last=number == len(self.stretches) and not self.further,
-            )
-            for number, stretch in enumerate(self.stretches, 1)
-        ]
+        """Return such as "2, 4..64 in steps of 4", after what the series calls its size if that is given."""
+        parts = [item.words() for item in self.items]
+        # After "in steps of 4", a bare number would read as another step.
+        parts[1:] = ["then " * any(map(str.isalpha, before)) + part for before, part in pairwise(parts)]
         if self.further:
             parts.append(f"and {self.further.number:,} more up to {self.further.last}")
-        if self.gap_count > len(self.gaps):
-            [span] = self.gaps
-            parts.append(f"{self.gap_count} gaps between measured sizes from {span.previous} to {span.size}")
-        else:
-            parts += [f"somewhere in {gap.previous + 1}..{gap.size}" for gap in self.gaps]
         text = ", ".join(parts)
-        return text if label is None or starts_as_phrase else f"{label} {text}"
+        if label is None:
+            return text
+        return f"a {labels.noun(label)} {text}" if isinstance(self.items[0], _Gap) else labels.at(label, text)
 
 
-def of_thresholds(series: Series, most: int = 8) -> ThresholdOutline:
-    """Outline a series' thresholds in at most `most` stretches."""
+def _cut(items: Sequence[_Stretch | _Gap], most: int | None) -> Outline:
+    """Keep `most` items, or all if that leaves out only one."""
+    if most is None or len(items) <= most + 1:
+        return Outline(tuple(items), None)
+    rest = items[most:]
+    return Outline(tuple(items[:most]), _Tally(sum(item.count for item in rest), rest[-1].last))
+
+
+def _stretches(sizes: Sequence[int]) -> list[_Stretch]:
+    return [_Stretch(**vars(stretch)) for stretch in patterns.stretches(sizes)]
+
+
+def of_sizes(sizes: Iterable[int], most: int | None = 8) -> Outline:
+    return _cut(_stretches(sorted(sizes)), most)
+
+
+def of_ranges(sizes: Ranges, most: int | None = 6) -> Outline:
+    """Outline sizes that were measured. They are given as ranges, unless a period says it in fewer words."""
+    plain = [_Stretch(first, last, last - first + 1, 1) for first, last in sizes]
+    periodic = _stretches(ranges.expand(sizes)) if len(plain) > 3 else plain
+    return _cut(min(plain, periodic, key=lambda items: sum(len(item.words()) + 2 for item in items)), most)
+
+
+def of_thresholds(series: Series, most: int | None = 8) -> Outline:
+    """Outline a series' thresholds in about `most` items, or in full."""
     pattern = series.pattern
     sampled = {
         threshold.size
         for threshold in series.thresholds
         if pattern and series.search == "adaptive" and _continues(pattern, threshold)
     }
+    # A full list names each of those too.
+    sampled = sampled if most else set()
     others = [threshold for threshold in series.thresholds if threshold.size not in sampled]
-    stretches = patterns.stretches([t.size for t in others if t.previous == t.size - 1])
-    gaps = tuple(_Gap(t.previous, t.size) for t in others if t.previous != t.size - 1)
 
-    def shown(stretch: patterns.Stretch) -> _Stretch:
+    def noted(stretch: patterns.Stretch) -> _Stretch:
         own = pattern if pattern and pattern.first == stretch.first else None
-        stops = stretch.period and stretch.last + stretch.period <= series.measured[-1][1]
         return _Stretch(
-            starts=tuple(stretch.first + offset for offset in stretch.offsets),
-            period=stretch.period,
-            until=stretch.last if stops else None,
+            **vars(stretch),
             last_rows_only=bool(own and own.last_rows_only),
             sampled=_Tally(len(sampled), max(sampled)) if own and sampled else None,
         )
 
-    rest = stretches[most:]
-    return ThresholdOutline(
-        stretches=tuple(map(shown, stretches[:most])),
-        further=_Tally(sum(stretch.count for stretch in rest), rest[-1].last) if rest else None,
-        gaps=gaps if len(gaps) <= _MOST_GAPS else (_Gap(gaps[0].previous, gaps[-1].size),),
-        gap_count=len(gaps),
-    )
+    items: list[_Stretch | _Gap] = [
+        *map(noted, patterns.stretches([t.size for t in others if t.previous == t.size - 1])),
+        *(_Gap(t.previous + 1, t.size) for t in others if t.previous != t.size - 1),
+    ]
+    return _cut(sorted(items, key=lambda item: item.last), most)
 
 
 def _continues(pattern: Pattern, threshold: Threshold) -> bool:
@@ -136,15 +153,12 @@ def _continues(pattern: Pattern, threshold: Threshold) -> bool:
 class CrossingOutline:
     """Where two series differ. A span that holds unmeasured sizes is never given as a plain range."""
 
-    kind: Literal["every", "every_measured", "every_measured_from", "listed", "counted"]
-    listed: Ranges = ranges.EMPTY
-    # The first size that differs, how many do, and how many were compared from that one on.
+    kind: Literal["every", "every_measured", "every_measured_from", "listed"]
+    listed: Outline | None = None
     first: int = 0
-    differing: int = 0
-    compared: int = 0
 
     def words(self, label: str | None = None) -> str:
-        noun = "size" if label is None else label
+        noun = labels.noun(label or "size")
         match self.kind:
             case "every":
                 return f"every {noun}"
@@ -153,14 +167,13 @@ class CrossingOutline:
             case "every_measured_from":
                 return f"every measured {noun} from {self.first}"
             case "listed":
-                return ranges.text(self.listed) if label is None else f"{label} {ranges.text(self.listed)}"
-            case "counted":
-                return f"{self.differing:,} of the {self.compared:,} measured {noun}s from {self.first}"
+                assert self.listed
+                return self.listed.words(label)
             case _:
                 raise unhandled(self.kind)
 
 
-def of_crossing(crossing: Crossing) -> CrossingOutline:
+def of_crossing(crossing: Crossing, most: int | None = 6) -> CrossingOutline:
     """Outline the sizes of a crossing that differs."""
     differs, compared = crossing.differs, crossing.compared
     if differs == compared and ranges.count(compared) > 1:
@@ -169,8 +182,4 @@ def of_crossing(crossing: Crossing) -> CrossingOutline:
     from_first = Ranges(tuple((max(low, first), high) for low, high in compared if high >= first))
     if len(differs) > 1 and differs == from_first:
         return CrossingOutline("every_measured_from", first=first)
-    if len(differs) <= _MOST_RANGES:
-        return CrossingOutline("listed", listed=differs)
-    return CrossingOutline(
-        "counted", first=first, differing=ranges.count(differs), compared=ranges.count(from_first)
-    )
+    return CrossingOutline("listed", of_ranges(differs, most))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.method import flips
 from bitsweep.protocol.settings import as_typed
-from bitsweep.results import VERDICTS, Crossing, Difference, Flip, Results, Series
-from bitsweep.text import outlines
+from bitsweep.results import VERDICTS, Crossing, Difference, Flip, Series
+from bitsweep.text import labels, outlines
 
 MOST_FIELDS = 3
 # A line quotes this many characters of a text.
@@ -40,6 +42,18 @@ def listed(items: Iterable[object], most: int = 6, last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def first_at(sizes: Iterable[int]) -> str:
+    """Say where several series first differ."""
+    firsts = sorted(set(sizes))
+    if len(firsts) > 5:
+        return f"first at sizes from {firsts[0]} to {firsts[-1]}"
+    return f"first at {listed(firsts, last='or')}"
+
+
+def quoted(path: Path) -> str:
+    return shlex.quote(str(path))
+
+
 def lower(sentence: str) -> str:
     """Start a sentence in lower case, so that it can follow a comma or a colon."""
     return sentence[:1].lower() + sentence[1:]
@@ -47,6 +61,12 @@ def lower(sentence: str) -> str:
 
 def settings(values: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={as_typed(setting)}" for name, setting in values.items())
+
+
+def layer(path: str | None, kind: str | None = None) -> str:
+    """Name a layer by its path and its class. A path such as "3" must not read as a count."""
+    name = f"layer {path}" if path and path[0].isdigit() else path
+    return f"{name} ({kind})" if name and kind else name or kind or ""
 
 
 def verdict(name: str | None) -> str:
@@ -129,11 +149,11 @@ def finding(series: Series) -> str:
         where = outlines.of_thresholds(series).words(series.label)
         parts.append(f"bits{fields and ' of '}{fields} change at {where}")
     if series.nondeterministic_from is not None:
-        parts.append(f"nondeterministic from {series.label} {series.nondeterministic_from}")
+        parts.append(f"nondeterministic from {labels.at(series.label, series.nondeterministic_from)}")
     if parts:
         return "; ".join(parts)
     if series.verdict == "no_change":
-        return f"no change with {series.label}"
+        return f"no change with {labels.the(series.label).removeprefix('the ')}"
     return "compared across settings only" if series.verdict == "not_compared" else "undetermined"
 
 
@@ -144,15 +164,22 @@ def coverage(measured: ranges.Ranges) -> str:
     return f"{ranges.count(measured):,} sizes in {measured[0][0]}..{measured[-1][1]}"
 
 
+def covered(label: str, measured: ranges.Ranges) -> str:
+    """Say which sizes ran, as in "batch size 1..64" or "300 lengths in 1..100000"."""
+    if len(measured) <= 3:
+        return labels.at(label, ranges.text(measured))
+    return f"{counted(ranges.count(measured), labels.noun(label))} in {measured[0][0]}..{measured[-1][1]}"
+
+
 def errors(series: Series) -> str:
     raised, parts = list(series.errors), []
     too_large = raised.pop() if series.largest_that_fits else None
     if raised:
-        sizes = ranges.text(ranges.of(error.size for error in raised))
-        parts.append(f"raised at {series.label} {sizes}: {raised[0].message}")
+        sizes = outlines.of_ranges(ranges.of(error.size for error in raised))
+        parts.append(f"raised at {sizes.words(series.label)}: {raised[0].message}")
     if too_large:
         parts.append(
-            f"ran out of memory at {series.label} {too_large.size:,}; the largest that fits is "
+            f"ran out of memory at {labels.at(series.label, f'{too_large.size:,}')}; the largest that fits is "
             f"{series.largest_that_fits:,}, and no larger one was measured: {too_large.message}"
         )
     return ". It ".join(parts)
@@ -175,7 +202,7 @@ def compilations(series: Series) -> str:
 
     def at(kind: str) -> str:
         sizes = ranges.of(each.size for each in series.compilations if each.kind == kind)
-        return f"{series.label} {coverage(sizes)}" if sizes else ""
+        return outlines.of_ranges(sizes).words(series.label) if sizes else ""
 
     clauses = [
         at("earlier") and "had compiled it before the series began",
@@ -200,36 +227,3 @@ def limits(series: Series) -> list[str]:
         and f"Not compared, being no array, number or text of the output's own: {listed(passed_over)}",
     ]
     return [clause for clause in clauses if isinstance(clause, str)]
-
-
-def series_summary(series: Series) -> str:
-    if series.status != "ok":
-        return f"{series.task}: {finding(series)}"
-    how_much = magnitude(differences(series))
-    lines = [
-        f"{series.task}: {finding(series)}{how_much and f' ({how_much})'}.",
-        f"Verdict: {judged(series.thresholds, series.verdict)}. {series.evidence or ''}".strip(),
-    ]
-    if series.position_dependent:
-        lines.append("A row's bits depend on its position among the rows.")
-    if series.errors:
-        lines.append(f"It {errors(series)}")
-    lines += [f"{clause}." for clause in limits(series)]
-    lines.append(
-        f"Measured {coverage(series.measured)} on {counted(series.trials, 'trial')}; {settings(series.settings)}."
-    )
-    return "\n".join(lines)
-
-
-def sweep_summary(sweep: Results, most: int = 20) -> str:
-    differing = sum(crossing.status == "differs" for crossing in sweep.crossings)
-    lines = [
-        f"Sweep {sweep.id}{'' if sweep.complete else ' (incomplete)'}: {counted(len(sweep.series), 'series')}, "
-        f"{differing} of {counted(len(sweep.crossings), 'crossing')} differ"
-    ]
-    lines += [
-        f"  {series.task} {settings(series.settings)}: {finding(series)}" for series in sweep.series[:most]
-    ]
-    if len(sweep.series) > most:
-        lines.append(f"  and {len(sweep.series) - most:,} more in .series")
-    return "\n".join(lines)

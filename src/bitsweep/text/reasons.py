@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bitsweep.protocol.reasons import Reason, ReasonKind
-from bitsweep.text import phrases
+from bitsweep.text import labels, phrases
 
 NEEDS_GPU = "needs a GPU, and no node has one"
 
@@ -19,7 +19,7 @@ CLAUSES: dict[ReasonKind, str] = {
     "same_effective_value": "both ran with {setting}",
     "other_inputs": "the task made other inputs than were measured; put back any data that has changed, and draw "
     "random values from the case or from case.seed",
-    "raised_at_size": "at {label} {size} it raised {error}",
+    "raised_at_size": "at {at} it raised {error}",
     "not_reproduced": "another process did not show the change",
     "cannot_be_traced": "this kind of workload cannot be traced",
     "tracing_disturbs": "tracing changes the output's bits, so a trace would show nothing",
@@ -69,16 +69,16 @@ CLAUSES: dict[ReasonKind, str] = {
     "script_raised": "the one that was written raised {error}",
     "script_shows_nothing": "the one that was written did not show the difference on its own random inputs",
     "script_shows_more": "the one that was written showed a far larger difference than the task does",
-    "bits_change": "the bits change at {label} {size}",
-    "does_not_repeat": "the bits do not repeat at {label} {size}",
+    "bits_change": "the bits change at {at}",
+    "does_not_repeat": "the bits do not repeat at {at}",
     "differs_by_process": "two processes still give other bits",
     "raised": "it raised {error}",
-    "changes_result": "it changes the result by more than rounding at {label} {size}",
+    "changes_result": "it changes the result by more than rounding at {at}",
     "depends_on_position": "a row's bits depend on its position",
     "depends_on_other_rows": "a row's bits depend on the other rows",
     "too_slow_to_measure": "at {slowdown:.0f}× the time it is too slow to measure",
     "still_differs": "the bits still differ from {others}",
-    "nothing_to_compare": "there is nothing to compare it with",
+    "nothing_to_compare": "the other side was not measured with it, or agreed without it, so nothing shows that it helps",
     "not_rounding": "this is not rounding, so no numeric remedy is offered: mend the computation",
     "fresh_trials_agree": "another process did not show the fault, so no remedy can be tested",
     "told": "{message}",
@@ -92,7 +92,7 @@ def clause(reason: Reason, label: str = "size") -> str:
         values["setting"] = phrases.settings(values["setting"])
     if "others" in values:
         values["others"] = phrases.listed(phrases.settings({axis: value}) for axis, value in values["others"])
-    return CLAUSES[reason.kind].format(label=label, **values)
+    return CLAUSES[reason.kind].format(at=labels.at(label, values.get("size")), **values)
 
 
 def not_repeated(reason: Reason, label: str) -> str:

@@ -11,7 +11,7 @@ from bitsweep.protocol.fixing import NewSettings, Wrapper
 from bitsweep.protocol.journal import TriedRemedies, TriedRemedy, WordedRemedies
 from bitsweep.protocol.reasons import Reason
 from bitsweep.results import Remedy, Series
-from bitsweep.text import details, phrases, reasons
+from bitsweep.text import details, labels, phrases, reasons
 from bitsweep.text.details import RemedyDetails
 
 _NO_GUARANTEE = "as observed only, since rounding from float64 makes a change rare and not impossible"
@@ -42,7 +42,7 @@ def first_to_hold(tried: TriedRemedy, series: Series, series_name: str) -> str:
 def name(remedy: Wrapper | NewSettings) -> str:
     if isinstance(remedy, NewSettings):
         return phrases.settings(remedy.changes)
-    layers = [f"{len(remedy.layers)} layers"] if len(remedy.layers) > 1 else remedy.layers
+    layers = [f"{len(remedy.layers)} layers"] if len(remedy.layers) > 1 else map(phrases.layer, remedy.layers)
     padding = f"texts padded to a fixed {remedy.text_length} tokens" if remedy.text_length else ""
     return ", in ".join(filter(None, [padding, " in ".join([_wrapper(remedy), *layers])]))
 
@@ -95,13 +95,13 @@ def _held(tried: TriedRemedy, series: Series) -> Remedy:
     spread = f" ({least:.1f}× to {most:.1f}× by size)" if most > 1.5 * least else ""
     # That threads=1 agrees with threads=1 goes without saying.
     others = _settings(tuple(side for side in tried.agrees if remedy != NewSettings(dict([side]))))
-    over = f"{series.label} {phrases.coverage(series.measured)} on {phrases.counted(tried.trials, 'trial')}"
+    over = f"{phrases.covered(series.label, series.measured)} on {phrases.counted(tried.trials, 'trial')}"
     parts = [
         f"held over {over}, at {slowdown:.1f}× the time{spread}",
         others and f"the bits then equal those with {phrases.listed(others)}",
         tried.differs and f"they still differ from {phrases.listed(_settings(tried.differs))}",
         tried.still_changes_at
-        and f"the bits then repeat, but still change at {series.label} {tried.still_changes_at}",
+        and f"the bits then repeat, but still change at {labels.at(series.label, tried.still_changes_at)}",
         tried.unverified
         and f"{phrases.listed(tried.unverified)} could not be shown to reach the computation",
         isinstance(remedy, Wrapper) and remedy.function == "widen" and _NO_GUARANTEE,

@@ -49,7 +49,7 @@ def at_threshold(code: CodeAtThreshold, names: Names) -> str:
 
 
 def _module(found: Departure) -> str:
-    return f"{found.module} ({found.module_class})" if found.module else str(found.module_class)
+    return phrases.layer(found.module, found.module_class)
 
 
 def _stage(found: Departure) -> str:

@@ -7,7 +7,7 @@ import textwrap
 from bitsweep.protocol.explaining import ScriptParts
 from bitsweep.protocol.settings import HARDWARE
 from bitsweep.results import Crossing, Series
-from bitsweep.text import phrases
+from bitsweep.text import labels, phrases
 
 
 def _variables(parts: ScriptParts) -> dict[str, str]:
@@ -25,7 +25,9 @@ def _title(series: Series, finding: str) -> str:
 
 
 def for_threshold(series: Series, parts: ScriptParts, sizes: tuple[int, int]) -> str:
-    title = _title(series, f"the same values get other bits at {series.label} {sizes[0]} and {sizes[1]}")
+    title = _title(
+        series, f"the same values get other bits at {labels.at(series.label, sizes[0])} and {sizes[1]}"
+    )
     variables = _variables(parts)
     start = [f"os.environ.update({variables!r})"]
     if "LD_PRELOAD" in variables:
@@ -51,7 +53,8 @@ def for_crossing(
     """Write a script that runs each side in a process of its own or, across machines, prints a digest."""
     first, second = (phrases.settings({crossing.axis: value}) for value in crossing.values)
     title = _title(
-        series, f"at {series.label} {size}, the same values get other bits with {first} and {second}"
+        series,
+        f"at {labels.at(series.label, size)}, the same values get other bits with {first} and {second}",
     )
     a, b = parts
     end = f"print(hashlib.sha256(compute({seed}, {size}).tobytes()).hexdigest()[:16])"

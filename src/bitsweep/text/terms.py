@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 TERMS = {
     "series": "one task under one choice of settings, run at every size",
     "threshold": "a size at which the same input gets other bits than at the size before",
@@ -17,3 +19,24 @@ VERDICTS = {
     "nondeterministic": "the same call gives other bits from run to run",
     "undetermined": "the checks could not tell rounding from a bug",
 }
+
+
+class Key:
+    """Explains each term once, under the first text that uses it."""
+
+    def __init__(self) -> None:
+        self._unexplained = dict(TERMS)
+
+    def under(self, text: str) -> str:
+        """Give the note to put under `text`, which is empty if that uses no new term."""
+        entries = []
+        # An explanation may use another term.
+        while term := next((term for term in self._unexplained if _uses(text, term)), None):
+            entries.append(f"{term}: {self._unexplained.pop(term)}")
+            text += f" {entries[-1]}"
+        return f"({'; '.join(entries)})" if entries else ""
+
+
+def _uses(text: str, term: str) -> bool:
+    """A word inside a path, a name or a setting is no use of a term."""
+    return bool(re.search(rf"(?<![^\s(]){term}s?(?=[,.:;)\]]*(\s|$)|'s)", text, re.IGNORECASE))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bitsweep.protocol.explaining import Batches
 from bitsweep.results import Difference, LogProbGaps, Results
-from bitsweep.text import layout, phrases
+from bitsweep.text import labels, layout, phrases
 from bitsweep.text.findings import measured
 from bitsweep.text.names import Namer
 
@@ -33,8 +33,8 @@ def _findings(results: Results) -> Iterator[_Finding]:
 
     for series in ran:
         for t in filter(_is_notable, series.thresholds):
-            where = f"At {series.label} {t.size}" + f" ({name(series.id)})" * (len(ran) > 1)
-            yield _Finding(t, where, (f"{series.label} {t.previous}", f"{series.label} {t.size}"))
+            where = f"At {labels.at(series.label, t.size)}" + f" ({name(series.id)})" * (len(ran) > 1)
+            yield _Finding(t, where, (labels.at(series.label, t.previous), labels.at(series.label, t.size)))
     for crossing in results.crossings:
         if crossing.status == "differs" and _is_notable(crossing):
             first, second = (phrases.settings({crossing.axis: value}) for value in crossing.values)
@@ -42,11 +42,11 @@ def _findings(results: Results) -> Iterator[_Finding]:
             yield _Finding(crossing, f"Between {a} and {b}", (first, second))
 
 
-def lines(results: Results) -> list[str]:
+def lines(results: Results, most: int | None = MOST_SHOWN) -> list[str]:
     notable = list(_findings(results))
-    shown = [line for each in notable[:MOST_SHOWN] for line in _lines(each)]
-    if hidden := notable[MOST_SHOWN:]:
-        shown.append(f"results.json has {len(hidden):,} more of these.")
+    shown = [line for each in notable[:most] for line in _lines(each)]
+    if hidden := notable[most or len(notable) :]:
+        shown.append(f"There are {len(hidden):,} more of these.")
     return shown
 
 

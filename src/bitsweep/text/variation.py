@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bitsweep.results import Results, Series
-from bitsweep.text import phrases
+from bitsweep.text import labels, phrases
 from bitsweep.text.groups import GroupNamer
 
 
@@ -12,15 +12,13 @@ def sentences(results: Results, ran: list[Series], label: str) -> list[str]:
     if not varying:
         return []
     first = min(series.nondeterministic_from or 0 for series in varying)
-    size = phrases.magnitude(series.variation for series in varying if series.variation)
-    where = f"nondeterministic, from {label} {first}{size and f' ({size})'}"
-    if len(ran) == 1:
-        return [f"The result is {where}."]
-    which = "" if len(varying) == len(ran) else f": only {GroupNamer(ran).name(varying)}"
-    verb = "is" if len(varying) == 1 else "are"
+    gaps = [series.variation.max_abs or 0 for series in varying if series.variation]
+    size = f", by up to {max(gaps):.2g}" if any(gaps) else ""
+    where = f"The bits vary from run to run, from {labels.at(label, first)}"
+    which = "" if len(varying) == len(ran) else f", only for {GroupNamer(ran).name(varying)}"
     cures = _cures(results)
     return [
-        f"Of {len(ran):,} series, {len(varying):,} {verb} {where}{which}.",
+        f"{where}{size}{which}.",
         *([f"With {phrases.listed(cures, last='or')} the bits repeated."] if cures else []),
     ]
 

@@ -61,7 +61,7 @@ def fused(a, b):
         (lambda x: in_sequence(x[::-1]), "one at a time, in another order than they are stored in"),
         (
             lambda x: in_lanes(4)(x[:60]) + x[60] + x[61] + x[62] + x[63],
-            "(all but 4) in 4 interleaved lanes, then added",
+            "in 4 interleaved lanes, then added (all but 4 of the terms)",
         ),
     ],
 )

@@ -92,5 +92,7 @@ class Tracer:
             (call.args, call.kwargs),
             lambda result: tensor_to_host(tensors(result)[output])[0],
             is_fixed=any(map(steps.Weights(self._traced).is_too_large_to_copy, call.named().values())),
+            # The schema's "self" is "input" in torch's manual.
+            named={"input" if name == "self" else name: value for name, value in call.named().items()},
         )
         return Subject(operation, find_kernel)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,13 +26,23 @@ class Operation:
         arguments: Sequence[Any],
         read: Callable[[Any], Array],
         is_fixed: bool = False,
+        named: Mapping[str, Any] | None = None,
     ) -> None:
-        """`read` picks the array of interest from a result. If it `is_fixed`, it is too large to take other values."""
+        """`read` picks the array of interest from a result. If it `is_fixed`, it is too large to take other values.
+
+        `named` holds the arguments again, by the operator's names for them.
+        """
         self.is_fixed = is_fixed
         self._arrays, self._fn, self._read = arrays, fn, read
         self._arguments = list(arguments)
         given = trees.reachable(self._arguments, arrays.holds_values)
         self.shapes = tuple(tuple(x.shape) for x in given)
+        names = {
+            id(x): name
+            for name, value in (named or {}).items()
+            for x in trees.reachable(value, arrays.holds_values)
+        }
+        self.names = tuple(names.get(id(x), "") for x in given) if names else ()
         self.operands: list[Array] = []
         self.dtypes: set[str] = set()
         # The arrays whose host copy is not their own memory, by operand.

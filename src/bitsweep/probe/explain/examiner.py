@@ -84,6 +84,7 @@ class Examiner:
                 break
         return Side(
             shapes=subject.operation.shapes,
+            operands=subject.operation.names,
             kernel=replace(self._kernels[key], threaded=self.session.backend.settings.threads > 1),
             orders=tuple(orders[-1:] if first_only else orders),
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Any
 
 from bitsweep import remedies
 from bitsweep.method.fields import Fields
-from bitsweep.probe.target.function import tokenizers
+from bitsweep.probe.target.function import layer_lists, tokenizers
 from bitsweep.probe.target.function.calls import Call
 from bitsweep.probe.target.trial import Trial
 from bitsweep.probe.target.turns import are_heavy
@@ -102,7 +101,7 @@ class FunctionWrapping:
             lines = [f"model.{layers[0]} = {wrapped(f'model.{layers[0]}')}"]
         else:
             lines = [
-                f"for name in {json.dumps(layers)}:",
+                f"for name in {layer_lists.source(layers)}:",
                 f"    model.set_submodule(name, {wrapped('model.get_submodule(name)')})",
             ]
         return "\n".join([*padding, "from bitsweep import remedies", *lines])
