@@ -69,6 +69,11 @@ def test_what_is_offered(project, line, expected):
     assert offered(line) == expected.split()
 
 
+@pytest.mark.parametrize("command", app._COMMANDS)
+def test_every_command_offers_its_flags(command):
+    assert offered(f"{command} --verb") == ["--verbose"]
+
+
 def test_every_key_is_offered_and_every_value_that_a_wrong_one_is_told_of(project):
     assert {f"{key}=" for key in (*catalog.axes(), *OPTIONS)} <= set(offered("run default "))
     for key, declared in (catalog.axes() | OPTIONS).items():
@@ -98,6 +103,7 @@ TYPED = [
     ("run task=mi\t\t", ["run", "task=mine.py:head"]),
     ("run my\t\x05fi\tshape=\t", ["run", "my sweeps/first.yaml", "shape=wide"]),
     ("run 'my sweeps/f\t", ["run", "my sweeps/first.yaml"]),
+    ("run -cd ~/my\t\x05 -cn f\t", ["run", "-cd", "HOME/my sweeps/", "-cn", "first"]),
     ("run it\t", ["run", "it's $(touch hit).yaml"]),
     ("run cluster=s X\x02\x02\t", ["run", "cluster=shared", "X"]),
 ]
@@ -123,7 +129,7 @@ def test_tab_completes_in_a_real_shell(project, shell):
         while not (found := re.search(rb"<(.*)>\r\nfinished", seen)):
             assert select.select([ours], [], [], 60)[0], seen
             seen += os.read(ours, 4096)
-        return found[1].decode().split("><")
+        return found[1].decode().replace(os.getcwd(), "HOME").split("><")
 
     finish = "; printf '\\n%s\\n' finished"
     with subprocess.Popen(

@@ -11,6 +11,7 @@ from hydra._internal.utils import get_args_parser
 
 import bitsweep as api
 from bitsweep.cli import app, run
+from bitsweep.text import answer
 from bitsweep.text.terms import TERMS
 from support import brute
 from support.sweeps import bitsweep, environment
@@ -35,17 +36,18 @@ def test_the_default_sweep_finds_what_a_brute_force_loop_finds(default):
     assert [threshold.size for threshold in series.thresholds] == brute.thresholds("linear")
     assert results.complete
     assert {member.libraries.get("openblas") for member in results.series if member.status == "ok"} > {None}
-    assert finished.stdout.splitlines()[1].startswith("Bits change with the batch size")
+    opening = " ".join([results.question, *answer.paragraphs(results)])
+    assert finished.stdout.split()[: len(opening.split())] == opening.split()
 
 
 def test_the_summary_fits_a_screen_and_has_no_noise(default):
     finished, results, _ = default
     lines = finished.stdout.splitlines()
-    assert len(lines) <= 50
+    assert len(lines) <= 40
     for axis in ("threads", "framework"):
-        assert any(line.startswith(f"{axis} ") for line in lines)
+        assert any(line.lstrip().startswith(f"{axis}=") and " against " in line for line in lines)
     if not any(hardware.gpu for hardware in results.hardware.values()):
-        assert sum("need a GPU" in line for line in lines) == 1
+        assert sum("GPU" in line for line in lines) == 1
     assert results.id in "".join(lines[-4:])
     assert all(line.startswith(("measuring:", "repeating:")) for line in finished.stderr.splitlines())
 
@@ -140,6 +142,7 @@ def test_hydras_flags_choose_a_config_and_print_it(write, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["mine"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [

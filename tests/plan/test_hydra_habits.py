@@ -394,6 +394,13 @@ def test_the_command_line_names_the_folder_before_a_file_does(write, overrides, 
     assert (planned.job.folder, planned.plan.question) == (Path(expected), os.path.abspath(expected))
 
 
+def test_a_variable_may_name_the_folder():
+    plan = plan_of(
+        "task=dot", "hydra.run.dir=/out", "hydra.job.env_set.CACHE=${hydra:runtime.output_dir}/cache"
+    )
+    assert combinations(plan, "env.CACHE") == {("/out/cache",)}
+
+
 def test_two_folders_on_the_command_line_are_refused():
     assert "give one" in refusal("task=dot", "hydra.sweep.dir=a", out=Path("b"))
 

@@ -19,8 +19,10 @@ _BASH_AND_ZSH = r"""
 if [ -n "${ZSH_VERSION-}" ]; then
     _bitsweep() {
         local found program=${(Q)words[1]}
+        compset -P '\~/'  # zsh would quote it.
         COMP_LINE="${words[1,CURRENT]}" "${program/#\~/$HOME}" -sc query=zsh 2>/dev/null |
             while IFS= read -r found; do
+                found=${found#"$IPREFIX"}
                 if [[ $found == *' ' ]]; then compadd -- "${found% }"; else compadd -S '' -- "$found"; fi
             done
     }

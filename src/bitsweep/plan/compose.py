@@ -75,13 +75,18 @@ class Composition:
         sweep_id = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self._start = Start(sweep_id, now, flags, self.path, arguments[named:])
         self._resolver = Resolver(now)
+        # The option of each group, and where `hydra.searchpath` was given.
+        self._choices: dict[str, Any] = {}
+        self._search_path_origin: str | None = None
         with self._explained():
             self._loader = self._make_loader()
-            node = self._compose()
+            given, config = self._compose()
+            node = self._node(given, config)
+            node.refuse_the_rest()
             self.job = node.job()
             self.name = node.name()
-        # All the keys, `hydra` among them.
-        self.root = node.root
+            self._add_variables(config, node.variables())
+        self.root = config.values | {"hydra": node.root["hydra"]}
 
     def resolved(self, keys: Sequence[str]) -> dict[str, Any]:
         with self._explained():
@@ -100,19 +105,19 @@ class Composition:
             return document
 
         # The search path is needed before any other file can be read.
-        given = Given()
+        given, listed = Given(), _ranges()
         primary = read(self.path, "") if self.path else Document({}, {})
         values = given.take("", *primary)
         for override in self._typed:
             if override.key == hydra_keys.SEARCH_PATH:
-                given.override(override, _ranges())
+                given.override(override, listed)
         self.origins |= primary.origins | given.origins
         search_path = Node(given, values, self._resolver, self._start).texts(hydra_keys.SEARCH_PATH)
         for_hydra.spend(len(json.dumps(search_path)))
         self._search_path_origin = given.origins.get(hydra_keys.SEARCH_PATH)
         return hydra_internals.Loader(self.path, self._folders, search_path, locating.existing, read)
 
-    def _compose(self) -> Node:
+    def _compose(self) -> tuple[Given, Merged]:
         groups = [override for override in self._typed if self._is_group(override)]
         typed = [override for override in self._typed if override not in groups]
         for_hydra = [override for override in typed if hydra_keys.is_hydras(override.key)]
@@ -129,13 +134,7 @@ class Composition:
             if given.params_as_written() != before:
                 raise _at(swept_groups[0], f"a group that {hydra_keys.PARAMS} chooses cannot change them")
         params = [param for param in params if param not in swept_groups]
-
-        config = self._merge(parts, [*params, *typed])
-        node = self._node(given, config)
-        node.refuse_the_rest()
-        if variables := node.variables():
-            node = self._node(given, self._with_variables(config, variables))
-        return node
+        return given, self._merge(parts, [*params, *typed])
 
     def _node(self, given: Given, config: Merged) -> Node:
         node = Node(given, config.values, self._resolver, self._start)
@@ -155,10 +154,10 @@ class Composition:
                 for group in groups
             ]
             files, self._choices = self._loader.choose(texts)
-        given = Given()
+        given, listed = Given(), _ranges()
         parts = [part._replace(values=given.take(*part)) for part in files]
         for override in for_hydra:
-            given.override(override, _ranges())
+            given.override(override, listed)
         key = hydra_keys.SEARCH_PATH
         if given.origins.get(key) != self._search_path_origin:
             raise given.fail(key, "as in Hydra, only the sweep's own file or the command line can set it")
@@ -191,7 +190,7 @@ class Composition:
             self.origins[change.key] = change.origin
         return config
 
-    def _with_variables(self, config: Merged, variables: list[Override]) -> Merged:
+    def _add_variables(self, config: Merged, variables: list[Override]) -> None:
         """Add the variables of `hydra.job`. Only the command line's `env.NAME` may replace one."""
         present = self._resolver.mapping_at(config.values, "env") or {}
         for variable in variables:
@@ -201,7 +200,6 @@ class Composition:
                 self.origins[variable.key] = variable.origin
             elif variable.origin == COMMAND_LINE or self.origins.get(variable.key) != COMMAND_LINE:
                 raise _at(variable, "hydra.job sets this variable too; keep one of them")
-        return config
 
     def _is_group(self, override: Override) -> bool:
         """Tell whether an override chooses an option of a config group.

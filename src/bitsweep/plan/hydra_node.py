@@ -322,6 +322,11 @@ class Node:
             return None, flags.runs.parent / flags.out
         for key in (typed or named)[:1]:
             folder = Path(os.path.expanduser(self.text(key) or ""))
+            try:
+                os.fsencode(folder)
+            except UnicodeEncodeError as error:
+                problem = f"a folder's name is {error.encoding} text here, and cannot be {str(folder)!a}"
+                raise self._given.fail(key, problem) from None
             # `dir: .` is how Hydra is told to make no folder of its own.
             if os.path.realpath(folder) != os.getcwd():
                 return key, flags.runs.parent / folder
