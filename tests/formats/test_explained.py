@@ -30,12 +30,14 @@ def test_fix_measures_anew_from_the_stored_causes(here, tmp_path):
     stored.move(folder, *here)
     before = bitsweep.load(folder)
 
-    stored.succeed("fix", folder, cwd=tmp_path)
+    printed = stored.succeed("fix", folder, cwd=tmp_path)
 
     regrouped, leaky = after = bitsweep.load(folder).series
     assert [series.thresholds for series in after] == [series.thresholds for series in before.series]
     assert regrouped.remedies != before.series[0].remedies
     assert any("minimum=4" in (remedy.code or "") for remedy in regrouped.remedies)
+    assert printed.startswith("Remedies for regrouped")
+    assert all(remedy.code.splitlines()[-1] in printed for remedy in regrouped.remedies)
     assert leaky.remedies == ()
     assert "amax in shifted" in leaky.failed_remedies[0].summary
 
@@ -45,7 +47,7 @@ def test_explain_examines_series_that_the_release_measured(here, tmp_path):
     stored.move(folder, *here)
     stored.succeed("resume", folder, cwd=tmp_path)
 
-    stored.succeed("explain", folder, cwd=tmp_path)
+    assert stored.succeed("explain", folder, cwd=tmp_path).startswith("Cause")
 
     results = bitsweep.load(folder)
     findings = [*results.crossings, *(t for series in results.series for t in series.thresholds)]

@@ -105,7 +105,7 @@ HELD = tuple(
         (explained(series([4])), 0, "fix 'my runs/1'"),
         (replace(explained(series([4])), remedies=HELD), 0, "run the sweep again."),
         (replace(explained(series([4])), failed_remedies=HELD), 0, "with a tolerance."),
-        (explained(series([4], "not_rounding")), 0, "mend the code at the cause, and run the sweep again."),
+        (explained(series([4], "not_rounding")), 0, "mend the bug in your code, and run the sweep again."),
         (replace(series(), status="failed"), 0, "resume 'my runs/1' --retry"),
         (series(), 0, " list"),
         (replace(series(), status="unsupported"), 0, " nodes"),
@@ -129,6 +129,11 @@ def test_explain_and_fix_print_their_own_part_and_every_remedy_has_its_code():
     assert summary.added(results(series()), FOLDER, "causes").startswith(
         "There are no causes to show.\nNo bits change"
     )
+
+
+def test_the_cause_of_a_bug_comes_before_that_of_rounding():
+    sweep = results(explained(series([2])), explained(series([9], "not_rounding", task="leaky")))
+    assert re.findall(r"^Cause \((\w+)\)", summary.text(sweep), re.MULTILINE) == ["leaky", "layer"]
 
 
 def test_the_next_command_can_be_typed_where_the_program_is_not_on_the_path(tmp_path, monkeypatch):

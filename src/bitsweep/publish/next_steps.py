@@ -26,21 +26,21 @@ def lines(results: Results, folder: Path) -> list[str]:
     has_remedy = any(series.remedies for series in ran)
     was_fixed = has_remedy or any(series.failed_remedies for series in ran)
     steps = [
-        any(series.status == "failed" for series in results.series)
-        and f"mend the task and run a new sweep, or try what failed again: {command('resume', '--retry')}",
+        not (all(causes) or has_remedy) and f"to find the cause: {command('explain')}",
+        "not_rounding" in verdicts and "mend the bug in your code, and run the sweep again.",
         has_remedy and "paste a remedy's lines into your code, and run the sweep again.",
-        not all(causes) and f"to find the cause: {command('explain')}",
-        "not_rounding" in verdicts and "mend the code at the cause, and run the sweep again.",
         not was_fixed and verdicts - {"not_rounding"} and f"to stop it: {command('fix')}",
         was_fixed
         and not has_remedy
         and verdicts == {"rounding"}
         and "since no remedy held, compare with a tolerance.",
     ]
-    due = [step for step in steps if step]
+    due = [step for step in steps if step][:2]
+    if any(series.status == "failed" for series in results.series):
+        due.append(f"mend what failed and run a new sweep, or try it again: {command('resume', '--retry')}")
     if not (due or verdicts):
         return [_look_further(results)]
-    return [f"{'Then' if place else 'Next'}, {step}" for place, step in enumerate(due[:2])]
+    return [f"{word}, {step}" for word, step in zip(("Next", "Then", "Also"), due, strict=False)]
 
 
 def _look_further(results: Results) -> str:

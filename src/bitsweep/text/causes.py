@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bitsweep.results import Cause, Results, Series
-from bitsweep.text import details, effects, layout, outlines, phrases
+from bitsweep.text import concern, details, effects, layout, outlines, phrases
 from bitsweep.text.effects import Effect
 from bitsweep.text.findings import grouped, measured
 from bitsweep.text.groups import GroupNamer
@@ -23,19 +23,24 @@ class _Found(NamedTuple):
     size: int | None
     cause: Cause
     facts: details.CauseDetails
+    level: int
 
 
 def _found(results: Results, crossings: list[Effect]) -> Iterator[_Found]:
     for series in measured(results):
         for threshold in series.thresholds:
             if threshold.cause:
-                yield _Found(series, "", threshold.size, threshold.cause, details.of_cause(threshold.cause))
+                level = concern.of_difference(threshold, series).level
+                yield _Found(
+                    series, "", threshold.size, threshold.cause, details.of_cause(threshold.cause), level
+                )
         if series.variation and (cause := series.variation.cause):
-            yield _Found(series, "run against run", series.variation.size, cause, details.CauseDetails())
+            size, level = series.variation.size, concern.Level.NONDETERMINISTIC
+            yield _Found(series, "run against run", size, cause, details.CauseDetails(), level)
     for effect in crossings:
         if cause := effect.crossings[0].cause:
             facts = details.of_cause(cause)
-            yield _Found(effect.sides[0], effect.name(), facts.size, cause, facts)
+            yield _Found(effect.sides[0], effect.name(), facts.size, cause, facts, effect.level)
 
 
 def _likeness(found: _Found, full: bool) -> Hashable:
@@ -44,7 +49,7 @@ def _likeness(found: _Found, full: bool) -> Hashable:
 
 
 def entries(results: Results, full: bool = False, folder: Path | None = None) -> Iterator[list[str]]:
-    """Yield the lines of each distinct cause, with its script if the sweep's `folder` is given.
+    """Yield the lines of each distinct cause, the worst first, with its script if the sweep's `folder` is given.
 
     In `full`, only causes with the very same words are shown as one, and nothing is left out of them.
     """
@@ -59,7 +64,8 @@ def entries(results: Results, full: bool = False, folder: Path | None = None) ->
         return GroupNamer([effect.sides[0] for effect in between[task, across]] or by_task[task])
 
     last_place = None
-    for group in grouped(is_passed_over[False], lambda found: _likeness(found, full)).values():
+    groups = grouped(is_passed_over[False], lambda found: _likeness(found, full)).values()
+    for group in sorted(groups, key=lambda group: -max(found.level for found in group)):
         # The longest has every caveat.
         shown = max((f for f in group if f.size == group[0].size), key=lambda found: len(found.cause.summary))
         place = (shown.series.task, (shown.facts.parts or {}).get("where"))
