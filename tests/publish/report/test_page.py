@@ -108,6 +108,16 @@ def test_each_of_thousands_of_thresholds_is_within_reach(show):
     assert page.inner_text("#series .axis-note") == "None of these sizes was measured."
 
 
+def test_a_crossing_that_differs_at_every_other_size_is_not_drawn_solid(show):
+    series, odd = with_thresholds([], 2000), tuple((size, size) for size in range(1, 2000, 2))
+    sides = {"axis": "threads", "values": (1, 2), "series": ("s0", "s1")}
+    crossing = Crossing(**sides, status="differs", compared=series.measured, differs=odd)
+    page = show(planted.results(series, planted.having(series, {"threads": 2}), crossings=(crossing,)))
+    assert fills(strip(page, section="crossings"), 10)[-1] == "mixed"
+    page.fill("#sizes", "1001..1004")
+    assert fills(strip(page, section="crossings"), 4) == ["differs", "same"] * 2
+
+
 @pytest.fixture(scope="module")
 def searchable():
     plain = planted.series(4, effective={"blas": "mkl"})
