@@ -6,7 +6,7 @@ import pytest
 
 from bitsweep.axes import catalog
 from bitsweep.plan import spec
-from support.manual import ROOT, blocks
+from support.manual import ROOT, blocks, example
 from support.probing import plan_of, sweep
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,6 +17,17 @@ def test_the_example_task_gives_a_verdict(write, page):
     write("my_model.py", blocks(page, "python")[0])
     [series] = sweep("task=my_model.py:head", "size=1..6").series
     assert series.verdict in ("rounding", "no_change")
+
+
+def test_the_example_of_steps_is_compared_at_every_step(write):
+    write("power.py", example("docs/tasks.md", "# power.py"))
+    results = sweep(
+        "task=power.py:power_iteration", "size=1..5", "framework=numpy", "threads=1,2", "trials=1"
+    )
+    assert [(series.iterates, len(set(series.digests.values()))) for series in results.series] == [
+        (True, 5)
+    ] * 2
+    assert results.crossings[0].compared == ((1, 5),)
 
 
 def test_the_example_of_check_runs(capsys):

@@ -41,6 +41,7 @@ def home(tmp_path_factory):
         ("show", "Bits change"),
         ("compare bitsweep-runs/1 bitsweep-runs/1/results.json", "No difference"),
         ("run task=linear --dry-run", "1 series"),
+        ("run task=linear --cfg job", "task: linear"),
         ("--help", "resume"),
     ],
 )

@@ -13,7 +13,7 @@ import bitsweep as api
 from bitsweep.cli import app, run
 from bitsweep.text import answer
 from bitsweep.text.terms import TERMS
-from support import brute
+from support import brute, manual
 from support.sweeps import bitsweep, environment
 
 ROOT = Path(__file__).parents[2]
@@ -191,3 +191,13 @@ def test_a_sweep_in_hydras_folder_is_the_latest_and_keeps_its_values(write, tmp_
     assert [series["settings"]["env.STARTED"] for series in results["series"]] == [folder.name] * 2
     again = bitsweep("run", "my.yaml", f"hydra.run.dir={folder}", cwd=tmp_path)
     assert (again.returncode, "${now:" in again.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("given", "passed"),
+    [("hydra.run.dir=${now:%Y}", None), ("'x=$${now:%Y}'", "'x=${now:%Y}'"), ("${PYTHON}", "python3")],
+)
+def test_make_drops_no_interpolation(given, passed):
+    command = ["make", "--dry-run", "sweep", "PYTHON=python3", f"ARGS={given}"]
+    made = subprocess.run(command, cwd=manual.ROOT, capture_output=True, text=True)
+    assert made.stdout.split()[-1] == passed if passed else "make would remove" in made.stderr

@@ -88,7 +88,7 @@ def test_an_axis_is_blamed_only_if_it_alone_differs_and_both_sides_repeated():
     a, b = series(threads=1), series(threads=2)
     assert "Changing threads changes bits at batch size 5..7." in changes(a, b, crossings=[crossing(a, b)])
     for doubt in ({"repeated": False}, {"also_differs": ("blas",)}):
-        assert "no single one can be blamed" in changes(a, b, crossings=[crossing(a, b, **doubt)])
+        assert "no single setting can be blamed" in changes(a, b, crossings=[crossing(a, b, **doubt)])
 
 
 def test_threads_are_cleared_by_one_thread_and_blamed_by_a_repeated_crossing():

@@ -184,5 +184,5 @@ def _write_plan(plan: Plan, folder: Path, file: Path, as_json: bool) -> None:
         terminal.say(
             f"Wrote {file}. Nothing has been measured.\n"
             f"On the other machine:  python {shlex.quote(file.name)}   (add --fix for causes and remedies)\n"
-            f"Then here:             bitsweep resume {shlex.quote(str(folder))} --add OBSERVATIONS.jsonl.gz"
+            f"Then here:             {terminal.program()} resume {shlex.quote(str(folder))} --add OBSERVATIONS.jsonl.gz"
         )

@@ -18,7 +18,7 @@ def checked(name: str, command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        if name not in _ANYWHERE and not arguments.get("dry_run"):
+        if name not in _ANYWHERE and not (arguments.get("dry_run") or arguments.get("cfg")):
             _check(name, starts_ray=name != "ui" and not arguments.get("plan"))
         command(**arguments)
 

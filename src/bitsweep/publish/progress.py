@@ -49,7 +49,7 @@ class Bar(Watcher):
         # How far each running series has come, from 0 to 1.
         self._partial: dict[str, float] = {}
         self._done = self._total = self._cells = 0
-        self._last_line = time.monotonic()
+        self._last_line, self._last_completed = time.monotonic(), 0.0
 
     def __enter__(self) -> Bar:
         self._progress.start()
@@ -91,5 +91,7 @@ class Bar(Watcher):
         if not self._live and time.monotonic() - self._last_line > _LINE_EVERY:
             self._last_line = time.monotonic()
             [task] = self._progress.tasks
-            left = f", about {task.time_remaining:.0f} s left" if task.time_remaining else ""
+            # With no progress since the last line, its estimate has proved wrong.
+            has_moved, self._last_completed = task.completed != self._last_completed, task.completed
+            left = f", about {task.time_remaining:.0f} s left" if task.time_remaining and has_moved else ""
             terminal.say(f"{task.description}: {count}{left}", error=True)

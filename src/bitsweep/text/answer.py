@@ -123,5 +123,7 @@ def _with_settings(results: Results, ran: list[Series]) -> list[str]:
         where = f" at {places.pop().words(label)}" if len(places) == 1 else ""
         sentences.append(f"Changing {phrases.listed(blamed, 12, 'or')} changes bits{where}.")
     elif differing:
-        sentences.append("Bits differ between settings, and no single one can be blamed.")
+        sentences.append(
+            f"Bits differ across {phrases.listed(differing, 12)}, though no single setting can be blamed."
+        )
     return sentences + [f"No change was seen with {phrases.listed(harmless, 12)}."] * bool(harmless)

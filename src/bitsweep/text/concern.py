@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bitsweep.method import magnitudes
 from bitsweep.results import Crossing, Results, Series, Threshold
 
-# Rounding above this part of the output's largest value is never called harmless. A half type's always is above it.
+# Rounding above this part of the output's largest value is never called harmless. One eps of a half type is above it.
 _LARGE = 1e-4
 _MOST_LEVELS = 3
 

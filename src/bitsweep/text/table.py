@@ -48,7 +48,7 @@ def brief(results: Results) -> list[Row]:
 
 def full(results: Results) -> list[Row]:
     """Give a row for each series and each crossing, with every size."""
-    namer = Namer((series.task, series.settings) for series in results.series)
+    namer = Namer((series.task, series.settings) for series in findings.measured(results))
 
     def series_name(series: Series) -> str:
         own = namer(series, len(results.hardware) > 1).removeprefix(series.task).strip()
