@@ -62,7 +62,8 @@ def _where(place: Place, names: Names) -> str | None:
             text += f" (only one side passes {phrases.listed(place.one_sided)})"
         text += _line(place.step)
         if place.others:
-            within = phrases.listed(dict.fromkeys(map(_operator, place.others)), 3)
+            later = (f"in {phrases.layer(s.module)}" if s.module else s.operator for s in place.others)
+            within = phrases.listed(dict.fromkeys(later), 3)
             text += f". Given equal inputs, later operators differ too: {within}"
         return text
     only = [

@@ -14,6 +14,7 @@ no series outside its group, but a shorter one may exist.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from bitsweep.protocol.settings import HARDWARE, VARIABLE, as_typed
 from bitsweep.results import Series
@@ -30,11 +31,20 @@ _BARE = ("task", "framework", "device", "dtype")
 class GroupNamer:
     def __init__(self, everyone: Sequence[Series]) -> None:
         self._everyone = everyone
-        names = list(dict.fromkeys(name for series in everyone for name in series.settings))
-        self._values = {series.id: _shown_values(series, names) for series in everyone}
-        self._varying = [
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys(name for series in self._everyone for name in series.settings))
+
+    @cached_property
+    def _values(self) -> dict[str, _Values]:
+        return {series.id: _shown_values(series, self._names) for series in self._everyone}
+
+    @cached_property
+    def _varying(self) -> list[str]:
+        return [
             name
-            for name in ("task", *names, HARDWARE)
+            for name in ("task", *self._names, HARDWARE)
             if len({values.get(name) for values in self._values.values()}) > 1
         ]
 

@@ -52,7 +52,7 @@ def full(results: Results) -> list[Row]:
 
     def series_name(series: Series) -> str:
         own = namer(series, len(results.hardware) > 1).removeprefix(series.task).strip()
-        return own or phrases.settings(series.settings)
+        return own or _alone(series)
 
     def crossing_name(effect: Effect) -> str:
         others = namer(effect.sides[0], len(results.hardware) > 1, without=effect.axis)
@@ -90,7 +90,14 @@ def _by_task(results: Results, rows: list[Row]) -> list[Row]:
 def _group_name(namer: GroupNamer, group: list[Series]) -> str:
     if namer.needs_name(group):
         return namer.name(group)
-    return "all settings" if len(group) > 1 else phrases.settings(group[0].settings)
+    return "all settings" if len(group) > 1 else _alone(group[0])
+
+
+def _alone(series: Series) -> str:
+    """Name a task's only series, by the settings that every series has."""
+    bare = [str(value) for name, value in series.settings.items() if name in ("framework", "device", "dtype")]
+    threads = series.settings.get("threads")
+    return " ".join([*bare, *[f"threads={threads}"] * bool(threads)])
 
 
 def _verdict(group: list[Series]) -> str:

@@ -9,12 +9,11 @@ TERMS = {
     "threshold": "a size at which the same input gets other bits than at the size before",
     "crossing": "two series that differ in one setting, compared size by size",
     "eps": "one rounding step of the float type at the output's largest value",
-    "bit class": "sizes that give the same bits as one another",
     "trial": "one set of inputs, the same at every size",
 }
 
 VERDICTS = {
-    "rounding": "the same mathematics, rounded in another way: harmless unless you need equal bits",
+    "rounding": "the same mathematics, rounded in another way: no bug, and harmless while it stays small",
     "not rounding": "the two sides compute different things: look for a bug",
     "nondeterministic": "the same call gives other bits from run to run",
     "undetermined": "the checks could not tell rounding from a bug",

@@ -16,7 +16,7 @@ from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.experiments import Experiment
 from bitsweep.results import Pattern, Threshold
 
-# Each further bit class costs one more cell, and a map can show only so many.
+# Each further bit class costs one more cell.
 MOST_BIT_CLASSES = 6
 MOST_TRIALS = 3
 
