@@ -215,6 +215,8 @@ class Output:
     nonfinite: int
     # The parts that are no array, number or text, and so were not compared. None where release 0.1.0 measured it.
     passed_over: tuple[str, ...] | None = None
+    # The integer, boolean and text fields that were compared between sizes.
+    discrete: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

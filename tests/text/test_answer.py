@@ -3,8 +3,10 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+import bitsweep
 from bitsweep.publish import export, summary
 from bitsweep.results import Output, Variation
 from bitsweep.text import answer, terms
@@ -69,6 +71,20 @@ def test_a_crossing_counts_as_a_threshold_does(fields, word):
     a, b = series([4], threads=1), series([4], threads=2)
     text = worry(a, b, crossings=[crossing(a, b, **fields)])
     assert (word in text, "No need" in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("flips", "compare", "said"), [(False, "rows", True), (True, "rows", False), (False, "settings", False)]
+)
+def test_tokens_are_said_to_stay_only_if_they_were_compared_and_did(flips, compare, said):
+    def choose(x):
+        scores = x * (1 + 2 * np.finfo(x.dtype).eps * (len(x) >= 3))
+        return {"scores": scores, "tokens": x.argmax(1) + (flips and len(x) >= 3)}
+
+    x = np.random.default_rng(0).standard_normal((4, 8), np.float32)
+    text = changes(bitsweep.check(choose, x, compare={"tokens": compare}))
+    assert "change at batch size 3." in text
+    assert text.endswith("Those of tokens do not, on the inputs measured.") == said
 
 
 def test_nondeterminism_leads_and_is_not_called_harmless():

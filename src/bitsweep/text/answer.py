@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from bitsweep.method import crowds
 from bitsweep.results import Results, Series
 from bitsweep.text import accuracy, concern, culprits, effects, findings, labels, outlines, phrases, variation
 from bitsweep.text.findings import grouped
@@ -49,7 +50,12 @@ def _changes(results: Results, ran: list[Series]) -> list[str]:
     if not ran:
         return ["Nothing ran, so there is no finding."]
     varying = findings.label_of(series for series in ran if series.nondeterministic_from is not None)
-    sentences = [*variation.sentences(results, ran, varying), *_with_size(ran), *_with_settings(results, ran)]
+    sentences = [
+        *variation.sentences(results, ran, varying),
+        *_with_size(ran),
+        *_steady_fields(ran),
+        *_with_settings(results, ran),
+    ]
     if sentences:
         return sentences
     if all(series.verdict == "not_compared" for series in ran) and not results.crossings:
@@ -92,6 +98,22 @@ def _with_size(ran: list[Series]) -> list[str]:
     is_partial = any(series.task in by_task and not series.thresholds for series in ran)
     own = "; ".join(f"in {task}, {_first(group)}" for task, group in by_task.items())
     return [f"{start}{' under some settings' * is_partial}: {own}."]
+
+
+def _steady_fields(ran: list[Series]) -> list[str]:
+    """Name the tokens, labels and texts that stay as they are while the floats beside them change."""
+    changing = [series for series in ran if series.thresholds]
+    # In a crowd of changes, most are measured on one trial alone.
+    is_sure = all(
+        series.nondeterministic_from is None and len(series.thresholds) <= crowds.THOROUGH_FIRST
+        for series in ran
+    )
+    changed = {name for series in changing for threshold in series.thresholds for name in threshold.fields}
+    discrete = (name for series in changing if series.output for name in series.output.discrete)
+    steady = dict.fromkeys(name for name in discrete if name not in changed)
+    if not (steady and is_sure):
+        return []
+    return [f"Those of {phrases.listed(steady, phrases.MOST_FIELDS)} do not, on the inputs measured."]
 
 
 def _which(group: list[Series], ran: list[Series]) -> str:

@@ -136,6 +136,7 @@ def _look_at(trial: Trial, size: int) -> _Largest:
         values=sum(field.data.size for field in output.values()),
         nonfinite=bits.count_nonfinite(output),
         passed_over=trial.passed_over(),
+        discrete=tuple(name for name, field in comparable.items() if not fields.is_float(field.data)),
     )
     return _Largest(
         noted,
