@@ -74,8 +74,8 @@ def first_chart(page, link, count):
     lines = page.wait_for_function(
         """count => {
             const lines = document.querySelector(".js-plotly-plot")?.data
-                ?.filter(line => line.x.length > 1 && line.fill !== "tozeroy");
-            return lines?.length >= count && lines.map(line => [line.name, line.x, line.y]);
+                ?.filter(line => line.x.length > 1 && line.hoverinfo !== "skip");
+            return lines?.length >= count && lines.map(line => [line.uuid.replace("tag.line.", ""), line.x, line.y]);
         }""",
         arg=count,
     ).json_value()

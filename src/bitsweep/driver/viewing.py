@@ -129,7 +129,7 @@ def _paired_runs(first: Results, second: Results, sweeps: list[LoggedSweep]) -> 
         if pair.first.id in old.runs and pair.second.id in new.runs:
             name = namer(pair.second, with_hardware=len(second.hardware) > 1)
             differences = phrases.listed(examples.differences(first, second, pair), MOST_DIFFERENCES)
-            heading = name + (", which changed" if pair.changed else "")
+            heading = f"{name}, which changed" if pair.changed else f"{name}, since none was found to change"
             heading += f". Its two runs differ in {differences}" if differences else ""
             pages.append(Comparison(heading, [old.runs[pair.first.id], new.runs[pair.second.id]]))
     return pages or [

@@ -40,8 +40,11 @@ def test_it_gets_whole_runs_once_and_its_pages_show_them(server, folder):
     with browser.page() as page:
         page.goto(link)
         expect(page.get_by_role("link", name=re.compile(r"^steps params\.at="))).to_have_count(4)
-        charts = mlflow_pages.links(bitsweep("ui", folder, cwd=folder).stdout)["Charts"]
-        assert set(mlflow_pages.first_chart(page, charts, 4).values()) == {(4,), (4, 10), (6,), (6, 10)}
+        links = mlflow_pages.links(bitsweep("ui", folder, cwd=folder).stdout)
+        lines = mlflow_pages.first_chart(page, links["Charts"], 4)
+        assert set(lines.values()) == {(4,), (4, 10), (6,), (6, 10)}
+        mlflow_pages.visit(page, links["Report"])
+        expect(page.frame_locator("iframe").locator("#answer")).to_be_in_viewport()
 
 
 def test_its_compare_page_shows_what_moved(server, tmp_path):

@@ -96,7 +96,7 @@ def test_a_table_shows_a_lines_peak_and_not_its_last_size(logged):
         assert run.data.metrics["crossings_differing"] == run.data.metrics["max_crossings_differing"] == 1
 
 
-def test_each_filter_in_the_manual_is_one_that_mlflow_takes(logged):
+def test_mlflow_takes_each_filter_in_the_manual(logged):
     [filters] = manual.blocks("docs/mlflow-ui.md", "sql")
     found = [len(runs(logged[1], condition)[1]) for condition in filters.splitlines()]
     assert any(found)

@@ -110,12 +110,11 @@ class Rows:
         if _NAME in tags:
             self._connection.execute("UPDATE runs SET name = ? WHERE run_uuid = ?", (tags[_NAME], run))
 
-    def show(self, run: str, key: str, step: int) -> None:
+    def show(self, run: str, key: str, step: int, value: float) -> None:
         """Make tables and searches use this point of a metric in place of its last. Its history stays as it is."""
         self._connection.execute(
-            "UPDATE latest_metrics SET (value, step, is_nan) = (SELECT value, step, is_nan FROM metrics "
-            "WHERE run_uuid = :run AND key = :key AND step = :step) WHERE run_uuid = :run AND key = :key",
-            {"run": run, "key": key, "step": step},
+            "UPDATE latest_metrics SET step = ?, value = ?, is_nan = ? WHERE key = ? AND run_uuid = ?",
+            (step, _storable(value), math.isnan(value), key, run),
         )
 
     def end_run(self, run: str, status: str) -> None:

@@ -72,7 +72,7 @@ class ThroughClient:
             metrics, given = [], []
         self._client.log_batch(run, metrics, given, [RunTag(*tag) for tag in tags.items()], synchronous=True)
 
-    def show(self, run: str, key: str, step: int) -> None:
+    def show(self, run: str, key: str, step: int, value: float) -> None:
         """MLflow has no call for this, and shows the last point."""
 
     def end_run(self, run: str, status: str) -> None:
@@ -207,8 +207,8 @@ class RunWriter:
             stored.params |= params.keys()
             stored.metrics |= metrics.keys()
             for key in lines.keys() & runs.PEAKED:
-                step, _ = max(reversed(lines[key]), key=lambda point: point[1])
-                self._sink.show(stored.id, key, step)
+                step, value = max(reversed(lines[key]), key=lambda point: point[1])
+                self._sink.show(stored.id, key, step, value)
         for key in [key for key, text in wanted.items() if not text and key in stored.tags]:
             self._sink.commit()
             self._client.delete_tag(stored.id, key)
