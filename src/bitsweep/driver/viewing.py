@@ -105,8 +105,8 @@ def _select(paths: list[Path]) -> Selection:
         return Selection(store, sweeps, [Comparison("", _varied_runs(reading.load(paths[0]), sweeps[0]))])
     first, second = map(reading.load, paths)
     notes = [
-        f"An earlier release logged {path}: `bitsweep resume {shlex.quote(str(path))}` adds its sweep, "
-        "thresholds and environment to the Compare page."
+        f"An earlier release logged {path}, so the Compare page gives its environment as unknown: "
+        f"`bitsweep resume {shlex.quote(str(path))}` adds it."
         for path, sweep in zip(paths, sweeps, strict=True)
         if not sweep.label
     ]
@@ -129,8 +129,9 @@ def _paired_runs(first: Results, second: Results, sweeps: list[LoggedSweep]) -> 
         if pair.first.id in old.runs and pair.second.id in new.runs:
             name = namer(pair.second, with_hardware=len(second.hardware) > 1)
             differences = phrases.listed(examples.differences(first, second, pair), MOST_DIFFERENCES)
-            heading = f"{name}, which changed" if pair.changed else f"{name}, since none was found to change"
+            heading = f"{name}, which changed" if pair.changed else name
             heading += f". Its two runs differ in {differences}" if differences else ""
+            heading += "" if pair.changed else ". No change was found in any series that matches"
             pages.append(Comparison(heading, [old.runs[pair.first.id], new.runs[pair.second.id]]))
     return pages or [
         Comparison("their totals, since MLflow holds no series that match", [old.parent, new.parent])

@@ -58,7 +58,7 @@ class Pair(NamedTuple):
 
 
 def paired(first: Results, second: Results) -> list[Pair]:
-    """Pair the series of two sweeps: one pair for each distinct change, those whose thresholds moved first.
+    """Pair the series of two sweeps: one pair for each distinct change, with changed verdicts first, then moved thresholds.
 
     If nothing changed, it gives one pair. A setting of which the sweeps share no value, as in `threads=1`
     against `threads=2`, is what they are compared across, and so is not matched.
