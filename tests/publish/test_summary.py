@@ -123,7 +123,7 @@ def test_explain_and_fix_print_their_own_part_and_every_remedy_has_its_code():
     assert causes.startswith(
         "Cause at batch size 4:\n  Where: mm\n  To reproduce: python 'my runs/1/scripts/a.py'\n\n"
     )
-    assert remedies.startswith("Remedies:\n  1. way 1: held.\n       fn = way1(fn)\n")
+    assert remedies.startswith("Remedies (`fn` is your function):\n  1. way 1: held.\n       fn = way1(fn)\n")
     assert [remedies.count(remedy.code) for remedy in HELD] == [1, 1, 1]
     assert ("way" in causes, "Where" in remedies, "Bits change" in causes + remedies) == (False,) * 3
     assert summary.added(results(series()), FOLDER, "causes").startswith(

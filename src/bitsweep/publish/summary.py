@@ -52,9 +52,8 @@ def text(results: Results, folder: Path | None = None) -> str:
     shown = _most_rows(
         rows, lambda some: len(_table(results, some, 0)) <= _LEAST_TABLE or len(page(some, [])) <= most
     )
-    # A blank line goes before the causes, and a key may follow them.
-    room = LINES - len(page(shown, [])) - 2
-    return "\n".join(page(shown, _fitting(causes.entries(results), room, "causes")))
+    why = _fitting(causes.entries(results), "causes", lambda lines: len(page(shown, lines)) <= LINES)
+    return "\n".join(page(shown, why))
 
 
 def _most_rows(rows: list[table.Row], fits: Callable[[list[table.Row]], bool]) -> list[table.Row]:
@@ -97,8 +96,7 @@ def added(results: Results, folder: Path, part: Part) -> str:
     is_causes = part == "causes"
     entries = causes.entries(results, folder=folder) if is_causes else remedy_lists.entries(results)
     closing = [*next_steps.lines(results, folder), *_footer(folder)]
-    # A blank line and the key.
-    shown = _fitting(entries, LINES - len(closing) - 2, part)
+    shown = _fitting(entries, part, lambda lines: len(_joined([lines, closing])) <= LINES)
     if not shown:
         shown = _wrapped([f"There are no {part} to show.", *answer.of(results).changes[:1]])
     return "\n".join(_joined([shown, closing]))
@@ -129,14 +127,15 @@ def _table(results: Results, rows: Sequence[table.Row], hidden: int) -> Block:
     return layout.table(cells) + [more] * bool(hidden)
 
 
-def _fitting(entries: Iterator[Block], room: int, noun: str) -> Block:
+def _fitting(entries: Iterator[Block], noun: str, fits: Callable[[Block], bool]) -> Block:
     """Take the first entry, and those after it that fit."""
+    more = [f"`show --full` has more {noun}."]
     lines = next(entries, [])
     following = next(entries, None)
     while following:
         entry, following = following, next(entries, None)
-        if len(lines) + len(entry) + bool(following) > room:
-            return [*lines, f"`show --full` has more {noun}."]
+        if not fits([*lines, *entry, *more * bool(following)]):
+            return [*lines, *more]
         lines += entry
     return lines
 

@@ -56,10 +56,10 @@ def _operators(steps: Sequence[Step]) -> str:
 def _where(place: Place, names: Names) -> str | None:
     if place.step and place.inputs_agree:
         text = f"{_operator(place.step)} gives other bits from equal inputs"
-        if place.after_undoing:
-            text += ", once earlier differences that do not account for the output's are undone"
         if place.one_sided:
             text += f" (only one side passes {phrases.listed(place.one_sided)})"
+        if place.after_undoing:
+            text += ", once earlier differences that do not account for the output's are undone"
         text += _line(place.step)
         if place.others:
             later = (f"in {phrases.layer(s.module)}" if s.module else s.operator for s in place.others)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator
 
 from bitsweep.results import Results, Series
 from bitsweep.text import details, layout
 from bitsweep.text.findings import grouped, measured
 from bitsweep.text.groups import GroupNamer
+
+_NAMES = {"model": "your module", "fn": "your function"}
 
 
 def entries(results: Results, full: bool = False, only_cheapest: bool = False) -> Iterator[list[str]]:
@@ -21,7 +24,14 @@ def entries(results: Results, full: bool = False, only_cheapest: bool = False) -
         heading = "Remedies" + f" for {namer.name(group)}" * namer.needs_name(group)
         if len(set(map(_words, group))) > 1:
             heading += f", as measured for {namer.name([first])}"
+        heading += _names_in_code(first)
         yield [*layout.wrapped(f"{heading}:"), *_lines(first, only_cheapest)]
+
+
+def _names_in_code(series: Series) -> str:
+    code = "\n".join(remedy.code or "" for remedy in series.remedies)
+    used = [f"`{name}` is {meaning}" for name, meaning in _NAMES.items() if re.search(rf"\b{name}[ .]", code)]
+    return f" ({', '.join(used)})" if used else ""
 
 
 def _words(series: Series) -> Hashable:

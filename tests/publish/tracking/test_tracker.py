@@ -9,6 +9,7 @@ import pytest
 
 from bitsweep.protocol.journal import Repeat, ThresholdCauses, WordedCause, WordedRemedies
 from bitsweep.protocol.measuring import Observation
+from bitsweep.publish import terminal
 from bitsweep.publish.tracking import stores
 from bitsweep.publish.tracking import tracker as tracker_module
 from bitsweep.results import Cause, Remedy, Series
@@ -59,7 +60,7 @@ def append(folder, *records):
 def test_two_sweeps_at_once_share_a_new_store_quietly(logged):
     home, store, _, messages = logged
     assert messages == [
-        f"MLflow: the runs are in {STORE}; open them with `bitsweep ui {name}`"
+        f"MLflow: the runs are in {STORE}; open them with `{terminal.program()} ui {name}`"
         for name in ("first", "second")
     ]
     parents, _ = runs(store)

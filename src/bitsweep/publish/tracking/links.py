@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from bitsweep.publish import terminal
 from bitsweep.publish.tracking import mlflow_internals, stores, view
 from bitsweep.publish.tracking.stores import LoggedSweep
 from bitsweep.store import folders
@@ -42,4 +43,4 @@ def directions(folder: Path, logged: LoggedSweep) -> str:
     if store and not store.is_sql:
         return f"MLflow: the runs are in {logged.uri}"
     where = logged.uri or os.path.relpath(folder.resolve() / (logged.database or ""))
-    return f"MLflow: the runs are in {where}; open them with `bitsweep ui {shlex.quote(str(folder))}`"
+    return f"MLflow: the runs are in {where}; open them with `{terminal.program()} ui {shlex.quote(str(folder))}`"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -99,6 +100,9 @@ class FunctionWrapping:
             lines = [f"{target} = {wrapped(target)}"]
         elif len(layers) == 1 and all(part.isidentifier() for part in layers[0].split(".")):
             lines = [f"model.{layers[0]} = {wrapped(f'model.{layers[0]}')}"]
+        elif len(layers) == 1:
+            path = json.dumps(layers[0])
+            lines = [f"model.set_submodule({path}, {wrapped(f'model.get_submodule({path})')})"]
         else:
             lines = [
                 f"for name in {layer_lists.source(layers)}:",
