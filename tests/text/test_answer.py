@@ -8,7 +8,7 @@ import pytest
 
 import bitsweep
 from bitsweep.publish import export, summary
-from bitsweep.results import Output, Variation
+from bitsweep.results import Cause, Output, Variation
 from bitsweep.text import answer, terms
 from support.made_up import crossing, results, series, words
 
@@ -122,6 +122,30 @@ def test_threads_are_cleared_by_one_thread_and_blamed_by_a_repeated_crossing():
     unverified = replace(series([2], threads=1), unverified=("threads",))
     assert "Threading" not in changes(unverified, series([2], threads=2))
     assert "Threading" not in changes(series([2], threads=1), series([2], threads=2, blas="blis"))
+
+
+def traced(original, kernels):
+    cause = Cause(summary="", details={"parts": {"where": "mm"}, "operator": "mm", "kernels": kernels})
+    return with_threshold(original, cause=cause)
+
+
+def test_an_operator_and_its_kernels_are_named_only_as_far_as_they_hold():
+    a, b = (traced(series([4], blas=name), ["small", "large"]) for name in ("mkl", "blis"))
+    assert changes(a, b).endswith(
+        "It is traced to mm. Its kernel changes from small to large at batch size 4."
+    )
+    assert changes(a, traced(b, ["small", "other"])).endswith("It is traced to mm.")
+    assert "What was examined is traced to mm." in changes(a, b, crossings=[crossing(a, b)])
+    assert "traced" not in changes(
+        a, with_threshold(b, cause=Cause(summary="", details={"parts": {"kernel": "k"}}))
+    )
+
+
+def test_a_setting_is_cleared_only_if_it_reached_the_code_wherever_the_bits_agreed():
+    a, b, c, d = (series(task=task, threads=n) for task in "pq" for n in (1, 2))
+    links = [crossing(a, b, status="same"), crossing(c, d, status="same", unverified=True)]
+    assert changes(a, b, crossings=links[:1]).endswith("No change was seen with threads.")
+    assert "was seen" not in changes(a, b, c, d, crossings=links)
 
 
 @pytest.mark.parametrize("label", ["rows", "values", "dimensions", "T", "seq_len"])

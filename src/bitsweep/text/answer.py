@@ -134,7 +134,7 @@ def _with_settings(results: Results, ran: list[Series]) -> list[str]:
     harmless = [
         axis
         for axis, crossings in by_axis.items()
-        if any(c.status == "same" and not c.unverified for c in crossings)
+        if {c.unverified for c in crossings if c.status == "same"} == {False}
         and not any(c.status in ("differs", "nondeterministic") for c in crossings)
     ]
     sentences = []

@@ -54,7 +54,7 @@ def entries(results: Results, full: bool = False, folder: Path | None = None) ->
     In `full`, only causes with the very same words are shown as one, and nothing is left out of them.
     """
     crossings = effects.one_by_one(results) if any(c.cause for c in results.crossings) else []
-    is_passed_over = grouped(_found(results, crossings), lambda f: bool(f.facts.repeats or f.facts.skipped))
+    is_passed_over = grouped(_found(results, crossings), lambda found: found.facts.is_passed_over)
     by_task = grouped(measured(results), lambda series: series.task)
     between = grouped(crossings, lambda effect: (effect.task, effect.name()))
 

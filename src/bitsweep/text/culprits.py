@@ -10,32 +10,39 @@ _MOST_SWITCHES = 3
 
 def sentences(results: Results) -> list[str]:
     ran = findings.measured(results)
-    return [*_operators(results, ran), *_kernels(ran), *_threads(results, ran)]
+    return [*_operators(results, ran), *_threads(results, ran)]
 
 
 def _operators(results: Results, ran: list[Series]) -> list[str]:
     """Name the operators, if every difference that was examined has one."""
-    found = [*(t.cause for series in ran for t in series.thresholds), *(c.cause for c in results.crossings)]
-    causes = [details.of_cause(cause) for cause in found if cause]
-    operators = dict.fromkeys(cause.operator for cause in causes if cause.parts)
-    return [f"It is traced to {phrases.listed(operators, 3)}."] if operators and all(operators) else []
+    causes = [threshold.cause for series in ran for threshold in series.thresholds]
+    causes += [crossing.cause for crossing in results.crossings if crossing.status == "differs"]
+    facts = [details.of_cause(cause) if cause else details.CauseDetails() for cause in causes]
+    operators = dict.fromkeys(each.operator for each in facts if each.parts)
+    if not (operators and all(operators)):
+        return []
+    subject = "It" if all(each.parts or each.repeats for each in facts) else "What was examined"
+    return [
+        f"{subject} is traced to {phrases.listed(operators, 3)}.",
+        *(_kernels(ran) if len(operators) == 1 else []),
+    ]
+
+
+def _switches(series: Series) -> tuple[tuple[int, str, str], ...]:
+    """List the sizes at which a series changes its kernel, each with the kernels before and after."""
+    kernels = ((t.size, details.of_cause(t.cause).kernels) for t in series.thresholds if t.cause)
+    return tuple((size, *pair) for size, pair in kernels if pair)
 
 
 def _kernels(ran: list[Series]) -> list[str]:
-    """Say where one operator changes its kernel, if the series tell one story."""
-    causes = [(t.size, details.of_cause(t.cause)) for series in ran for t in series.thresholds if t.cause]
-    switches = sorted({(size, cause.kernels) for size, cause in causes if cause.kernels})
-    is_one_story = len({cause.operator for _, cause in causes if cause.parts}) == 1 and len(
-        dict(switches)
-    ) == len(switches)
-    if not (
-        is_one_story and 0 < len(switches) <= _MOST_SWITCHES and len({series.task for series in ran}) == 1
-    ):
+    """Say where the operator changes its kernel, if that is the same in every series."""
+    [switches, *others] = {_switches(series) for series in ran}
+    if others or not 0 < len(switches) <= _MOST_SWITCHES:
         return []
     parts: list[str] = []
     running = None
-    for size, (before, after) in switches:
-        where = size if parts else labels.at(ran[0].label, size)
+    for size, before, after in switches:
+        where = size if parts else labels.at(findings.label_of(ran), size)
         parts.append(f"{'' if before == running else f'from {before} '}to {after} at {where}")
         running = after
     return [f"Its kernel changes {phrases.listed(parts)}."]

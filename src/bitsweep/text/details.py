@@ -32,6 +32,11 @@ class CauseDetails:
     skipped: str | None = None
     unexamined: str | None = None
 
+    @property
+    def is_passed_over(self) -> bool:
+        """Tell whether the cause only says that other thresholds were examined in this one's place."""
+        return self.repeats is not None or self.skipped is not None
+
 
 @dataclass(frozen=True, kw_only=True)
 class RemedyDetails:

@@ -33,18 +33,12 @@ class ShownRemedies(NamedTuple):
     failed: tuple[str, ...]
 
 
-def is_passed_over(cause: Cause) -> bool:
-    """Tell whether a cause only says that another threshold was examined in this one's place."""
-    facts = details.of_cause(cause)
-    return facts.repeats is not None or facts.skipped is not None
-
-
 def causes_of_series(series: Series) -> Iterator[ShownCause]:
     if series.variation and series.variation.cause:
         where = labels.at(series.label, series.variation.size)
         yield _shown(f"From run to run, at {where}", series.variation.cause)
     for threshold in series.thresholds:
-        if threshold.cause and not is_passed_over(threshold.cause):
+        if threshold.cause and not details.of_cause(threshold.cause).is_passed_over:
             yield _shown(f"At {labels.at(series.label, threshold.size)}", threshold.cause)
 
 

@@ -13,7 +13,7 @@ from bitsweep.protocol.settings import HARDWARE, as_typed
 from bitsweep.publish.report import explained, facts
 from bitsweep.publish.report.pool import Pool
 from bitsweep.results import VERDICTS, Crossing, Difference, Results, Series, Threshold
-from bitsweep.text import findings, labels, outlines, phrases
+from bitsweep.text import details, findings, labels, outlines, phrases
 from bitsweep.text.names import Namer
 
 # What is known of each measured size, by kind. The style sheet and the map's legend use the same names.
@@ -153,7 +153,7 @@ class Rows:
             verdict=self._pool.add(_verdict(threshold.verdict, [threshold])),
             words=", ".join(filter(None, [phrases.magnitude([threshold]), fields and f"in {fields}"])),
             eps=_rounded(threshold.max_eps),
-            note=cause.summary if cause and explained.is_passed_over(cause) else None,
+            note=cause.summary if cause and details.of_cause(cause).is_passed_over else None,
         )
         return self._pool.add(change)
 
