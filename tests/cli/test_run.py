@@ -198,6 +198,6 @@ def test_a_sweep_in_hydras_folder_is_the_latest_and_keeps_its_values(write, tmp_
     [("hydra.run.dir=${now:%Y}", None), ("'x=$${now:%Y}'", "'x=${now:%Y}'"), ("${PYTHON}", "python3")],
 )
 def test_make_drops_no_interpolation(given, passed):
-    command = ["make", "--dry-run", "sweep", "PYTHON=python3", f"ARGS={given}"]
+    command = ["make", "--dry-run", "--no-print-directory", "sweep", "PYTHON=python3", f"ARGS={given}"]
     made = subprocess.run(command, cwd=manual.ROOT, capture_output=True, text=True)
     assert made.stdout.split()[-1] == passed if passed else "make would remove" in made.stderr
