@@ -79,7 +79,6 @@ class Driver:
         self._folder = folder
         self._environment = dict(environment)
         self._listener = listener
-        self._adds: Part | None = None
 
     def start(self, plan: Plan, tracking_uri: str | None) -> Ending:
         """Make the folder and run a new sweep. `tracking_uri` is the config's, with any password."""
@@ -104,9 +103,8 @@ class Driver:
 
     def add_pass(self, work: Callable[[Sweep], None], adds: Part) -> Ending:
         """Run one further pass over a sweep. The listener hears only of the part that it `adds`."""
-        self._adds = adds
         journal = Journal(self._folder)
-        return self._drive(journal, self._task_files(journal), work)
+        return self._drive(journal, self._task_files(journal), work, adds=adds)
 
     def _task_files(self, journal: Journal) -> dict[str, str]:
         tasks = journal.state.plan.tasks.values()
@@ -123,6 +121,7 @@ class Driver:
         *,
         is_new: bool = False,
         tracking_uri: str | None = None,
+        adds: Part | None = None,
     ) -> Ending:
         state, plan = journal.state, journal.state.plan
         logger.info("sweep %s, in %s", plan.id, self._folder)
@@ -154,16 +153,21 @@ class Driver:
                     journal.discard()
                 return Ending(error)
             self._listener.nodes_left_out(thread.cluster.left_out)
-            return self._publish(journal, tracker or start_tracker(), error, dict(sweep.undone))
+            return self._publish(journal, tracker or start_tracker(), error, dict(sweep.undone), adds)
 
     def _publish(
-        self, journal: Journal, tracker: Tracker, error: BaseException | None, undone: Mapping[str, Reason]
+        self,
+        journal: Journal,
+        tracker: Tracker,
+        error: BaseException | None,
+        undone: Mapping[str, Reason],
+        adds: Part | None,
     ) -> Ending:
         # Work that was cut short may still be using the state.
         results = (journals.read(self._folder) if error else journal.state).results()
         try:
             publishing.publish(
-                results, self._folder, journal.state.plan.config, self._listener.findings, self._adds
+                results, self._folder, journal.state.plan.config, self._listener.findings, adds
             )
         except folders.CannotWrite as write_error:
             if error is None:

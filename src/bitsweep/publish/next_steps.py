@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 
 from bitsweep.publish import terminal
 from bitsweep.results import Results
-from bitsweep.text import findings, phrases
+from bitsweep.text import findings
 
 
 def lines(results: Results, folder: Path) -> list[str]:
     """A command ends its line, so that it is never wrapped and can be copied whole."""
 
     def command(name: str, *flags: str) -> str:
-        return " ".join([terminal.program(), name, phrases.quoted(folder), *flags])
+        return f"{terminal.program()} {shlex.join([name, str(folder), *flags])}"
 
     differing = [crossing for crossing in results.crossings if crossing.status == "differs"]
     if results.pending or (not results.complete and any(not crossing.repeated for crossing in differing)):

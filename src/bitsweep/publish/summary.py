@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -41,18 +43,19 @@ def text(results: Results, folder: Path | None = None) -> str:
     closing = [*_wrapped(said.notes), *absent.lines(results), *_footer(folder)]
     rows = table.brief(results)
     remedies = next(remedy_lists.entries(results, only_cheapest=True), [])
-    has_causes = next(causes.entries(results), None) is not None
+    entries = causes.entries(results)
+    first_cause = next(entries, [])
 
     def page(shown: Sequence[table.Row], why: Block) -> list[str]:
         blocks = [lead, _table(results, shown, len(rows) - len(shown)), why, remedies, closing]
         return _joined(blocks, results.question)
 
     # Where there are causes, the table leaves them half of the room.
-    most = LINES - (LINES - len(page([], []))) // 2 * has_causes
+    most = LINES - (LINES - len(page([], []))) // 2 * bool(first_cause)
     shown = _most_rows(
         rows, lambda some: len(_table(results, some, 0)) <= _LEAST_TABLE or len(page(some, [])) <= most
     )
-    why = _fitting(causes.entries(results), "causes", lambda lines: len(page(shown, lines)) <= LINES)
+    why = _fitting(chain([first_cause], entries), "causes", lambda lines: len(page(shown, lines)) <= LINES)
     return "\n".join(page(shown, why))
 
 
@@ -151,6 +154,6 @@ def _joined(blocks: Iterable[Block], question: str | None = None) -> list[str]:
 def _footer(folder: Path | None) -> Block:
     if folder is None:
         return []
-    where = phrases.quoted(folder)
+    where = shlex.quote(str(folder))
     files = "results.json, report.html" + ", scripts/" * (folder / folders.SCRIPTS).is_dir()
     return [f"Results: {where} ({files})", f"In full: {terminal.program()} show {where} --full"]

@@ -9,6 +9,7 @@ from bitsweep.text import findings, layout, phrases
 from bitsweep.text.groups import GroupNamer
 
 _TRACEBACK_LINES = 30
+_NEEDS_GPU = "it needs a GPU"
 
 
 def _needs_gpu(series: Series) -> bool:
@@ -24,14 +25,18 @@ def unmeasured(results: Results) -> dict[str, str]:
         lacking = [[by_id[name] for name in c.series if by_id[name].status != "ok"] for c in own]
         if all(lacking):
             reasons[axis] = _why(lacking[0][0])
+    return reasons | dict.fromkeys(_only_on_gpu(results), _NEEDS_GPU)
+
+
+def _only_on_gpu(results: Results) -> list[str]:
+    """List the settings that only the series which lacked a GPU have."""
     measured = {name for series in findings.measured(results) for name in series.settings}
-    for series in filter(_needs_gpu, results.series):
-        reasons |= {name: _why(series) for name in series.settings if name not in measured}
-    return reasons
+    names = dict.fromkeys(name for series in filter(_needs_gpu, results.series) for name in series.settings)
+    return [name for name in names if name not in measured]
 
 
 def _why(series: Series) -> str:
-    return "it needs a GPU" if _needs_gpu(series) else f"a side is {phrases.finding(series)}"
+    return _NEEDS_GPU if _needs_gpu(series) else f"a side is {phrases.finding(series)}"
 
 
 def lines(results: Results, most: int | None = 4) -> list[str]:
@@ -58,7 +63,6 @@ def lines(results: Results, most: int | None = 4) -> list[str]:
 def _gpu_line(results: Results, lacking: list[Series], namer: GroupNamer) -> str:
     if len(lacking) == len(results.series):
         return "All of this sweep needs a GPU, and no node has one."
-    measured = {name for series in findings.measured(results) for name in series.settings}
-    names = dict.fromkeys(name for series in lacking for name in series.settings if name not in measured)
+    names = _only_on_gpu(results)
     consequence = f" So {phrases.listed(names)} went unmeasured." if names else ""
     return f"Not run, for lack of a GPU: {namer.name(lacking, 1)}.{consequence}"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Hashable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from bitsweep.results import Cause, Results, Series
-from bitsweep.text import concern, details, effects, layout, outlines, phrases
+from bitsweep.text import concern, details, effects, layout, outlines
 from bitsweep.text.effects import Effect
 from bitsweep.text.findings import grouped, measured
 from bitsweep.text.groups import GroupNamer
@@ -78,7 +79,7 @@ def entries(results: Results, full: bool = False, folder: Path | None = None) ->
             *_body(shown, left_out),
         ]
         if folder and shown.facts.script:
-            lines.append(f"  To reproduce: python {phrases.quoted(folder / shown.facts.script)}")
+            lines.append(f"  To reproduce: python {shlex.quote(str(folder / shown.facts.script))}")
         yield lines
     if is_passed_over[True]:
         yield layout.wrapped(_passed_over(is_passed_over[True]))

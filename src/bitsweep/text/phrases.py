@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from bitsweep.core import ranges
@@ -48,10 +46,6 @@ def first_at(sizes: Iterable[int]) -> str:
     if len(firsts) > 5:
         return f"first at sizes from {firsts[0]} to {firsts[-1]}"
     return f"first at {listed(firsts, last='or')}"
-
-
-def quoted(path: Path) -> str:
-    return shlex.quote(str(path))
 
 
 def lower(sentence: str) -> str:
