@@ -38,7 +38,8 @@ def test_linear_batch_names_the_thresholds_the_operator_and_the_part_of_threads_
     where = outlines.of_sizes(sizes, 4).words("batch size")
     assert f"(OpenMP) is not the cause at {where}" in answer(results).replace(" (last rows only)", "")
     assert "It is traced to addmm" in answer(results)
-    causes = re.findall(r"^  Order: .*(?:\n    .*)*", text, re.MULTILINE)
+    # Two kernels may add in one order, so it is the kernel and the order together that are said once.
+    causes = re.findall(r"^(?:  Kernel: .*\n(?:    .*\n)*)?  Order: .*(?:\n    .*)*", text, re.MULTILINE)
     assert len(set(causes)) == len(causes) > 0
     assert "mat2 (128, 256)" in " ".join(summary.full(results).split())
 
