@@ -27,6 +27,9 @@ class TaskRef:
     bundled: bool = False
     # The files that its keywords name: from each value as it was typed to the absolute path, which is in `files` too.
     keyword_files: dict[str, str] = field(default_factory=dict)
+    # For a command: its arguments, with their placeholders. It has no module, function or path, and `keyword_files`
+    # also holds the arguments that name its files by absolute paths.
+    command: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
