@@ -62,12 +62,17 @@ def _dispatch(arguments: list[str]) -> None:
         completion.answer(asked, _COMMANDS, _command)
         sys.exit(0)
     first = arguments[0] if arguments else ""
-    if "=" in first or first in _RUNS_FLAGS:  # A Hydra application has no commands.
+    starts_script = first == "--" and not set(arguments[1:2]) <= set(_COMMANDS)
+    if "=" in first or first in _RUNS_FLAGS or starts_script:  # A Hydra application has no commands.
         raise UserError(f"a command comes first: bitsweep run {shlex.join(arguments)}")
     # Loading only the command that is asked for makes every start quicker.
     for name in [first] if first in _COMMANDS else _COMMANDS:
         app.command(name)(systems.checked(name, _command(name)))
-    app(prog_name="bitsweep")
+    if first == "run" and "--" in arguments:
+        # Click drops the first "--", and `run` needs to know where it stood.
+        at = arguments.index("--")
+        arguments = [*arguments[:at], "--", *arguments[at:]]
+    app(arguments, prog_name="bitsweep")
 
 
 def _command(name: str) -> Callable[..., None]:

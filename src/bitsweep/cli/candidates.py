@@ -25,6 +25,8 @@ def of(
     found: list[str] = []
     if not before:
         found += ["--help", "--version"] if word.startswith("-") else commands
+    elif before[0] == "run" and "--" in before:
+        pass  # What follows is another program's.
     elif before[0] in commands:
         # A line that is half typed may name a file that is missing or broken. What was found so far will do.
         with contextlib.suppress(ValueError, OSError):

@@ -49,7 +49,7 @@ def command(
     arguments: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[SWEEP] [key=value ...]",
+            metavar="[SWEEP] [key=value ...] [-- COMMAND ...]",
             help="A bundled sweep or a YAML file, then overrides such as task=linear size=1..64 threads=1,2.",
             show_default=False,
         ),
@@ -90,7 +90,14 @@ def command(
     rerun: Annotated[bool, _RERUN] = False,
     version: options.Version = False,
 ) -> None:
-    """Run a sweep."""
+    """Run a sweep.
+
+    After -- comes a command to sweep as it is, in place of a task. In it, {out} is a new folder for each run, and {NAME}
+    is the value of variant.NAME or params.NAME:
+
+    \b
+      bitsweep run threads=1,2 -- python train.py --out {out}/weights.pt
+    """
     from bitsweep.plan import build
     from bitsweep.plan.locating import Flags
 

@@ -29,11 +29,11 @@ from omegaconf.errors import GrammarParseError, OmegaConfBaseException
 from bitsweep.axes import catalog
 from bitsweep.core.errors import UserError, suggest
 from bitsweep.core.redaction import redact
-from bitsweep.plan import documents, hydra_internals, hydra_keys, limits, locating, overrides
+from bitsweep.plan import commands, documents, hydra_internals, hydra_keys, limits, locating, overrides
 from bitsweep.plan.documents import Document
 from bitsweep.plan.hydra_internals import Part
 from bitsweep.plan.hydra_node import Given, Job, Node, Start
-from bitsweep.plan.interpolation import Resolver, Unresolved
+from bitsweep.plan.interpolation import Resolver, Unresolved, escape
 from bitsweep.plan.limits import Allowance
 from bitsweep.plan.locating import Flags
 from bitsweep.plan.merging import Merged
@@ -55,7 +55,7 @@ class Config:
 
 
 def compose(arguments: Sequence[str], flags: Flags | None = None) -> Config:
-    """Compose the config for `arguments`: an optional sweep, by name or path, and then overrides."""
+    """Compose the config for `arguments`: an optional sweep, by name or path, overrides, and `--` and a command."""
     composed = Composition(arguments, flags or Flags())
     values = composed.resolved([key for key in composed.root if key != "hydra"])
     return Config(composed.path, composed.name, documents.with_types(values), composed.origins, composed.job)
@@ -65,8 +65,13 @@ class Composition:
     """A config whose interpolations are still as they were written."""
 
     def __init__(self, arguments: Sequence[str], flags: Flags) -> None:
+        arguments, command = commands.split(arguments, flags)
         named = bool(arguments) and (not overrides.is_override(arguments[0]) or os.path.isfile(arguments[0]))
         self._typed = [overrides.parse(argument) for argument in arguments[named:]]
+        if command is not None:
+            if any(override.key == commands.KEY and override.text for override in self._typed):
+                raise UserError(f"{commands.KEY}= and -- both give the command: keep one of them")
+            self._typed.append(Override(commands.KEY, "", items=[escape(word) for word in command]))
         has_task = any(_names_task(override) for override in self._typed)
         self.path = locating.sweep_file(arguments[0] if named else None, flags, has_task)
         self.origins: dict[str, str] = {}
@@ -188,6 +193,13 @@ class Composition:
                     raise
                 raise UserError(f"{error} ({change.origin})") from None
             self.origins[change.key] = change.origin
+        # A task or a command on the command line replaces whichever of the two the files have.
+        typed = {
+            change.key for change in changes if change.origin == COMMAND_LINE and change.text is not None
+        }
+        for given, other in (("task", commands.KEY), (commands.KEY, "task")):
+            if given in typed and other not in typed and config.values[given] is not None:
+                config.values.pop(other, None)
         return config
 
     def _add_variables(self, config: Merged, variables: list[Override]) -> None:
@@ -207,7 +219,7 @@ class Composition:
         A folder that happens to be named like an axis is a group only if it has the option asked for.
         """
         name, text = override.key.partition("@")[0], override.text
-        if name.startswith("hydra/"):
+        if name.startswith("hydra/") or (override.items is not None and name == commands.KEY):
             return False
         options = [*locating.options(self._folders, name), *self._loader.options_on_search_path(name)]
         if not options or text in options or text is None:
@@ -252,7 +264,7 @@ class Composition:
 
 
 def _names_task(override: Override) -> bool:
-    return override.key in ("task", f"{hydra_keys.PARAMS}.task")
+    return override.key in ("task", commands.KEY, f"{hydra_keys.PARAMS}.task")
 
 
 def _ranges() -> Allowance:

@@ -58,6 +58,13 @@ def sweep_file(named: str | None, flags: Flags, has_task: bool) -> Path | None:
     return None if has_task else bundled.folder("sweeps") / "default.yaml"
 
 
+def is_sweep(name: str, flags: Flags) -> bool:
+    """Tell whether a word can only be meant as a sweep's name or file."""
+    if name.lower().endswith(SUFFIXES) or name.lower() in bundled.files("sweeps", ".yaml"):
+        return True
+    return any(existing(folder / name) for folder in (*flags.folders(), Path()))
+
+
 def _find(name: str, folders: list[Path]) -> Path:
     for path in (folder / name for folder in folders):
         if file := path if os.path.isfile(path) else existing(path):

@@ -54,6 +54,8 @@ class Override:
             return self.items
         if self.key.startswith(VARIABLE):
             return _split_at_commas(self.text)
+        if self.key == "command" and not re.match(r"""[\['"]|null$""", self.text):
+            return self.text  # Its commas and braces are the command's own.
         try:
             parsed = _parse(self.text)
             return self._range(parsed, listed) if isinstance(parsed, RangeSweep) else self._plain(parsed)

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from bitsweep.core.redaction import redact
-from bitsweep.plan import documents, interpolation
+from bitsweep.plan import commands, documents, interpolation
 from bitsweep.plan.spec import FOLDERS, Spec
 from bitsweep.protocol.settings import HARDWARE
 
@@ -65,13 +65,12 @@ def _dump(config: Any, base: Any) -> str:
 def as_yaml(checked: Spec) -> str:
     refs = [task.ref for task in checked.tasks.values()]
     sizes = [str(first) if first == last else f"{first}..{last}" for first, last in checked.sizes]
+    tasks = [
+        ref.name if ref.bundled else f"{f'{ref.root}/{ref.path}' if ref.path else ref.module}:{ref.function}"
+        for ref in refs
+    ]
     config = {
-        "task": [
-            ref.name
-            if ref.bundled
-            else f"{f'{ref.root}/{ref.path}' if ref.path else ref.module}:{ref.function}"
-            for ref in refs
-        ],
+        **({commands.KEY: list(checked.command)} if checked.command else {"task": tasks}),
         # As one value, any number of them is within the limit on values.
         "size": sizes if len(sizes) <= _MOST_LISTED else ", ".join(sizes),
         **checked.axes,

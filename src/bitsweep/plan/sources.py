@@ -7,6 +7,7 @@ import base64
 import contextlib
 import hashlib
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -32,6 +33,8 @@ _DATA = {
     ".pkl",
 }
 _KERNELS = {".cl", ".cu", ".slang", ".h", ".glsl", ".hlsl"}
+_READS = re.compile(r"open|(load|read)(_\w+|txt)?|genfromtxt|fromfile")
+_WRITING_MODE = re.compile(r"[bt]?([wax][bt+]*|r[bt]?\+[bt]?)")
 
 
 def parse(path: Path) -> ast.Module | None:
@@ -63,17 +66,37 @@ def _imported(tree: ast.Module, package: tuple[str, ...]) -> Iterator[str]:
             yield from (str(arg.value) for arg in node.args[:1] if isinstance(arg, ast.Constant))
 
 
-def _named_files(tree: ast.Module, folders: Iterable[Path]) -> Iterator[Path]:
-    """Find the data files and kernel sources in `folders` that a module's strings name."""
-    texts = [
-        node.value
+def _strings(tree: ast.AST) -> dict[ast.AST, str]:
+    return {
+        node: node.value
         for node in ast.walk(tree)
         if isinstance(node, ast.Constant) and isinstance(node.value, str)
-    ]
+    }
+
+
+def _maybe_written(tree: ast.Module) -> set[str]:
+    """List the strings that stand anywhere but in a call that reads, such as `np.load("x.npy")`."""
+    others = _strings(tree)
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call):
+            name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+            if _READS.fullmatch(str(name)):
+                inside = _strings(call)
+                if not any(map(_WRITING_MODE.fullmatch, inside.values())):
+                    for node in inside:
+                        others.pop(node, None)
+    return set(others.values())
+
+
+def _named_files(tree: ast.Module, folders: Iterable[Path], only_read: bool) -> Iterator[Path]:
+    """Find the data files and kernel sources in `folders` that a module's strings name."""
+    texts = list(_strings(tree).values())
+    left = _maybe_written(tree) if only_read else ()
     # Path(__file__).parent / "data" / "x.npy" names the file in parts.
     parts = ["", *(text for text in texts if text.isidentifier())]
     for text in texts:
-        if os.path.splitext(text)[1].lower() in _DATA | _KERNELS:
+        suffix = os.path.splitext(text)[1].lower()
+        if suffix in _KERNELS or (suffix in _DATA and text not in left):
             paths = (Path(os.path.normpath(folder / part / text)) for folder in folders for part in parts)
             yield from (path for path in paths if os.path.isfile(path))
 
@@ -83,6 +106,11 @@ def digests(root: Path, path: Path) -> dict[str, str]:
 
     Data that is elsewhere under the current folder is listed by its absolute path.
     """
+    return digests_of(root, neighbours(root, path))
+
+
+def neighbours(root: Path, path: Path, only_read: bool = False) -> list[Path]:
+    """List a file, the modules under `root` that it imports, and the data that they name or, with `only_read`, read."""
     homes = [root] if root == bundled.folder("tasks") else [root, Path.cwd()]
     travelling: dict[Path, None] = {}
     room = MOST_DATA
@@ -99,16 +127,20 @@ def digests(root: Path, path: Path) -> dict[str, str]:
             if names[0] not in ("", "bitsweep"):
                 files = (module_file(root, ".".join(names[: depth + 1])) for depth in range(len(names)))
                 pending += filter(None, files)
-        for data in _named_files(tree, [source.parent, *homes]):
+        for data in _named_files(tree, [source.parent, *homes], only_read):
             is_near = any(map(data.is_relative_to, homes))
             if data not in travelling and is_near and 0 < data.stat().st_size <= room:
                 room -= data.stat().st_size
                 travelling[data] = None
+    return list(travelling)
+
+
+def digests_of(root: Path, files: Iterable[Path]) -> dict[str, str]:
     return {
         (file.relative_to(root) if file.is_relative_to(root) else file).as_posix(): hashlib.sha256(
             file.read_bytes()
         ).hexdigest()
-        for file in sorted(travelling)
+        for file in sorted(files)
     }
 
 

@@ -7,21 +7,22 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bitsweep.axes import catalog
-from bitsweep.core import ranges, redaction
+from bitsweep.core import ranges, redaction, values
 from bitsweep.core.errors import UserError, nearest, suggest
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import search
-from bitsweep.plan import limits, prompts, tasks
+from bitsweep.plan import commands, limits, prompts, tasks
 from bitsweep.plan.compose import Config
 from bitsweep.plan.options import OPTIONS
 from bitsweep.plan.overrides import COMMAND_LINE
 from bitsweep.plan.tasks import Task
+from bitsweep.protocol import placeholders
 from bitsweep.protocol.settings import HARDWARE, KEYWORDS, PARAM, VARIABLE, VARIANT
 
-# In a saved config.yaml: the folders in which the sweep that it came from looked for its prompts.
+# In a saved config.yaml: the folders in which the sweep that it came from looked for its prompts or scripts.
 FOLDERS = "_bitsweep_folders"
 # Any name may follow these.
 _OPEN_SECTIONS = tuple(prefix.removesuffix(".") for prefix in (VARIABLE, *KEYWORDS))
@@ -42,7 +43,20 @@ class Spec:
     exclude: list[dict[str, list[Any]]]
     hardware: tuple[str, ...]
     options: dict[str, Any]
-    # Where the files that its keywords name by relative paths were looked for.
+    # Where the files that its keywords or its command name by relative paths were looked for.
+    folders: list[Path]
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        """The arguments of its command, which is then its only task."""
+        return next(iter(self.tasks.values())).ref.command
+
+
+class _Work(NamedTuple):
+    """What a sweep runs. The fields are those of `Spec`."""
+
+    tasks: dict[str, Task]
+    sizes: Ranges
     folders: list[Path]
 
 
@@ -60,8 +74,11 @@ class _Checker:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._redact = redaction.redactor()
-        special = ("task", "size", "batch_size", HARDWARE, "exclude", *_OPEN_SECTIONS)
+        special = ("task", commands.KEY, "size", "batch_size", HARDWARE, "exclude", *_OPEN_SECTIONS)
         self._keys = (*catalog.axes(), *OPTIONS, *special)
+        self._defaults = {name: axis.default for name, axis in catalog.axes().items()}
+        if config.values.get(commands.KEY) is not None:
+            self._defaults["dtype"] = values.KEEP
         # Keys that hold keys of their own.
         self._sections = {*_OPEN_SECTIONS, *(key.partition(".")[0] for key in self._keys if "." in key)}
 
@@ -89,14 +106,36 @@ class _Checker:
         return {_SPELLINGS.get(key, key): value for key, value in flat.items()}
 
     def spec(self) -> Spec:
-        path, given = self._config.path, self._flat(self._config.values)
+        given = self._flat(self._config.values)
         options = {key: self._option(key, given.pop(key, None)) for key in OPTIONS}
-        special = {key: given.pop(key, None) for key in ("task", "size", HARDWARE, "exclude")}
-        swept = {name: [axis.default] for name, axis in catalog.axes().items() if axis.default is not None}
+        special = {key: given.pop(key, None) for key in ("task", commands.KEY, "size", HARDWARE, "exclude")}
+        swept = {name: [default] for name, default in self._defaults.items() if default is not None}
         swept |= {key: self._axis(key, value) for key, value in given.items()}
+        if special[commands.KEY] is None:
+            work = self._functions(special, swept, options)
+        else:
+            work = self._command(special, swept)
+            options |= {"search": "exhaustive", "trials": 1}
+        hardware = tuple(self._list(HARDWARE, special[HARDWARE], _text)) if special[HARDWARE] else ()
+        rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
+        return Spec(
+            self._config.name or "+".join(work.tasks),
+            work.tasks,
+            work.sizes,
+            swept,
+            [self._rule(rule, work.tasks) for rule in rules],
+            hardware,
+            options,
+            [folder.absolute() for folder in work.folders],
+        )
+
+    def _functions(
+        self, special: dict[str, Any], swept: dict[str, list[Any]], options: dict[str, Any]
+    ) -> _Work:
         if special["task"] is None:
             raise UserError(
-                f"the sweep names no task: add `task: linear`, or `task: my_model.py:name` ({path or COMMAND_LINE})"
+                "the sweep names no task: add `task: linear`, `task: my_model.py:name` or "
+                f"`command: python train.py` ({self._config.path or COMMAND_LINE})"
             )
         finder = tasks.Finder(self._folders("task"))
         named_tasks = tasks.name_all(
@@ -113,19 +152,57 @@ class _Checker:
             raise self._fail(
                 "size", f"past the limit of {limits.MOST_EXHAUSTIVE_SIZES:,} sizes for search=exhaustive"
             )
-        hardware = tuple(self._list(HARDWARE, special[HARDWARE], _text)) if special[HARDWARE] else ()
-        rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
-        exclude = [self._rule(rule, named_tasks) for rule in rules]
-        return Spec(
-            self._config.name or "+".join(named_tasks),
-            named_tasks,
-            allowed,
-            swept,
-            exclude,
-            hardware,
-            options,
-            [folder.absolute() for folder in self._folders(PARAM + prompts.KEYWORD)] if files else [],
+        return _Work(named_tasks, allowed, self._folders(PARAM + prompts.KEYWORD) if files else [])
+
+    def _command(self, special: dict[str, Any], swept: dict[str, list[Any]]) -> _Work:
+        if special["task"] is not None:
+            raise self._fail("task", "a sweep has tasks or a command, and this has both; keep one of them")
+        try:
+            arguments = commands.parse(special[commands.KEY])
+            commands.check_recordable(arguments, self._redact)
+        except ValueError as error:
+            raise self._fail(commands.KEY, error) from None
+        self._check_script_axes(swept)
+        self._check_placeholders(placeholders.names(arguments), swept)
+        task = commands.task(arguments)
+        self._check_keywords(swept, {task.ref.name: task})
+        # A step cannot be run without those before it.
+        last = ranges.LARGEST if special["size"] is None else self._sizes(special["size"])[-1][1]
+        # It runs here, so here comes first. A saved config names its folders, and has only results beside it.
+        *elsewhere, here = self._folders(commands.KEY)
+        folders = [here, *(elsewhere[:-1] or elsewhere)]
+        return _Work(
+            {task.ref.name: task}, ranges.span(1, last), list(dict.fromkeys(map(Path.resolve, folders)))
         )
+
+    def _check_script_axes(self, swept: dict[str, list[Any]]) -> None:
+        if others := [name for name in swept["framework"] if name not in commands.FRAMEWORKS]:
+            known = " or ".join(commands.FRAMEWORKS)
+            raise self._fail("framework", f"a command is watched under {known}, and not {others[0]}")
+        for key in commands.INAPPLICABLE:
+            if any(value is not None for value in swept.get(key, ())):
+                raise self._fail(
+                    key,
+                    f"it cannot be applied to a script; give the script a flag such as --{key} {{{key}}}, "
+                    f"and sweep {VARIANT}{key}",
+                )
+
+    def _check_placeholders(self, used: set[str], swept: dict[str, list[Any]]) -> None:
+        keywords = {key: key.partition(".")[2] for key in swept if key.startswith(KEYWORDS)}
+        for key, name in keywords.items():
+            if name == placeholders.OUT:
+                raise self._fail(key, f"{{{name}}} is each run's own new folder; choose another name")
+        known = {placeholders.OUT, *swept, *keywords.values()}
+        for name in sorted(used - known)[:1]:
+            near = nearest(name, sorted(known - used), cutoff=0.7)
+            raise self._fail(
+                commands.KEY,
+                f"{{{name}}} has no value; {f'did you mean {{{near}}}? Or ' if near else ''}give it with "
+                f"{VARIANT}{name}=... or {PARAM}{name}=..., or write {{{{{name}}}}} for that text itself",
+            )
+        for key, name in keywords.items():
+            if name not in used:
+                raise self._fail(key, f"the command does not use it; put {{{name}}} in one of its arguments")
 
     def _sizes(self, value: Any) -> Ranges:
         text = ",".join(self._list("size", value, _text))
@@ -179,7 +256,7 @@ class _Checker:
 
         def parse(item: Any) -> Any:
             if item is None or _text(item).lower() == "default":
-                return axis.default
+                return self._defaults[key]
             parsed = axis.parse(_text(item).strip())
             relative = isinstance(parsed, str) and "/" in parsed and axis.takes_paths
             paths = [folder / parsed for folder in self._folders(key)] if relative else []

@@ -29,7 +29,7 @@ def sweeps(folders: Sequence[Path]) -> list[str]:
 
 def keys(typed: str, folders: Sequence[Path], sweep: Path | None, tasks: Sequence[str]) -> Iterator[str]:
     """List keys with their "=", and sections with their ".", for a key that starts as `typed`."""
-    names = ["task", "size", HARDWARE, "exclude", *catalog.axes(), *OPTIONS, *groups(folders)]
+    names = ["task", "command", "size", HARDWARE, "exclude", *catalog.axes(), *OPTIONS, *groups(folders)]
     yield from (f"{name}=" for name in names)
     if typed.startswith(VARIABLE):
         yield from (f"{VARIABLE}{name}=" for name in catalog.recorded_variables())

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import re
+import shlex
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -11,7 +13,8 @@ from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.plan.build import Planned
 from bitsweep.plan.matrix import Folded, OnTask, Place
-from bitsweep.protocol.plan import Plan
+from bitsweep.protocol import placeholders
+from bitsweep.protocol.plan import Plan, TaskRef
 from bitsweep.text import phrases
 from bitsweep.text.terms import TERMS
 
@@ -27,8 +30,9 @@ class _Counts:
     folded: int
     series: int
     need_gpu: int
-    cells: int
-    probes: int
+    # None for a command: only a run tells how many steps it has, and each run is a process of its own.
+    cells: int | None
+    probes: int | None
     crossings: int
 
 
@@ -55,6 +59,10 @@ def _probes(plan: Plan) -> int:
     return sum(alone) + len(groups)
 
 
+def _command(plan: Plan) -> TaskRef | None:
+    return next((task for task in plan.tasks.values() if task.command), None)
+
+
 def _count(planned: Planned) -> _Counts:
     plan, matrix = planned.plan, planned.matrix
     placing = [name for name, axis in catalog.axes().items() if axis.resources]
@@ -64,8 +72,8 @@ def _count(planned: Planned) -> _Counts:
         folded=matrix.combinations - matrix.excluded - len(plan.points),
         series=len(plan.points),
         need_gpu=sum(_having(plan, placing, lambda settings: catalog.resources(settings).gpu)),
-        cells=len(plan.points) * planned.sizes,
-        probes=_probes(plan),
+        cells=None if _command(plan) else len(plan.points) * planned.sizes,
+        probes=None if _command(plan) else _probes(plan),
         crossings=len(plan.links),
     )
 
@@ -81,8 +89,10 @@ def _note(place: Place, folded: list[Folded]) -> str:
 def document(planned: Planned) -> dict[str, Any]:
     """Return what `--dry-run --json` prints."""
     plan = planned.plan
+    task = _command(plan)
     return {
         "name": plan.name,
+        **({"command": list(task.command), "files": list(task.files)} if task else {}),
         "sizes": [list(span) for span in plan.sizes],
         "search": plan.search,
         "trials": plan.trials,
@@ -92,19 +102,48 @@ def document(planned: Planned) -> dict[str, Any]:
     }
 
 
-def text(planned: Planned) -> str:
-    plan, counts = planned.plan, _count(planned)
-    more = " at first, as the search is adaptive" if plan.search == "adaptive" else ""
+def _as_typed(argument: str) -> str:
+    """Quote an argument for a shell, to which a placeholder's braces mean nothing."""
+    bare = re.sub(r"[{}]", "_", argument) if not re.search(r",|\.\.", argument) else argument
+    return argument if shlex.quote(bare) == bare else shlex.quote(argument)
+
+
+def _about_command(plan: Plan, task: TaskRef, counts: _Counts) -> list[str]:
+    last = plan.sizes[-1][1]
+    steps = "to its end" if last == ranges.LARGEST else f"and ended after step {last:,}"
     lines = [
+        f"{plan.name}: {phrases.counted(counts.series, 'series')} and "
+        f"{phrases.counted(counts.crossings, 'crossing')} for each hardware class, of the command",
+        f"  {' '.join(map(_as_typed, task.command))}",
+        f"Each series is run twice, {steps}. Runs that part are run again, to find where.",
+        "  series: the command under one choice of settings",
+        "  step: an optimizer's step or, where there is none, a call of an outermost module",
+        "  crossing: two series that differ in one setting, compared step by step",
+    ]
+    if placeholders.OUT not in placeholders.names(task.command):
+        lines.append("The command has no {out} and may write anywhere, so its runs go one at a time.")
+    lines.append(f"Files that travel to other machines: {phrases.listed(task.files, 8) or 'none'}.")
+    return lines
+
+
+def _about_tasks(plan: Plan, counts: _Counts) -> list[str]:
+    more = " at first, as the search is adaptive" if plan.search == "adaptive" else ""
+    return [
         f"{plan.name}: {phrases.counted(counts.series, 'series')} at sizes {ranges.text(plan.sizes)}, "
         f"on {phrases.counted(plan.trials, 'trial')}.",
         *(f"  {term}: {TERMS[term]}" for term in ("series", "trial")),
-        f"{phrases.counted(counts.cells, 'cell')}{more}, {phrases.counted(counts.probes, 'probe')} and "
+        f"{phrases.counted(counts.cells or 0, 'cell')}{more}, {phrases.counted(counts.probes or 0, 'probe')} and "
         f"{phrases.counted(counts.crossings, 'crossing')} for each hardware class.",
         "  cell: one series at one size",
         "  probe: a process that runs series",
         f"  crossing: {TERMS['crossing']}",
     ]
+
+
+def text(planned: Planned) -> str:
+    plan, counts = planned.plan, _count(planned)
+    task = _command(plan)
+    lines = _about_command(plan, task, counts) if task else _about_tasks(plan, counts)
     if counts.need_gpu:
         lines.append(f"Series that need a GPU: {counts.need_gpu:,}.")
     if counts.excluded or counts.folded:
