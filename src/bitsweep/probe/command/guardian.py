@@ -99,8 +99,11 @@ def _report(**facts: int | None) -> None:
 
 def _wait(command: int, family: _Adopted | _Followed, signals: int) -> int | None:
     """Give the command's status, or None if it is to be ended first."""
+    noted = 0.0
     while (status := _reap().get(command)) is None:
-        family.note()
+        if time.monotonic() - noted >= _LOOK_EVERY:  # Not at each waking, since the end of `ps` is one.
+            family.note()
+            noted = time.monotonic()
         ready = select.select([0, signals], [], [], _LOOK_EVERY)[0]
         if 0 in ready:
             return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import signal
 
 from bitsweep.core.redaction import redact
 
@@ -16,6 +17,8 @@ _WINDOW = 4 * _LONGEST_SECRET
 _ESCAPE = re.compile(
     r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\(B)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
 )
+# tqdm draws a nested bar on a new line, and then moves back up.
+_INNER_BAR = re.compile(r"\n{1,4}\r[^\n\x1b]*(\x1b\[A)+")
 _TRACEBACK = "Traceback (most recent call last):"
 _RANK = re.compile(r"\[rank(\d+)\]: ?")
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(: |:?$)")
@@ -26,7 +29,7 @@ _LAUNCHER_LOG = re.compile(
     r"[WE]\d{4} [\d:.]+ .*torch/distributed/elastic/|\[[\d :,-]+\] torch\.distributed\.elastic"
 )
 _ROOT_CAUSE = re.compile(r"Root Cause.*?rank +: (\d+).*?exitcode +: (-?\d+)", re.DOTALL)
-_RANK_KILLED = re.compile(r"torchrun: rank \d+ was ended by signal \d+")
+_RANK_KILLED = re.compile(r"torchrun: rank \d+ was ended by .*")
 
 
 class Tail:
@@ -43,13 +46,21 @@ class Tail:
             self._is_cut = True
 
     def text(self) -> str:
-        printed = _ESCAPE.sub("", self._kept.decode(errors="replace")).replace("\r\n", "\n")
-        text = redact(printed)
+        text = redact(self._kept.decode(errors="replace"))
         if self._is_cut:  # It may begin inside a secret, whose rest nothing would recognise.
             text = text[len(redact(self._kept[:_LONGEST_SECRET].decode(errors="replace"))) :] or "…"
+        # Again, since a colour code may have stood in the midst of a secret.
+        text = redact(_ESCAPE.sub("", _INNER_BAR.sub("", text)))
         lines = [shown for line in text.split("\n") if (shown := _last_drawn(line))]
         lines = _without_launcher(_first_failing_rank(lines))
         return "\n".join(map(_shortened, lines[-_LINES:]))
+
+
+def ended_by(number: int, where: str = "") -> str:
+    """Say that a signal ended a process, and what that most likely means."""
+    name = next((known.name for known in signal.Signals if known == number), f"signal {number}")
+    hint = ", most likely for running out of memory" if number == signal.SIGKILL else ""
+    return f"was ended by {name} {where}".rstrip() + hint
 
 
 def _last_drawn(line: str) -> str:
@@ -77,7 +88,7 @@ def _without_launcher(lines: list[str]) -> list[str]:
         return lines
     rules = [at for at in range(reports[-1], len(lines)) if set(lines[at]) == {"="}]
     rank, status = cause[1], int(cause[2])
-    how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+    how = ended_by(-status) if status < 0 else f"exited with status {status}"
     before = [line for line in lines[: starts[-1]] if not _LAUNCHER_LOG.match(line)]
     return [*before, f"torchrun: rank {rank} {how}", *(lines[rules[-1] + 1 :] if rules else ())]
 

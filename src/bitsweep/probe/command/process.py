@@ -22,6 +22,7 @@ _ASK_EVERY = 0.1
 _CHUNK = 2**16
 # What shells and `env` exit with when they find no such program.
 _NOT_FOUND = 127
+_CHILD_KILLED = 128 + signal.SIGKILL
 # A bare EOFError is not enough: unpickling a short file raises that too.
 _WANTS_INPUT = re.compile(
     r"EOF when reading a line|BdbQuit|/dev/tty\b|terminal is required|[:?] Aborted[!.]$"
@@ -147,27 +148,21 @@ def run(arguments: Sequence[str], environment: Mapping[str, str], keep_waiting: 
     return Ended(guardian_status if status is None else status, output)
 
 
-def _signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
-
-
 def failure(ended: Ended, where: str, limit: float) -> CommandFailed:
     """Say in one line how a command failed. `where` is such as "after step 3", and `limit` is in seconds."""
     line = first_line(printed.telling_line(ended.output), 400)
-    where = f" {where}".rstrip()
     if ended.status is None:
-        what = f"timed out{where}, with no progress for {limit:g} s: raise timeout= if it needs longer"
-    elif ended.status == -signal.SIGKILL:
-        what = f"was killed{where} (SIGKILL), most likely for running out of memory"
+        what = f"timed out {where} (the limit is {limit:g} s): raise timeout= if it needs longer"
     elif ended.status < 0:
-        what = f"was ended by {_signal_name(-ended.status)}{where}"
+        what = printed.ended_by(-ended.status, where)
+    elif ended.status == _CHILD_KILLED:
+        what = (
+            f"exited with status {ended.status} {where}, as a shell does when its program runs out of memory"
+        )
     elif _WANTS_INPUT.search(line) or _ASKED_IN_VAIN.search(ended.output):
-        what = f"waits for input{where}, and a sweep gives it none: remove the prompt or the breakpoint"
+        what = f"waits for input {where}, and a sweep gives it none: remove the prompt or the breakpoint"
     else:
-        what = f"exited with status {ended.status}{where}" + (
+        what = f"exited with status {ended.status} {where}" + (
             f": {line}" if line else ", and printed nothing"
         )
     return CommandFailed(f"the command {what}", ended.output)

@@ -6,6 +6,7 @@ None of that is a result, so these are opened, though nothing is ever unpickled.
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import pickletools
 import zipfile
@@ -18,6 +19,7 @@ from bitsweep.probe.command.formats.entries import OutFolder, utf8
 
 ZIP_MAGIC = b"PK\x03\x04"
 _GZIP_MAGIC = b"\x1f\x8b\x08"
+_NPY_MAGIC = b"\x93NUMPY"
 _CHUNK = 2**20
 # A larger one is mostly arrays, each of which would be held whole.
 _LARGEST_PICKLE = 2**22
@@ -49,11 +51,11 @@ def _pickle_steps(data: bytes, out: OutFolder) -> bytes:
 
 def content(file: IO[bytes] | gzip.GzipFile, out: OutFolder) -> Iterator[bytes]:
     start = file.read(_LARGEST_PICKLE)
-    if start.startswith(b"\x80") and len(start) < _LARGEST_PICKLE:
-        try:
-            start = _pickle_steps(start, out)
-        except ValueError:
-            pass
+    # NumPy writes an array of objects as a line of header, and then a pickle.
+    at = start.find(b"\n\x80") + 1 if start.startswith(_NPY_MAGIC) else 0
+    if start.startswith(b"\x80", at) and len(start) < _LARGEST_PICKLE:
+        with contextlib.suppress(ValueError):
+            start = start[:at] + _pickle_steps(start[at:], out)
     yield start
     yield from raw(file)
 
@@ -64,10 +66,13 @@ def unpacked(path: Path, out: OutFolder) -> Iterator[bytes]:
         file.seek(0)
         if magic == ZIP_MAGIC:
             with zipfile.ZipFile(file) as archive:
+                # torch puts all in one folder, whose name depends on the path that it saved to.
+                is_torchs = any(name.partition("/")[2] == "data.pkl" for name in archive.namelist())
                 for member in sorted(archive.infolist(), key=lambda member: member.filename):
                     # torch makes this one from the checksums of the others.
                     if not member.filename.endswith("/.data/serialization_id"):
-                        yield utf8(f"\0{member.filename}\0")
+                        name = member.filename.partition("/")[2] if is_torchs else member.filename
+                        yield utf8(f"\0{name}\0")
                         with archive.open(member) as stream:
                             yield from content(stream, out)
         else:

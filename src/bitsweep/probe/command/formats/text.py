@@ -102,15 +102,26 @@ def _of_json(document: Any, out: OutFolder) -> Iterator[Entry]:
         yield from _column(".".join(keys), columns[keys], out)
 
 
+def _with_distinct_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        raise ValueError("a key is repeated, so a value would go unseen")
+    return mapping
+
+
+def _from_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_with_distinct_keys)
+
+
 def json_lines(path: Path, out: OutFolder) -> Iterator[Entry]:
     with opened(path) as file:
-        return _of_json([json.loads(line) for line in file if line.strip()], out)
+        return _of_json([_from_json(line) for line in file if line.strip()], out)
 
 
 def json_file(path: Path, out: OutFolder) -> Iterator[Entry]:
     try:
         with opened(path) as file:
-            return _of_json(json.load(file), out)
+            return _of_json(_from_json(file.read()), out)
     except json.JSONDecodeError:  # Many a log of one record a line is named .json.
         return json_lines(path, out)
 
@@ -126,7 +137,7 @@ def plain_numbers(path: Path, out: OutFolder) -> Iterator[Entry]:
                     raise ValueError("this is not numbers alone")
                 rows.append(row)
     is_column = all(len(row) == 1 for row in rows)
-    cells = [
+    cells: list[_Placed] = [
         ((at,) if is_column else (at, index), x) for at, row in enumerate(rows) for index, x in enumerate(row)
     ]
     yield from _column("", cells, out)
