@@ -15,7 +15,7 @@ export VK_ICD_FILENAMES ?= $(CURDIR)/$(LAVAPIPE)
 endif
 
 # make would take an interpolation for a variable of its own, and drop it in silence.
-INTERPOLATIONS := now: hydra oc. python_version params. variant. _
+INTERPOLATIONS := now: hydra oc. python_version params. variant. _ out}
 ifneq ($(strip $(foreach start,$(INTERPOLATIONS),$(findstring $${$(start),$(subst $$$$,,$(value ARGS))))),)
 $(error make would remove the $${...} in ARGS. Put it in a sweep file, or call $(BIN)/bitsweep run yourself)
 endif

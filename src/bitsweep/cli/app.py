@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import gc
 import importlib
+import itertools
 import os
+import re
 import shlex
 import sys
 import threading
@@ -31,6 +33,7 @@ app = typer.Typer(
 
 _COMMANDS = ("run", "resume", "show", "explain", "fix", "compare", "list", "nodes", "ui")
 _COMPLETION = ("-sc", "--shell-completion")
+_RUNS_SCRIPTS = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|uv|bash|sh")
 _RUNS_FLAGS = (
     *("-m", "--multirun", "-c", "--cfg", "-i", "--info", "--hydra-help"),
     *("-cn", "--config-name", "-cp", "--config-path", "-cd", "--config-dir"),
@@ -72,7 +75,20 @@ def _dispatch(arguments: list[str]) -> None:
         # Click drops the first "--", and `run` needs to know where it stood.
         at = arguments.index("--")
         arguments = [*arguments[:at], "--", *arguments[at:]]
+    elif first == "run" and (start := _start_of_script(arguments)):
+        advised = shlex.join([*arguments[:start], "--", *arguments[start:]])
+        raise UserError(f"a script's command line goes after --: bitsweep {advised}")
     app(arguments, prog_name="bitsweep")
+
+
+def _start_of_script(arguments: list[str]) -> int | None:
+    """Find a program such as python, with a script after it."""
+    for at, word in enumerate(arguments):
+        if _RUNS_SCRIPTS.fullmatch(os.path.basename(word)) and "=" not in word:
+            pairs = itertools.pairwise(arguments[at:])
+            if any(re.fullmatch(r"[^=]+\.(py|sh)", after) and flag != "--plan" for flag, after in pairs):
+                return at
+    return None
 
 
 def _command(name: str) -> Callable[..., None]:

@@ -188,8 +188,10 @@ def _write_plan(plan: Plan, folder: Path, file: Path, as_json: bool) -> None:
     if as_json:
         options.print_json({"id": plan.id, "folder": str(folder), "file": str(file)})
     else:
+        is_command = any(task.command for task in plan.tasks.values())
+        about_fix = "" if is_command else "   (add --fix for causes and remedies)"
         terminal.say(
             f"Wrote {file}. Nothing has been measured.\n"
-            f"On the other machine:  python {shlex.quote(file.name)}   (add --fix for causes and remedies)\n"
+            f"On the other machine:  python {shlex.quote(file.name)}{about_fix}\n"
             f"Then here:             {terminal.program()} resume {shlex.quote(str(folder))} --add OBSERVATIONS.jsonl.gz"
         )

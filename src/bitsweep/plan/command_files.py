@@ -100,7 +100,7 @@ class _Finder:
             return
         self._followed.add((file, None))
         self.files[file] = None
-        if file.suffix == ".py" or b"python" in _first_line(file):
+        if file.suffix == ".py" or re.match(rb"#!.*python", _first_line(file)):
             real = file.resolve()
             self._add_imports(real.parent, real)
             # A script in a subfolder often reaches the project's packages through sys.path or PYTHONPATH.

@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -16,7 +16,7 @@ from bitsweep.plan import locating, overrides
 from bitsweep.plan.locating import Flags
 from bitsweep.plan.tasks import Task
 from bitsweep.protocol import placeholders
-from bitsweep.protocol.plan import TaskRef
+from bitsweep.protocol.plan import Point, TaskRef
 from bitsweep.protocol.settings import RUNTIME, VARIABLE
 
 KEY = "command"
@@ -65,6 +65,9 @@ def parse(value: Any) -> tuple[str, ...]:
     if assigned := re.match(r"([\w.]+)=", program):
         key = VARIABLE + assigned[1] if assigned[1].isupper() and "." not in assigned[1] else assigned[1]
         raise ValueError(f"it starts with a setting, and not a program; give {key}=... before the --")
+    is_whole_line = len(arguments) == 1 and " " in program and not placeholders.names(program.split()[:1])
+    if is_whole_line and not os.path.exists(program) and not shutil.which(program):
+        raise ValueError("all of it is one argument, and no shell splits that; write it without the quotes")
     is_bare_script = program.endswith(SCRIPTS) and "/" not in program and os.path.isfile(program)
     if is_bare_script and not shutil.which(program):
         runner = "python" if program.endswith(".py") else "bash"
@@ -176,6 +179,17 @@ def task(arguments: tuple[str, ...]) -> Task:
         command=arguments,
     )
     return Task(ref, dict.fromkeys(sorted(placeholders.names(arguments)), ""))
+
+
+def not_found(ref: TaskRef, points: Iterable[Point]) -> list[str]:
+    """List the program and the scripts that are not on this machine. That is no error, since a node may have them."""
+    program, *rest = ref.command
+    has_own_path = any(key in point.settings for point in points for key in ("python", f"{VARIABLE}PATH"))
+    words = [] if has_own_path or shutil.which(program) or os.path.exists(program) else [program]
+    scripts = [word for word in rest if word.endswith(SCRIPTS) and not re.search(r"^-|[=\s]", word)]
+    # A later one may be a file for the first to write.
+    words += [word for word in scripts[:1] if not os.path.exists(word)]
+    return [word for word in words if word not in ref.keyword_files and not placeholders.names([word])]
 
 
 def filled(arguments: Sequence[str], settings: Mapping[str, Any]) -> list[str]:

@@ -24,6 +24,12 @@ from bitsweep.protocol.settings import HARDWARE, KEYWORDS, PARAM, VARIABLE, VARI
 
 # In a saved config.yaml: the folders in which the sweep that it came from looked for its prompts or scripts.
 FOLDERS = "_bitsweep_folders"
+# The only value that each of these options has for a command, and why.
+_FIXED_FOR_COMMANDS = {
+    "search": ("exhaustive", "whose every step is compared"),
+    "trials": (1, f"which makes its own inputs; put {{seed}} in its arguments, and sweep {PARAM}seed"),
+    "seed": (0, f"which seeds itself; put {{seed}} in its arguments, and give {PARAM}seed"),
+}
 # Any name may follow these.
 _OPEN_SECTIONS = tuple(prefix.removesuffix(".") for prefix in (VARIABLE, *KEYWORDS))
 # Characters that an error keeps of each end of a long value.
@@ -115,7 +121,7 @@ class _Checker:
             work = self._functions(special, swept, options)
         else:
             work = self._command(special, swept)
-            options |= {"search": "exhaustive", "trials": 1}
+            options |= self._options_of_command(options)
         hardware = tuple(self._list(HARDWARE, special[HARDWARE], _text)) if special[HARDWARE] else ()
         rules = self._list("exclude", special["exclude"], lambda rule: rule) if special["exclude"] else []
         return Spec(
@@ -174,6 +180,15 @@ class _Checker:
         return _Work(
             {task.ref.name: task}, ranges.span(1, last), list(dict.fromkeys(map(Path.resolve, folders)))
         )
+
+    def _options_of_command(self, options: dict[str, Any]) -> dict[str, Any]:
+        replaces_tasks = self._where(commands.KEY) == COMMAND_LINE
+        for key, (fixed, reason) in _FIXED_FOR_COMMANDS.items():
+            # What a file set for its tasks goes with them.
+            is_meant = not replaces_tasks or self._where(key) == COMMAND_LINE
+            if is_meant and options[key] not in (fixed, OPTIONS[key].default):
+                raise self._fail(key, f"it does not apply to a command, {reason}")
+        return {key: fixed for key, (fixed, _) in _FIXED_FOR_COMMANDS.items()}
 
     def _check_script_axes(self, swept: dict[str, list[Any]]) -> None:
         if others := [name for name in swept["framework"] if name not in commands.FRAMEWORKS]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from bitsweep.axes import catalog
 from bitsweep.core import ranges
+from bitsweep.plan import commands
 from bitsweep.plan.build import Planned
 from bitsweep.plan.matrix import Folded, OnTask, Place
 from bitsweep.protocol import placeholders
@@ -123,6 +124,8 @@ def _about_command(plan: Plan, task: TaskRef, counts: _Counts) -> list[str]:
     if placeholders.OUT not in placeholders.names(task.command):
         lines.append("The command has no {out} and may write anywhere, so its runs go one at a time.")
     lines.append(f"Files that travel to other machines: {phrases.listed(task.files, 8) or 'none'}.")
+    if missing := commands.not_found(task, plan.points):
+        lines.append(f"Not found on this machine: {phrases.listed(missing, 8)}.")
     return lines
 
 
