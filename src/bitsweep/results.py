@@ -219,6 +219,26 @@ class Output:
     discrete: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """How a series whose task is a command ran."""
+
+    # As typed, with their placeholders.
+    arguments: tuple[str, ...]
+    # What a step is: an optimizer's step, a call of an outermost module, or the whole run.
+    step: Literal["optimizer", "module", "run"]
+    # How many of its processes took steps.
+    ranks: int = 1
+    # bitsweep ended it at the last step that was asked for.
+    stopped: bool = False
+    # A run that was not watched wrote the same arrays. False where there were none to compare.
+    undisturbed: bool = False
+    # Settings that the command itself changed. `effective` has what it ran with at its first step.
+    overridden: tuple[str, ...] = ()
+    # Entries of its files that differ from run to run and are no arrays, such as timings. They were not compared.
+    unsteady: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Series:
     """One task under one combination of settings on one hardware class, measured at every size."""
@@ -255,6 +275,8 @@ class Series:
     label: str = "batch size"
     # The size counts the steps of an iteration.
     iterates: bool = False
+    # None unless the task is a command.
+    command: Command | None = None
     trials: int = 0
     search: Search = "exhaustive"
     # The sizes that ran.
@@ -349,7 +371,7 @@ class Results:
     # Series that are planned and have not run yet.
     pending: int = 0
     seed: int = 0
-    # The sizes asked for.
+    # The sizes asked for or, for a command, the steps that were taken.
     sizes: Ranges = ranges.EMPTY
     # Hardware classes by id.
     hardware: dict[str, Hardware]

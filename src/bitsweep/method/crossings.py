@@ -10,12 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from bitsweep.axes import catalog
 from bitsweep.core import ranges
+from bitsweep.core.ranges import Ranges
 from bitsweep.method import bits, fields, hashing
 from bitsweep.method.bits import Change
 from bitsweep.protocol.measuring import Observation, Sample
 from bitsweep.protocol.reasons import Reason, because
 from bitsweep.protocol.settings import VARIANT
-from bitsweep.results import Crossing, Growth
+from bitsweep.results import Crossing, Growth, Series
 
 T = TypeVar("T")
 
@@ -70,6 +71,8 @@ def draw(axis: str, values: tuple[Any, Any], a: Observation, b: Observation) -> 
     is_older = any(side.output and side.output.passed_over is None for side in (first, second))
     agree = hashing.agree if is_older else operator.eq
     differs = ranges.of(size for size in shared if not agree(first.digests[size], second.digests[size]))
+    if a.run and b.run:
+        shared, differs = first.digests.keys() | second.digests.keys(), _unlike_steps(a, b)
     if differs:
         return Drawn(replace(crossing, status="differs", compared=ranges.of(shared), differs=differs))
     if not shared:
@@ -79,6 +82,24 @@ def draw(axis: str, values: tuple[Any, Any], a: Observation, b: Observation) -> 
     if axis in first.effective and first.effective[axis] == second.effective.get(axis):
         return Drawn(crossing, because("same_effective_value", setting={axis: first.effective[axis]}))
     return Drawn(replace(crossing, status="same", compared=ranges.of(shared)))
+
+
+def unlike_files(sides: tuple[Series, Series], digests: tuple[dict[str, str], dict[str, str]]) -> list[str]:
+    """List the entries of a command's files that differ, less those that vary from run to run on either side."""
+    unsteady = {name for side in sides if side.command for name in side.command.unsteady}
+    a, b = digests
+    return [name for name in a | b if a.get(name) != b.get(name) and name not in unsteady]
+
+
+def _unlike_steps(a: Observation, b: Observation) -> Ranges:
+    """A step that only one run of a command takes differs. So does the last step, if the files do."""
+    assert a.run and b.run
+    first, second = (
+        {step: d.partition("+")[0] for step, d in side.series.digests.items()} for side in (a, b)
+    )
+    steps = [step for step in first | second if first.get(step) != second.get(step)]
+    files = unlike_files((a.series, b.series), (a.run.file_digests, b.run.file_digests))
+    return ranges.of([*steps, *[len(first | second)] * bool(files)])
 
 
 class Gap(NamedTuple):

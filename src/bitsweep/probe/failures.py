@@ -50,7 +50,7 @@ def describe(error: BaseException) -> str:
 def own_traceback(error: BaseException) -> str | None:
     """Format the traceback from the first frame that is the task's; all of it if none is."""
     if isinstance(error, TaskError):
-        return None
+        return getattr(error, "output", None) or None  # A command's error has the end of what it printed.
     frame = error.__traceback__
     while frame and frame.tb_frame.f_code.co_filename.startswith(_NOT_THE_TASKS):
         frame = frame.tb_next

@@ -79,12 +79,17 @@ def main(framework: str, requests: str, answers: str, refusal: str | None = None
         outcome: outcomes.Outcome[Any]
         try:
             if isinstance(backend, Exception):
-                raise backend
+                if refusal or not job.task.command:
+                    raise backend
+                _load(_EVERY_PROBE_NEEDS)  # A command may well do without the framework.
             from bitsweep.probe import handlers, process
 
-            probe = probe or process.Probe(channel, backend(job.settings))
-            probe.begin(job, message["files"])
-            outcome = outcomes.Ok(forks.contained(handlers.reply, job, probe))
+            if job.task.command:
+                outcome = outcomes.Ok(handlers.reply_of_command(job, message["files"], channel))
+            else:
+                probe = probe or process.Probe(channel, backend(job.settings))
+                probe.begin(job, message["files"])
+                outcome = outcomes.Ok(forks.contained(handlers.reply, job, probe))
         except Unsupported as error:
             outcome = outcomes.Unsupported(redact(str(error)))
         except failures.Poisoned as error:

@@ -34,18 +34,13 @@ class Loader:
         self.root: str | None = None
 
     def load(self, task: TaskRef, files: dict[str, str], started_in: str | None = None) -> Callable[..., Any]:
-        """Import a task, and go to the folder that its sweep was started in, or the nearest thing to it here."""
+        """Import a task, in its own folder."""
         self._forget(task)
-        self._prefix = "" if _is_in_place(task) else self._mirror(task, files)
-        self.root = self._prefix + task.root
+        root = self.enter(task, files, started_in)
         if task.path and not task.bundled:
-            sys.path.insert(0, self.root)
-        os.chdir(self.root if self._prefix else _START_FOLDER)
-        if started_in:
-            with contextlib.suppress(OSError):
-                os.chdir(self._prefix + started_in)
+            sys.path.insert(0, root)
         importlib.invalidate_caches()
-        module = _import(task, self.root)
+        module = _import(task, root)
         function = getattr(module, task.function, None)
         if not callable(function):
             names = [name for name, value in vars(module).items() if callable(value) and name[0] != "_"]
@@ -54,9 +49,23 @@ class Loader:
             )
         return function  # type: ignore[no-any-return]
 
+    def enter(self, task: TaskRef, files: dict[str, str], started_in: str | None) -> str:
+        """Go to the folder that a task's sweep was started in, or the nearest thing to it here. Give the task's root."""
+        self._prefix = "" if _is_in_place(task) else self._mirror(task, files)
+        self.root = self._prefix + task.root
+        os.chdir(self.root if self._prefix else _START_FOLDER)
+        if started_in:
+            with contextlib.suppress(OSError):
+                os.chdir(self._prefix + started_in)
+        return self.root
+
+    def paths(self, task: TaskRef) -> dict[str, str]:
+        """Give this node's path for each value that names a file, by the value as it was typed."""
+        return {text: self._prefix + path for text, path in task.keyword_files.items()}
+
     def keywords(self, task: TaskRef, typed: dict[str, Any]) -> dict[str, Any]:
         """Give a loaded task's keywords, with this node's path for each that names a file."""
-        return with_paths(typed, {text: self._prefix + path for text, path in task.keyword_files.items()})
+        return with_paths(typed, self.paths(task))
 
     def _forget(self, task: TaskRef) -> None:
         """Drop the modules that an earlier series loaded, and with them any state they hold."""

@@ -20,6 +20,8 @@ OfRounding = Literal[
     "redrawn",
     "vanishes",
     "shrinks",
+    # Of a command's step: a nudge of the weights draws it anew.
+    "step_redrawn",
     # It is large, and an experiment accounts for that.
     "truncates",
     "accumulates",
@@ -34,6 +36,17 @@ OfNeither = Literal[
     # Of a crossing only.
     "too_large_to_fetch",
     "cannot_be_asked",
+    # Of a command only.
+    "step_unclear",
+    "step_unmoved",
+    "step_too_large",
+    "step_not_lined_up",
+    "step_not_seen",
+    "step_nonfinite",
+    "other_number",
+    "gap_leaps",
+    "later_length",
+    "only_files",
     # Of a whole series only.
     "one_size",
     "empty_output",
@@ -49,6 +62,11 @@ OfLogic = Literal[
     "other_rows",
     "nonfinite_stays",
     "shape_changes",
+    # Of a command only.
+    "step_stays",
+    "other_scale",
+    "other_start",
+    "other_length",
 ]
 OfVariation = Literal["call_does_not_repeat", "process_does_not_repeat"]
 EvidenceKind = Literal[OfRounding, OfNeither, OfLogic, OfVariation]

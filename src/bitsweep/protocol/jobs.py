@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.commands import LookRequest
 from bitsweep.protocol.explaining import SideRequest, ThresholdRequest, TraceRequest
 from bitsweep.protocol.fixing import SettingsRequest, WrapperRequest
 from bitsweep.protocol.measuring import MeasureRequest, SampleRequest
@@ -22,6 +23,7 @@ AnyRequest = (
     | StudyRequest
     | WrapperRequest
     | SettingsRequest
+    | LookRequest
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
+from bitsweep.protocol.commands import LookedAhead, Parted
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.explaining import Batches, Place, Side
 from bitsweep.protocol.fixing import Attempt, NewSettings, Wrapper, WrapperAttempts
@@ -148,7 +149,7 @@ class ThresholdCauses:
 @dataclass(frozen=True, kw_only=True)
 class CrossingCause:
     series: tuple[str, str]
-    cause: CauseFacts
+    cause: CauseFacts | Parted
     # The first size that differs, where `cause` is about a later and worse one.
     start: Examined | None = None
 
@@ -215,6 +216,7 @@ Record = (
     | Observation
     | Repeat
     | Varied
+    | LookedAhead
     | CrossingMeasured
     | ThresholdCauses
     | CrossingCause

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bitsweep.protocol.commands import RunFacts
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.experiments import Experiment, Seen
 from bitsweep.protocol.request import Request
@@ -52,6 +53,7 @@ class Observation:
     lost: bool = False
     # Its interpreter lacks xxhash.
     hashes_slowly: bool = False
+    run: RunFacts | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -79,3 +79,8 @@ class Plan:
     config: str = ""
     # The folder in which the sweep was started. Its tasks run there, wherever it is resumed from.
     started_in: str | None = None
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        """The arguments of its command, which is then its only task."""
+        return next((task.command for task in self.tasks.values()), ())

@@ -37,6 +37,10 @@ ReasonKind = Literal[
     "in_another_process",
     "other_shapes",
     "compiled_code",
+    "other_ranks",
+    "not_torch",
+    "too_many_operators",
+    "offline_step",
     # No stage, module or node is named.
     "same_as_eager",
     "compiles_otherwise",
@@ -78,6 +82,10 @@ ReasonKind = Literal[
     "script_raised",
     "script_shows_nothing",
     "script_shows_more",
+    "script_differs",
+    "not_one_operator",
+    "other_strides",
+    "offline_operator",
     # A remedy did not hold, or none was tried.
     "bits_change",
     "does_not_repeat",
@@ -92,6 +100,7 @@ ReasonKind = Literal[
     "not_rounding",
     "fresh_trials_agree",
     "fix_offline",
+    "fix_command",
     # A message from elsewhere, passed on as it is.
     "told",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from bitsweep.protocol.commands import Origin
 from bitsweep.protocol.explaining import Place, Trace
 from bitsweep.protocol.request import Request
 from bitsweep.results import Difference
@@ -19,6 +20,10 @@ class VariationFacts:
     between_processes: bool = False
     seed_missing: bool | None = None
     place: Place = field(default_factory=Place)
+    # For a command: where two of its runs part.
+    origin: Origin | None = None
+    # For a command whose steps all repeat: the entries of its files that do not.
+    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

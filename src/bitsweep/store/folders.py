@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -106,6 +107,14 @@ def _latest() -> Path:
             f"there is no sweep under {runs()}/ here: name a folder, or start one with `bitsweep run`"
         )
     return sweeps[-1]
+
+
+def write_script(folder: Path, name: str, text: str) -> str:
+    """Write a standalone script, and give its path within the sweep's folder."""
+    path = f"{SCRIPTS}/{re.sub(r'[^A-Za-z0-9]+', '_', name)}.py"
+    (folder / SCRIPTS).mkdir(exist_ok=True)
+    write_aside(folder / path, text)
+    return path
 
 
 def write_aside(path: Path, content: str | bytes) -> None:

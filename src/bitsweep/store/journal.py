@@ -9,7 +9,7 @@ The plan carries the journal's format number:
 2. Release 0.2.0. All three are facts, put in words when they are read. A repeat may hold why it failed, a crossing
    holds its evidence, and a "varied" line tells how a series differs between processes. An "amendment" line holds
    what `resume` was told, "gpu_awaited" that a GPU node was asked for, and the two "..._attempted" lines what `fix`
-   has measured, so that it can go on.
+   has measured, so that it can go on. A "looked_ahead" line holds a command's first step, from a machine that cannot join.
 
 A line's kind says how to read it, so a format-1 journal can be continued with lines of format 2.
 """
@@ -28,6 +28,7 @@ from typing import Any
 from bitsweep.core import records
 from bitsweep.core.errors import UserError
 from bitsweep.protocol import journal as kinds
+from bitsweep.protocol.commands import LookedAhead
 from bitsweep.protocol.journal import Record
 from bitsweep.protocol.measuring import Observation
 from bitsweep.protocol.plan import JOURNAL_FORMAT, Plan
@@ -42,6 +43,7 @@ _KINDS: dict[str, Any] = {
     "series": Observation,
     "repeat": kinds.Repeat,
     "varied": kinds.Varied,
+    "looked_ahead": LookedAhead,
     "crossing": kinds.CrossingMeasured,
     "threshold_causes": kinds.ThresholdCauses,
     "crossing_cause": kinds.CrossingCause,

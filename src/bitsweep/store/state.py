@@ -9,7 +9,9 @@ from dataclasses import replace
 from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.core.errors import unhandled
+from bitsweep.core.ranges import Ranges
 from bitsweep.method import blame, crossings, verdicts
+from bitsweep.protocol.commands import Look, Looked, LookedAhead, Parted
 from bitsweep.protocol.evidence import Evidence, EvidenceKind
 from bitsweep.protocol.journal import (
     Amendment,
@@ -34,7 +36,7 @@ from bitsweep.protocol.reasons import Reason
 from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Crossing, Results, Series
 from bitsweep.store.slots import Slot, Slots
-from bitsweep.text import evidence, explanations, reasons, remedies
+from bitsweep.text import commands, evidence, explanations, reasons, remedies
 
 SeriesPair = tuple[str, str]
 
@@ -54,9 +56,10 @@ class SweepState:
         self.observations: dict[str, Observation] = {}
         self.repeats: dict[str, Repeat] = {}
         self.variations: dict[str, VariationFacts] = {}
+        self.looked_ahead: dict[tuple[str, Look], Looked] = {}
         self.measured_crossings: dict[SeriesPair, CrossingMeasured] = {}
         self.threshold_causes: dict[str, dict[int, CauseFacts]] = {}
-        self.crossing_causes: dict[SeriesPair, CauseFacts] = {}
+        self.crossing_causes: dict[SeriesPair, CauseFacts | Parted] = {}
         self.crossing_starts: dict[SeriesPair, Examined | None] = {}
         self.wrappers_attempted: dict[str, WrappersAttempted] = {}
         self.settings_attempted: dict[str, list[SettingsAttempted]] = {}
@@ -92,6 +95,8 @@ class SweepState:
                 )
             case Varied():
                 self.variations[record.series] = record.facts
+            case LookedAhead():
+                self.looked_ahead[record.series, record.look] = record.looked
             case CrossingMeasured():
                 self.measured_crossings[record.crossing.series] = record
                 if record.crossing.verdict == "not_rounding":
@@ -213,7 +218,9 @@ class SweepState:
     def needs_own_repeat(self, series: Series) -> bool:
         """Tell whether a series' settings let its bits vary by process, and no repeat has yet checked them."""
         repeat = self.repeats.get(series.id)
-        checked = repeat and (repeat.held or repeat.broke)
+        checked = series.command or (
+            repeat and (repeat.held or repeat.broke)
+        )  # A command runs twice at once.
         in_force = series.settings | series.effective  # A task may have set it itself.
         return bool(series.digests) and not checked and catalog.varies_by_process(in_force)
 
@@ -254,9 +261,15 @@ class SweepState:
             (record.failure for record in (measured, *repeats) if record and record.failure), None
         ):
             crossing = replace(crossing, reason=reasons.not_repeated(failure, sides[0].label))
+        facts = self.crossing_causes.get(crossing.series)
         if measured and measured.evidence:
-            crossing = replace(crossing, evidence=evidence.of_crossing(measured.evidence, sides[0].label))
-        if facts := self.crossing_causes.get(crossing.series):
+            of_operator = isinstance(facts, Parted) and facts.replay == replace(measured.evidence, size=None)
+            crossing = replace(
+                crossing, evidence=evidence.of_crossing(measured.evidence, sides[0].label, of_operator)
+            )
+        if isinstance(facts, Parted):
+            crossing = replace(crossing, cause=commands.of_crossing(facts, crossing, sides))
+        elif facts:
             start = self.crossing_starts[crossing.series]
             crossing = replace(crossing, cause=explanations.of_crossing(facts, crossing, sides, start))
         return crossing
@@ -286,11 +299,18 @@ class SweepState:
             complete=not pending and settled and repeated and "ok" in statuses and "failed" not in statuses,
             pending=pending,
             seed=plan.seed,
-            sizes=plan.sizes,
+            sizes=_steps_taken(every_series) if plan.command else plan.sizes,
             hardware={name: self.classes[name].hardware for name in sorted(self.classes)},
             series=every_series,
             crossings=every_crossing,
         )
+
+
+def _steps_taken(every_series: tuple[Series, ...]) -> Ranges:
+    """A command runs to its end, so its sizes are known only afterwards."""
+    return ranges.span(
+        1, max((series.measured[-1][1] for series in every_series if series.measured), default=1)
+    )
 
 
 def _unrepeatable(observation: Observation, facts: VariationFacts) -> Observation:

@@ -6,12 +6,13 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
+from bitsweep.protocol import placeholders
 from bitsweep.protocol.jobs import AnyRequest, Job
 from bitsweep.protocol.journal import Record
 from bitsweep.protocol.outcomes import Ok, Outcome
 from bitsweep.protocol.reasons import Reason
 from bitsweep.protocol.request import Reply, Request
-from bitsweep.schedule.executor import Executor, Watcher
+from bitsweep.schedule.executor import Executor, MoreJobs, Outcomes, Watcher
 from bitsweep.store.journal import Journal
 
 Key = TypeVar("Key")
@@ -96,11 +97,21 @@ class Sweep:
             self.watcher.added(list(added))
             return list(added)
 
-        for job, outcome in self.executor.run(list(keys), self._files, relay, more_jobs):
+        for job, outcome in self._run(list(keys), relay, more_jobs):
             if not isinstance(outcome, Ok):
                 logger.info("%s: series %s is %s: %s", caption, job.series, outcome.status, outcome.reason)
             yield keys[job], outcome
             self.watcher.done(job)
+
+    def _run(self, jobs: list[Job], relay: Watcher, more: MoreJobs) -> Outcomes:
+        command = self.state.plan.command
+        if not command or placeholders.OUT in placeholders.names(command):
+            yield from self.executor.run(jobs, self._files, relay, more)
+            return
+        # It may write anywhere, and nodes may share a disk whose locks do not hold between them.
+        while jobs:
+            yield from self.executor.run([jobs.pop(0)], self._files, relay)
+            jobs += more()
 
     def _job(self, request: Request[Any]) -> Job:
         plan, slot = self.state.plan, self.state.slot(request.series)

@@ -7,7 +7,6 @@ they part, and then asks each side about that operator.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +15,7 @@ from bitsweep.axes import catalog
 from bitsweep.core import ranges
 from bitsweep.method import parting, patterns
 from bitsweep.protocol import reasons
+from bitsweep.protocol.commands import Parted
 from bitsweep.protocol.explaining import (
     Place,
     Side,
@@ -43,6 +43,7 @@ from bitsweep.protocol.settings import RUNTIME, float_type
 from bitsweep.results import Crossing, Series, Threshold
 from bitsweep.store import folders
 from bitsweep.store.state import SeriesPair
+from bitsweep.sweep import commands
 from bitsweep.sweep.engine import Sweep
 from bitsweep.text import scripts
 
@@ -54,20 +55,21 @@ LARGE_ERROR = 1e-5
 
 def explain(sweep: Sweep) -> None:
     state = sweep.state
+    if state.plan.command:
+        commands.examine(sweep)  # That finds the causes with the verdicts, so only what it left is due.
+        for crossing in state.unsettled_crossings():
+            for name in crossing.series:
+                sweep.leave_undone(
+                    name, state.measured_crossings[crossing.series].failure or because("unreachable")
+                )
+        return
     explain_thresholds(sweep, [observation.series for observation in state.finished().values()])
     due = [c for c in state.differing_crossings() if _is_due(state.crossing_causes.get(c.series))]
     _explain_crossings(sweep, due)
 
 
-def _is_due(cause: CauseFacts | None) -> bool:
+def _is_due(cause: CauseFacts | Parted | None) -> bool:
     return cause is None or isinstance(cause, NotExamined)
-
-
-def _write_script(sweep: Sweep, name: str, text: str) -> str:
-    path = f"{folders.SCRIPTS}/{re.sub(r'[^A-Za-z0-9]+', '_', name)}.py"
-    (sweep.folder / folders.SCRIPTS).mkdir(exist_ok=True)
-    folders.write_aside(sweep.folder / path, text)
-    return path
 
 
 def _trimmed(sides: Sequence[Side]) -> tuple[Side, ...]:
@@ -156,7 +158,11 @@ def _threshold_causes(sweep: Sweep, series: Series, examined: dict[int, Threshol
     for size, first in _representatives(series).items():
         if facts := examined.get(size):
             text = facts.script and scripts.for_threshold(series, facts.script, (first.previous, size))
-            path = _write_script(sweep, f"{series.task} {series.id[:6]} at {size}", text) if text else None
+            path = (
+                folders.write_script(sweep.folder, f"{series.task} {series.id[:6]} at {size}", text)
+                if text
+                else None
+            )
             causes[size] = Examined(
                 size=size,
                 place=facts.place,
@@ -327,5 +333,6 @@ def _crossing_facts(sweep: Sweep, entry: _OpenCrossing, first: SideFacts, second
     ids = " ".join(name[:6] for name in crossing.series)
     where = "" if size == crossing.differs[0][0] else f" at {size}"
     return replace(
-        facts, script=_write_script(sweep, f"{series.task} {ids} across {crossing.axis}{where}", text)
+        facts,
+        script=folders.write_script(sweep.folder, f"{series.task} {ids} across {crossing.axis}{where}", text),
     )

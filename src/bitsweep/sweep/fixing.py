@@ -96,7 +96,9 @@ class _Fixer:
             name, symptoms = series.id, _symptoms(self._state, series)
             only_crossings = not (series.thresholds or series.nondeterministic_from)
             stored = self._state.wrappers_attempted.get(name)
-            if series.verdict == "not_rounding" or (only_crossings and not self._crossings[name]):
+            if series.command:
+                self._ledger.refuse(name, because("fix_command"))
+            elif series.verdict == "not_rounding" or (only_crossings and not self._crossings[name]):
                 self._ledger.refuse(name, because("not_rounding"))
             elif self._state.is_offline(name):
                 self._ledger.could_not_try(name, because("fix_offline"))

@@ -28,7 +28,7 @@ from bitsweep.schedule.executor import Watcher
 from bitsweep.schedule.serial import SerialExecutor
 from bitsweep.store import folders, parcel
 from bitsweep.store.journal import Journal
-from bitsweep.sweep import explaining, fixing, repeating
+from bitsweep.sweep import commands, explaining, fixing, repeating
 from bitsweep.sweep.engine import Sweep
 from bitsweep.sweep.repeating import Order
 from bitsweep.sweep.run import run_passes
@@ -90,7 +90,8 @@ def _run(plan: Plan, files: dict[str, str], executor: SerialExecutor, fix: bool)
         _unpack(file, folder)
     journal = Journal(folder) if folders.holds_sweep(folder) else Journal.create(folder, plan)
     sweep = Sweep(journal, executor, files, _ProgressLines())
-    run_passes(sweep, after_crossings=None if is_measured else _prepare_for_crossing)
+    prepare = commands.look_ahead if plan.command else _prepare_for_crossing
+    run_passes(sweep, after_crossings=None if is_measured else prepare)
     if fix:
         explaining.explain(sweep)
         fixing.fix(sweep)

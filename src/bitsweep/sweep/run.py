@@ -2,7 +2,8 @@
 
 1. Measure every series that is due. Two series whose digests differ at some size make a crossing that differs.
 2. Examine those crossings. Both sides are repeated in another process, since an axis is to blame only if each
-   side gives its own bits again, and their outputs are fetched to measure the gap.
+   side gives its own bits again, and their outputs are fetched to measure the gap. A command's crossings are
+   examined by looking inside the step at which they part, which explains them too.
 3. Explain each threshold and crossing, if the plan asks for that.
 
 Each pass asks the journal what is still missing, runs only that, and records what it learns at once. So the
@@ -17,7 +18,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
-from bitsweep.sweep import crossings, measuring
+from bitsweep.sweep import commands, crossings, measuring
 from bitsweep.sweep.engine import Sweep
 
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def run_passes(
     logger.info("pass: measuring")
     measuring.measure(sweep, retry)
     logger.info("pass: examining crossings")
-    crossings.examine(sweep)
+    (commands if sweep.state.plan.command else crossings).examine(sweep)
     if after_crossings:
         after_crossings(sweep)
     if sweep.state.plan.explain:

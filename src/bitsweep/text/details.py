@@ -25,6 +25,10 @@ class CauseDetails:
     # The operator to blame, and the kernel that only the first and only the second side runs.
     operator: str | None = None
     kernels: tuple[str, str] | None = None
+    # For a command: the pass, the rank and the line at which its runs part.
+    phase: str | None = None
+    rank: int | None = None
+    source: str | None = None
     # Equal for causes that differ in their sizes and shapes alone.
     likeness: str | None = None
     # For one that was not: the threshold that stands for it, why it was passed over, or why no probe answered.

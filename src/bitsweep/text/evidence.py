@@ -8,7 +8,7 @@ from bitsweep.protocol.evidence import Evidence, EvidenceKind, Hint, HintKind
 from bitsweep.protocol.measuring import Observation
 from bitsweep.protocol.variation import VariationFacts
 from bitsweep.results import Series, Variation
-from bitsweep.text import details, explanations, labels, phrases
+from bitsweep.text import commands, details, explanations, labels, phrases
 from bitsweep.text.details import EvidenceDetails
 
 SENTENCES: dict[EvidenceKind, str] = {
@@ -55,6 +55,35 @@ SENTENCES: dict[EvidenceKind, str] = {
     "other_rows": "A row{of} moves by far more than rounding when only the other rows change, as when they set a scale.",
     "nonfinite_stays": "Some NaNs or infinities{of} are on one side only, and stay there when the inputs move.",
     "shape_changes": "The {shapes}.",
+    "step_redrawn": "The difference in the {quantity} changes at random when the weights move by {nudge:.1g} of "
+    "themselves, as rounding does.",
+    "step_unclear": "The difference in the {quantity} changes in part when the weights move, which fits neither rounding "
+    "nor a bug. To settle it, run the command in float64.",
+    "step_unmoved": "Moving the weights did not show whether the difference in the {quantity} is noise. To settle it, "
+    "run the command in float64.",
+    "step_too_large": "The difference in the {quantity}, {before:.2g} of their size, changes when the weights move, but "
+    "is far more than rounding alone gives. That fits a near tie, and also a bug. To settle it, run the command in "
+    "float64.",
+    "step_not_lined_up": "The sides hold their weights in other pieces, which cannot be compared. To settle it, save "
+    "the whole weights under {{out}} with a command that takes one step.",
+    "step_not_seen": "The values that were sampled from the step are equal, or could not be fetched. To settle it, "
+    "sweep a smaller model.",
+    "step_nonfinite": "The {quantity} hold NaNs or infinities on one side only. That fits an overflow, and also a bug. "
+    "To settle it, run the command in float64.",
+    "other_number": "An operator takes another number on each side, though what that does here is no more than "
+    "rounding. To settle it, make the numbers equal.",
+    "gap_leaps": "The gap grows about {before:.0e} times in one step, though it began as rounding. That fits a near tie, "
+    "and also a bug. To settle it, run the command in float64.",
+    "later_length": "One run has ended and the other goes on, though they parted by rounding. To settle it, look at "
+    "what ends the run.",
+    "only_files": "Only the files that it wrote could be compared. To settle it, write the computation as a task, "
+    "which can be run in float64 and on other inputs.",
+    "step_stays": "The difference in the {quantity}{of_weight} stays the same when the weights move a little, and "
+    "rounding would not.",
+    "other_scale": "The {quantity}{of_weight} on the second side are {before:.4g} times those on the first: that is a "
+    "wrong scale, and no rounding.",
+    "other_start": "The values{of_weight} differ before the step by {before:.2g} of their size, which is no rounding.",
+    "other_length": "One run has ended, and the other goes on.",
     "call_does_not_repeat": "The same call gave other bits when it was repeated at {at}.",
     "process_does_not_repeat": "Another process gave other bits for the same inputs at {at}.",
 }
@@ -67,7 +96,7 @@ HINTS: dict[HintKind, str] = {
     "mixes_rows": "an operation mixes the rows of a batch",
 }
 _SEEDS = {
-    True: " A seed is missing: with the generators seeded before each call, the bits repeat.",
+    True: " A seed is missing: with the generators seeded {when}, the bits repeat.",
     False: " Seeding the global generators does not stop it.",
     None: "",
 }
@@ -85,9 +114,12 @@ def worded(observation: Observation) -> Series:
     )
     text, variation = _sentence(evidence, series.label), None
     if facts := observation.variation:
-        variation = _variation(facts)
-        text += f" {variation.cause.summary}" * bool(variation.operator) if variation.cause else ""
-        text += _SEEDS[facts.seed_missing]
+        variation = _variation(facts, series)
+        is_told = bool(variation.operator or facts.origin or facts.files)
+        text += f" {variation.cause.summary}" * is_told if variation.cause else ""
+        text += _SEEDS[facts.seed_missing].format(
+            when="at the start" if series.command else "before each call"
+        )
     elif thresholds:
         text = f"At {labels.at(series.label, evidence.size)}, {phrases.lower(text)}"
     return replace(
@@ -99,20 +131,28 @@ def worded(observation: Observation) -> Series:
     )
 
 
-def of_crossing(evidence: Evidence, label: str) -> str:
+def of_crossing(evidence: Evidence, label: str, of_operator: bool = False) -> str:
+    """With `of_operator`, the experiments were made on one operator of a command."""
     text = _sentence(evidence, label)
+    if of_operator:
+        text = f"The first operator that differs was run again on its own inputs. {text}"
     return text if evidence.size is None else f"At {labels.at(label, evidence.size)}, {phrases.lower(text)}"
 
 
-def _variation(facts: VariationFacts) -> Variation:
-    place = facts.place
+def _variation(facts: VariationFacts, series: Series) -> Variation:
+    place, origin = facts.place, facts.origin
+    step = (
+        place.step if place.inputs_agree else origin.step if origin and origin.kind == "arithmetic" else None
+    )
     return Variation(
         **vars(facts.difference),
         size=facts.size,
         between_processes=facts.between_processes,
         seed_missing=facts.seed_missing,
-        operator=place.step.operator if place.step and place.inputs_agree else None,
-        cause=explanations.of_variation(place),
+        operator=step.operator if step else None,
+        cause=commands.of_variation(facts, series.command.ranks > 1)
+        if series.command
+        else explanations.of_variation(place),
     )
 
 
@@ -131,6 +171,8 @@ def _sentence(evidence: Evidence, label: str) -> str:
         if evidence.nudge
         else "when the CPU rounds in another direction",
         "choice": f"the choice made by `{evidence.detail}`" if evidence.detail else f"`{named or 'output'}`",
+        "quantity": commands.QUANTITIES.get(evidence.field or "", "values"),
+        "of_weight": f" of `{evidence.detail}`" if evidence.detail else "",
         "elsewhere": ", since the work ran in another process" if evidence.detail else "",
         "shapes": phrases.shapes(evidence.shapes, named) if evidence.shapes else "",
     }

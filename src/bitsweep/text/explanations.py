@@ -19,13 +19,13 @@ from bitsweep.text.details import CauseDetails
 Names = tuple[str, str]
 
 
-def _operator(step: Step) -> str:
+def operator(step: Step) -> str:
     """Name a step, as in "addmm in pooler.dense (Linear)"."""
     module = phrases.layer(step.module, step.module_class)
     return step.operator + (f" in {module}" if module else "")
 
 
-def _line(step: Step) -> str:
+def line(step: Step) -> str:
     lines = ", called from ".join(filter(None, [step.source, step.caller]))
     return lines and f", at {lines}"
 
@@ -50,17 +50,17 @@ def _operands(sides: Sequence[Side]) -> str:
 def _operators(steps: Sequence[Step]) -> str:
     """Name several steps, and say where the last one is."""
     earlier = dict.fromkeys(s.operator for s in steps if s.operator != steps[-1].operator)
-    return phrases.listed([*earlier, _operator(steps[-1]) + _line(steps[-1])])
+    return phrases.listed([*earlier, operator(steps[-1]) + line(steps[-1])])
 
 
 def _where(place: Place, names: Names) -> str | None:
     if place.step and place.inputs_agree:
-        text = f"{_operator(place.step)} gives other bits from equal inputs"
+        text = f"{operator(place.step)} gives other bits from equal inputs"
         if place.one_sided:
             text += f" (only one side passes {phrases.listed(place.one_sided)})"
         if place.after_undoing:
             text += ", once earlier differences that do not account for the output's are undone"
-        text += _line(place.step)
+        text += line(place.step)
         if place.others:
             later = (f"in {phrases.layer(s.module)}" if s.module else s.operator for s in place.others)
             within = phrases.listed(dict.fromkeys(later), 3)
@@ -74,7 +74,7 @@ def _where(place: Place, names: Names) -> str | None:
     seen = (
         [
             f"of the float operators that both run, the difference first shows at "
-            f"{_operator(place.step)}{_line(place.step)}, whose inputs differ already"
+            f"{operator(place.step)}{line(place.step)}, whose inputs differ already"
         ]
         if place.step
         else []
@@ -220,7 +220,7 @@ def _examined(
             parts=parts,
             script=facts.script,
             size=size,
-            operator=_operator(step) if step else None,
+            operator=operator(step) if step else None,
             kernels=_switch(facts.sides) if step and "kernel" in parts else None,
             likeness=_likeness(facts, arithmetic, verdict),
         )
@@ -265,10 +265,10 @@ def of_threshold(facts: CauseFacts, threshold: Threshold, label: str) -> Cause:
 
 def of_variation(place: Place) -> Cause | None:
     if place.step and place.inputs_agree:
-        summary = f"The first operator to vary on equal inputs is {_operator(place.step)}{_line(place.step)}."
+        summary = f"The first operator to vary on equal inputs is {operator(place.step)}{line(place.step)}."
     elif place.step:
         summary = (
-            f"No operator is named: the inputs of {_operator(place.step)}{_line(place.step)} vary already."
+            f"No operator is named: the inputs of {operator(place.step)}{line(place.step)} vary already."
         )
     elif place.reason:
         summary = f"No operator is named, since {reasons.clause(place.reason)}."

@@ -31,6 +31,10 @@ CLAUSES: dict[ReasonKind, str] = {
     "in_another_process": "the work ran in another process, reached through {route}",
     "other_shapes": "the sides run their operators on arrays of other shapes, which cannot be compared one by one",
     "compiled_code": "compiled code has no operators to trace, and running it eagerly gives other bits",
+    "other_ranks": "the sides share the work among other numbers of processes",
+    "not_torch": "no process of the command was seen to use torch",
+    "too_many_operators": "the step runs more than {most:,} operators",
+    "offline_step": "a machine that cannot join sends the operators of its first step alone",
     "same_as_eager": "it gives the same bits when it runs eagerly, in the trials that were tried",
     "compiles_otherwise": "compiling it anew gives other bits than the series had",
     "hooks_disturb": "looking at the modules' inputs changes the output's bits",
@@ -69,6 +73,11 @@ CLAUSES: dict[ReasonKind, str] = {
     "script_raised": "the one that was written raised {error}",
     "script_shows_nothing": "the one that was written did not show the difference on its own random inputs",
     "script_shows_more": "the one that was written showed a far larger difference than the task does",
+    "script_differs": "the operator gives other bits in a process of its own, so the command sets up more than "
+    "these settings do",
+    "not_one_operator": "it is no single operator of torch's own",
+    "other_strides": "the sides hold the operator's inputs with other strides or at other offsets",
+    "offline_operator": "one side is on a machine that cannot be asked to run the operator again",
     "bits_change": "the bits change at {at}",
     "does_not_repeat": "the bits do not repeat at {at}",
     "differs_by_process": "two processes still give other bits",
@@ -81,6 +90,8 @@ CLAUSES: dict[ReasonKind, str] = {
     "nothing_to_compare": "the other side was not measured with it, or agreed without it, so nothing shows that it helps",
     "not_rounding": "this is not rounding, so no numeric remedy is offered: mend the computation",
     "fresh_trials_agree": "another process did not show the fault, so no remedy can be tested",
+    "fix_command": "remedies are tried on functions. For a command, sweep the setting that you would change, such as "
+    "threads, deterministic or env.MKL_CBWR",
     "told": "{message}",
 }
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import textwrap
 
+from bitsweep.protocol import replays
+from bitsweep.protocol.commands import Parted
 from bitsweep.protocol.explaining import ScriptParts
 from bitsweep.protocol.settings import HARDWARE
 from bitsweep.results import Crossing, Series
-from bitsweep.text import labels, phrases
+from bitsweep.text import explanations, labels, phrases
 
 
 def _variables(parts: ScriptParts) -> dict[str, str]:
@@ -56,8 +58,28 @@ def for_crossing(
         series,
         f"at {labels.at(series.label, size)}, the same values get other bits with {first} and {second}",
     )
-    a, b = parts
     end = f"print(hashlib.sha256(compute({seed}, {size}).tobytes()).hexdigest()[:16])"
+    return _on_both_sides(title, crossing, parts, end)
+
+
+def for_operator(
+    series: Series, crossing: Crossing, parts: tuple[ScriptParts, ScriptParts], parted: Parted, call: str
+) -> str:
+    """Write a script that runs one operator of a command, on the inputs that it had there."""
+    assert parted.first
+    first, second = (phrases.settings({crossing.axis: value}) for value in crossing.values)
+    operator = f"{explanations.operator(parted.first.step)}, on the inputs that it had in the run,"
+    return _on_both_sides(
+        _title(series, f"{operator} gives other bits with {first} and {second}"),
+        crossing,
+        parts,
+        replays.ending(call),
+    )
+
+
+def _on_both_sides(title: str, crossing: Crossing, parts: tuple[ScriptParts, ScriptParts], end: str) -> str:
+    first, second = (phrases.settings({crossing.axis: value}) for value in crossing.values)
+    a, b = parts
     if crossing.axis == HARDWARE:
         start = f"os.environ.update({_variables(a)!r})"
         heading = _heading(

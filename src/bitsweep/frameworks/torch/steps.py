@@ -46,6 +46,15 @@ _FILLED = {
 _UNFILLED_INPUTS = ("logsumexp", "philox_seed", "philox_offset", "rng_state", "unused")
 
 
+def is_idle(name: str) -> bool:
+    return bool(_IDLE.search(name))
+
+
+def filled_outputs(operator: Any) -> int | None:
+    """Count the outputs that an operator fills; None if it fills them all."""
+    return _FILLED.get(internals.name_of(operator))
+
+
 @dataclass(frozen=True)
 class OperatorCall:
     """An operator and its arguments."""
@@ -83,7 +92,7 @@ class OperatorCall:
 
     def outputs(self, result: Any) -> list[Any]:
         """List the tensors of its result that it has filled."""
-        filled = _FILLED.get(internals.name_of(self.operator))
+        filled = filled_outputs(self.operator)
         return tensors(result if filled is None else result[:filled])
 
 
@@ -145,7 +154,7 @@ class _Visiting(internals.WatchingMode):
 
     def call(self, operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = internals.name_of(operator)
-        if operator.is_view or _IDLE.search(name):
+        if operator.is_view or is_idle(name):
             return operator(*args, **kwargs)
         step = self._locate(name, sys._getframe())
         self._seen[step] += 1

@@ -1,0 +1,1 @@
+"""Watching a script that uses torch, from inside its own process."""
