@@ -62,7 +62,9 @@ class Bar(Watcher):
     def stage(self, caption: str, jobs: Sequence[Job]) -> None:
         logger.info("%s: %d jobs", caption, len(jobs))
         self._done, self._total = 0, len(jobs)
-        self._cells = len(search.first_sizes(jobs[0].sizes, jobs[0].search, jobs[0].seed))
+        job = jobs[0]
+        # A command's steps are not known beforehand: its sizes only bound them.
+        self._cells = 0 if job.task.command else len(search.first_sizes(job.sizes, job.search, job.seed))
         self._progress.reset(self._task, description=caption, total=len(jobs))
         self._show()
 
@@ -71,7 +73,7 @@ class Bar(Watcher):
         self._progress.update(self._task, total=self._total)
 
     def progress(self, job: Job, cells: int) -> None:
-        self._partial[job.series] = 0.9 * min(cells / self._cells, 1)
+        self._partial[job.series] = 0.9 * min(cells / self._cells, 1) if self._cells else 0
         self._show()
 
     def done(self, job: Job) -> None:
