@@ -54,7 +54,7 @@ def assert_whole(store, folder):
         name = run.data.tags["series_name"]
         own = described.child(series, name, results.hardware.get(series.hardware), facts)
         differing = [c for c in results.crossings if c.status == "differs" and series.id in c.series]
-        crossed = described.crossed(differing)
+        crossed = described.of_crossings(series, differing, {each.id: each for each in results.series})
         assert (run.info.status, run.data.params) == (own.status, own.context | own.params)
         assert run.info.run_name == own.tags["mlflow.runName"]
         tags = own.tags | crossed.tags | {"line": charted.get(series.id)}

@@ -14,7 +14,7 @@ from bitsweep.protocol.reasons import Reason, ReasonKind
 from bitsweep.results import Series
 from bitsweep.text import comparison, evidence, reasons
 
-VALUES = {"terms": 1000, "slowdown": 2.5, "setting": {"threads": 2}, "others": [("threads", 2)]}
+VALUES = {"terms": 1000, "most": 1000, "slowdown": 2.5, "setting": {"threads": 2}, "others": [("threads", 2)]}
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,8 @@ def test_a_reason_is_a_clause(kind):
 def test_evidence_is_a_sentence_with_any_hint(kind):
     series = Series(id="a", task="t", settings={}, status="ok")
     for hint in (None, *(Hint(name, "Dropout", "drop") for name in get_args(HintKind))):
-        facts = Evidence(kind, before=0.5, after=0.25, detail="topk", size=4, hint=hint)
+        nudge = 0.01 if kind == "step_redrawn" else None
+        facts = Evidence(kind, before=0.5, after=0.25, detail="topk", size=4, hint=hint, nudge=nudge)
         sentence = evidence.worded(Observation(series=series, evidence=facts)).evidence
         assert (sentence[0].isupper(), sentence[-1], "Likely cause" in sentence) == (True, ".", bool(hint))
         assert "None" not in sentence

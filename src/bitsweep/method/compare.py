@@ -12,6 +12,9 @@ For example, let the first sweep measure 1..16 and have thresholds at 2, 4 and 6
     1..4, 8, 16           2, 4, 8          nothing: (4, 8] holds the change at 6
     1..4, 8, 16           2, 4             6 is unchecked: 5 and 6 did not run, and 4 and 8 may agree by chance
 
+A command has no thresholds or inputs. Its digests give the first step at which the runs part, and those of its files
+follow the last step's. A run that ends sooner differs, unless it was `size=` that ended it.
+
 The answer is "cannot_tell" where "same" would promise more than was measured. `Doubt` lists the cases.
 """
 
@@ -19,6 +22,7 @@ from __future__ import annotations
 
 import json
 import operator
+import shlex
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -28,9 +32,10 @@ from typing import Any, Literal, NamedTuple
 
 from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges, common, without
+from bitsweep.core.redaction import redact
 from bitsweep.method import hashing
 from bitsweep.protocol.settings import VARIABLE
-from bitsweep.results import Results, Series, Status, Threshold, Verdict
+from bitsweep.results import Command, Results, Series, Status, Threshold, Verdict
 
 # A series of the first sweep, and its match in the second.
 Pair = tuple[Series, Series]
@@ -39,7 +44,7 @@ ComparisonStatus = Literal["same", "differs", "cannot_tell"]
 # Why it cannot tell.
 Doubt = Literal["first_incomplete", "second_incomplete", "no_shared_series", "no_shared_size", "bits_unknown"]
 # Why the bits of a pair cannot be compared, or not at every size.
-Unknown = Literal["inputs", "trials", "sizes", "nondeterministic"]
+Unknown = Literal["inputs", "trials", "sizes", "nondeterministic", "step_kinds", "unsteady_files"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,11 +68,15 @@ class SeriesChange:
     unknown: Unknown | None = None
     # The bits are equal, and another release of bitsweep read them differently. That is no difference.
     is_note: bool = False
+    # For a command: the steps that each run took, if one ended by itself before the other; and whether its files differ.
+    steps: tuple[int, int] | None = None
+    files: bool = False
 
     @property
     def differs(self) -> bool:
+        thresholds = self.appeared or self.vanished or self.moved
         return not self.is_note and any(
-            (self.status, self.verdict, self.appeared, self.vanished, self.moved, self.bits, self.errors)
+            (self.status, self.verdict, thresholds, self.bits, self.errors, self.steps, self.files)
         )
 
 
@@ -137,12 +146,14 @@ def match(first: Results, second: Results) -> Iterator[Pair]:
     """Pair the series that have the same task and settings.
 
     Where several hardware classes ran them, pair those of one class first, then those with the same CPU and
-    GPU, and then each that is left with every other.
+    GPU, and then each that is left with every other. Two commands match whatever their scripts are called.
     """
+    are_commands = all(any(series.command for series in sweep.series) for sweep in (first, second))
     groups: dict[str, tuple[list[Series], list[Series]]] = defaultdict(lambda: ([], []))
     for side, sweep in enumerate((first, second)):
         for series in sweep.series:
-            groups[json.dumps([series.task, series.settings], sort_keys=True)][side].append(series)
+            task = None if are_commands else series.task
+            groups[json.dumps([task, series.settings], sort_keys=True)][side].append(series)
 
     def chips(sweep: Results, series: Series) -> object:
         hardware = sweep.hardware.get(series.hardware or "")
@@ -190,6 +201,8 @@ def _change(a: Series, b: Series, same_release: bool) -> SeriesChange:
         return replace(unchanged, status=(a.status, b.status))
     if a.status != "ok":
         return unchanged
+    if a.command and b.command:
+        return _of_commands(unchanged, (a, b), (a.command, b.command))
     (vanished, skipped_by_b), (appeared, skipped_by_a) = _unshared(a, b), _unshared(b, a)
     kept = sorted({t.size for t in a.thresholds} & {t.size for t in b.thresholds})
     moved = _moved(vanished, appeared, kept)
@@ -222,6 +235,38 @@ def _change(a: Series, b: Series, same_release: bool) -> SeriesChange:
     now_varies = any(ranges.contains(both, size) for size in a.digests.keys() - b.digests.keys())
     equal_bits = not (bits or change.errors or now_varies or unknown in ("inputs", "trials"))
     return replace(change, is_note=True) if change.differs and equal_bits and not same_release else change
+
+
+def end_alike(a: Series, b: Series) -> bool:
+    """Tell whether two commands' files can be compared: each ran to its end, or `size=` ended both at one step."""
+    stopped = [bool(side.command and side.command.stopped) for side in (a, b)]
+    return not any(stopped) or (all(stopped) and a.measured == b.measured)
+
+
+def _of_commands(unchanged: SeriesChange, pair: Pair, commands: tuple[Command, Command]) -> SeriesChange:
+    a, b = pair
+    if commands[0].step != commands[1].step:
+        return replace(unchanged, unknown="step_kinds")
+    first, second = ({step: d.partition("+")[0] for step, d in side.digests.items()} for side in pair)
+    lengths = ranges.count(a.measured), ranges.count(b.measured)
+    ends_sooner = lengths[0] != lengths[1] and not commands[lengths[1] < lengths[0]].stopped
+    # A run that was ended before the other's first varying step cannot show that it would have repeated there.
+    rejudged = a.verdict != b.verdict and (_rejudged(a, b) or ends_sooner)
+    change = replace(
+        unchanged,
+        verdict=(a.verdict, b.verdict) if rejudged else None,
+        bits=ranges.of(step for step in first.keys() & second.keys() if first[step] != second[step]),
+        steps=lengths if ends_sooner else None,
+    )
+    if "nondeterministic" in (a.verdict, b.verdict):
+        return replace(change, unknown="nondeterministic") if a.verdict == b.verdict else change
+    files = {side.digests.get(len(side.digests), "").partition("+")[2] for side in pair}
+    if len(files) == 1 or not end_alike(a, b):
+        return change
+    # One digest covers all the entries that were steady, so it shows nothing where those are not the same ones.
+    if set(commands[0].unsteady) != set(commands[1].unsteady):
+        return replace(change, unknown="unsteady_files")
+    return replace(change, files=True)
 
 
 class _Unshared(NamedTuple):
@@ -279,7 +324,7 @@ def _raising(series: Series, other: Series) -> Ranges:
 def _crossings(first: Results, second: Results, compared: list[SeriesChange]) -> Iterator[CrossingChange]:
     """Find the crossings that now differ at other sizes, among those of series whose bits changed."""
     earlier = {change.series[1]: change.series[0] for change in compared if not change.unknown}
-    changed = {change.series[1] for change in compared if change.bits}
+    changed = {change.series[1] for change in compared if change.bits or change.files}
     decided = ("same", "differs")
     before = {frozenset(c.series): c for c in first.crossings if c.status in decided}
     for new in second.crossings:
@@ -297,6 +342,8 @@ def _facts(sweep: Results, series: Series) -> dict[str, Any]:
         facts |= {"cpu": hardware.cpu, "gpu": hardware.gpu, "driver": hardware.driver}
         facts |= {"instructions": " ".join(hardware.instructions), "python": hardware.python}
         facts |= {VARIABLE + name: text for name, text in hardware.environment.items()} | hardware.libraries
+    if series.command:
+        facts["command"] = redact(shlex.join(series.command.arguments))
     facts |= series.libraries | {f"effective.{name}": value for name, value in series.effective.items()}
     return facts | (asdict(series.fingerprint) if series.fingerprint else {})
 

@@ -13,8 +13,21 @@ from typing import Any
 
 from bitsweep.protocol.settings import as_typed
 from bitsweep.publish.terminal import plain
-from bitsweep.results import Results, Threshold
-from bitsweep.text import accuracy, answer, causes, findings, names, phrases, remedy_lists, terms, tokens
+from bitsweep.results import Crossing, Results, Series, Threshold
+from bitsweep.text import (
+    accuracy,
+    answer,
+    causes,
+    command_runs,
+    details,
+    findings,
+    names,
+    partings,
+    phrases,
+    remedy_lists,
+    terms,
+    tokens,
+)
 from bitsweep.text import table as rows
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -25,6 +38,11 @@ _OF_THRESHOLD = (
     *("size", "previous", "threshold_verdict", "fields", "first_row", "last_row"),
     *("max_abs", "max_eps", "max_ulp", "cause"),
 )
+# A command has no thresholds, so its rows are of its crossings.
+_OF_CROSSING = (
+    *("axis", "against", "first_differing_step", "crossing_verdict"),
+    *("phase", "operator", "source", "rank", "max_abs", "max_eps", "cause"),
+)
 # Where a spreadsheet would start a formula: at a cell's start, or after what some locales split cells on.
 _FORMULA = re.compile(r"""(^|[;\t\n])(?=[\s"]*[=+\-@])""")
 # An underscore inside a word is plain text already.
@@ -32,24 +50,30 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=ww
 
 
 def table(results: Results) -> str:
-    """Write CSV, with a row for each threshold, and one for each series that has none."""
+    """Write CSV, with a row for each threshold or crossing of a command that differs, and one for each other series."""
     axes = list(dict.fromkeys(axis for series in results.series for axis in series.settings))
-    differing: dict[str, set[str]] = defaultdict(set)
+    by_id, is_command = {series.id: series for series in results.series}, command_runs.is_command(results)
+    columns = _OF_CROSSING if is_command else _OF_THRESHOLD
+    differing: dict[str, list[Crossing]] = defaultdict(list)
     for crossing in results.crossings:
         for side in crossing.series if crossing.status == "differs" else ():
-            differing[side].add(crossing.axis)
+            differing[side].append(crossing)
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_cell, ("series", "task", "hardware", *axes, *_OF_SERIES, *_OF_THRESHOLD)))
+    writer.writerow(map(_cell, ("series", "task", "hardware", *axes, *_OF_SERIES, *columns)))
     for series in results.series:
         own = (
             *(series.id, series.task, series.hardware, *map(series.settings.get, axes)),
             *(series.status, series.reason, series.verdict),
             " ".join(f"{first}..{last}" for first, last in series.measured),
-            " ".join(sorted(differing[series.id])),
+            " ".join(sorted({crossing.axis for crossing in differing[series.id]})),
         )
         cells = list(map(_cell, own))
-        for rest in map(_threshold, series.thresholds) if series.thresholds else [[""] * len(_OF_THRESHOLD)]:
+        if is_command:
+            found = [_crossing(crossing, series, by_id) for crossing in differing[series.id]]
+        else:
+            found = list(map(_threshold, series.thresholds))
+        for rest in found or [[""] * len(columns)]:
             writer.writerow([*cells, *rest])
     return stream.getvalue().removesuffix("\n")
 
@@ -57,6 +81,14 @@ def table(results: Results) -> str:
 def _threshold(t: Threshold) -> list[str]:
     values = (t.size, t.previous, t.verdict, " ".join(t.fields), *(t.rows or (None, None)))
     return list(map(_cell, (*values, t.max_abs, t.max_eps, t.max_ulp, t.cause and t.cause.summary)))
+
+
+def _crossing(c: Crossing, series: Series, by_id: dict[str, Series]) -> list[str]:
+    facts, parting = details.of_cause(c.cause) if c.cause else details.CauseDetails(), partings.of(c, by_id)
+    other = c.values[c.series[0] == series.id]
+    values = (c.axis, other, parting and parting.first_step, c.verdict)
+    place = (facts.phase, facts.operator, facts.source, facts.rank)
+    return list(map(_cell, (*values, *place, c.max_abs, c.max_eps, c.cause and c.cause.summary)))
 
 
 def _cell(value: Any) -> str:
@@ -70,7 +102,10 @@ def markdown(results: Results) -> str:
         f"{name} {version}" for series in results.series for name, version in series.libraries.items()
     }
     machines = map(names.machine, results.hardware.values())
-    footer = f"bitsweep {results.version}, sweep {results.id}, sizes {phrases.coverage(results.sizes)}. "
+    ran = findings.measured(results)
+    command = next((series.command for series in ran if series.command), None)
+    scope = f", sizes {phrases.coverage(results.sizes)}" * bool(ran)
+    footer = f"bitsweep {results.version}, sweep {results.id}{'' if command else scope}. "
     footer += "; ".join([*machines, *sorted(libraries)])
     said = answer.of(results)
     lead = [*said.changes, *said.worry]
@@ -82,12 +117,12 @@ def markdown(results: Results) -> str:
     blocks = [
         f"### {_text(results.question or f'bitsweep {results.name}')}",
         *(_text(paragraph, LONGEST_PARAGRAPH) for paragraph in lead),
-        _verbatim(tokens.lines(results)),
+        _verbatim([command_runs.line(command.arguments)] if command else tokens.lines(results)),
         _grid(("Task", "Settings", "Bits", "Verdict", "Difference"), _rows(results)),
         "\n".join(f"- {_text(note)}" for note in [note for note in notes if note not in lead][:MOST_ROWS]),
         _verbatim(list(chain(*explained))),
     ]
-    key = _text(terms.Key().under(" ".join(blocks[1:])), LONGEST_PARAGRAPH)
+    key = _text(terms.Key(results).under(" ".join(blocks[1:])), LONGEST_PARAGRAPH)
     return "\n\n".join(filter(None, [*blocks, key, _text(footer)]))
 
 

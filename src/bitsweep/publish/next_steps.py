@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from bitsweep.publish import terminal
 from bitsweep.results import Results
-from bitsweep.text import findings
+from bitsweep.store import folders
+from bitsweep.text import command_runs, findings
 
 
 def lines(results: Results, folder: Path) -> list[str]:
@@ -19,6 +21,16 @@ def lines(results: Results, folder: Path) -> list[str]:
     differing = [crossing for crossing in results.crossings if crossing.status == "differs"]
     if results.pending or (not results.complete and any(not crossing.repeated for crossing in differing)):
         return [f"Next, to finish it: {command('resume')}"]
+    due = _for_command(results, folder) if command_runs.is_command(results) else _for_tasks(results, command)
+    if any(series.status == "failed" for series in results.series):
+        due.append(f"mend what failed and run a new sweep, or try it again: {command('resume', '--retry')}")
+    if not (due or differing or any(s.thresholds or s.nondeterministic_from for s in results.series)):
+        return [_look_further(results)]
+    return [f"{word}, {step}" for word, step in zip(("Next", "Then", "Also"), due, strict=False)]
+
+
+def _for_tasks(results: Results, command: Callable[[str], str]) -> list[str]:
+    differing = [crossing for crossing in results.crossings if crossing.status == "differs"]
     ran = findings.measured(results)
     thresholds = [threshold for series in ran for threshold in series.thresholds]
     causes = [*(t.cause for t in thresholds), *(crossing.cause for crossing in differing)]
@@ -36,15 +48,29 @@ def lines(results: Results, folder: Path) -> list[str]:
         and verdicts == {"rounding"}
         and "since no remedy held, compare with a tolerance.",
     ]
-    due = [step for step in steps if step][:2]
-    if any(series.status == "failed" for series in results.series):
-        due.append(f"mend what failed and run a new sweep, or try it again: {command('resume', '--retry')}")
-    if not (due or verdicts):
-        return [_look_further(results)]
-    return [f"{word}, {step}" for word, step in zip(("Next", "Then", "Also"), due, strict=False)]
+    return [step for step in steps if step][:2]
+
+
+def _for_command(results: Results, folder: Path) -> list[str]:
+    """A command's causes are found as it is swept, and no remedies are tried on it."""
+    variations = [series.variation for series in results.series if series.variation]
+    overridden = [name for s in results.series if s.command for name in s.command.overridden]
+    steps = [
+        any(crossing.verdict == "not_rounding" for crossing in results.crossings)
+        and "mend the bug in your code, and run the sweep again.",
+        any(variation.seed_missing for variation in variations)
+        and "seed the random generators at the start of your script, and run the sweep again.",
+        any(not variation.seed_missing for variation in variations)
+        and "make the command repeat itself, and run the sweep again.",
+        overridden and f"keep your script from setting {overridden[0]}, and run the sweep again.",
+        any(len(crossing.gaps) > 1 for crossing in results.crossings)
+        and f"to see the gap step by step, open {shlex.quote(str(folder / folders.REPORT))}",
+    ]
+    return [step for step in steps if step][:2]
 
 
 def _look_further(results: Results) -> str:
     if findings.measured(results):
-        return f"Next, sweep more sizes or other settings. To see which there are: {terminal.program()} list"
+        what = "other settings" if command_runs.is_command(results) else "more sizes or other settings"
+        return f"Next, sweep {what}. To see which there are: {terminal.program()} list"
     return f"Next, to see what this machine or cluster can run: {terminal.program()} nodes"

@@ -16,6 +16,7 @@ from bitsweep.text import (
     accuracy,
     answer,
     causes,
+    command_runs,
     effects,
     findings,
     layout,
@@ -43,12 +44,13 @@ def text(results: Results, folder: Path | None = None) -> str:
     closing = [*_wrapped(said.notes), *absent.lines(results), *_footer(folder)]
     rows = table.brief(results)
     remedies = next(remedy_lists.entries(results, only_cheapest=True), [])
-    entries = causes.entries(results)
+    # A command needs no `explain`, which is what shows a function's scripts.
+    entries = causes.entries(results, folder=folder if command_runs.is_command(results) else None)
     first_cause = next(entries, [])
 
     def page(shown: Sequence[table.Row], why: Block) -> list[str]:
         blocks = [lead, _table(results, shown, len(rows) - len(shown)), why, remedies, closing]
-        return _joined(blocks, results.question)
+        return _joined(results, blocks, results.question)
 
     # Where there are causes, the table leaves them half of the room.
     most = LINES - (LINES - len(page([], []))) // 2 * bool(first_cause)
@@ -80,7 +82,7 @@ def full(results: Results, folder: Path | None = None) -> str:
         *effects.evidence(results, len(results.crossings)),
     ]
     notes = dict.fromkeys([*evidence, *said.notes, *accuracy.lines(results)])
-    trials = sorted({series.trials for series in findings.measured(results)})
+    trials = sorted({series.trials for series in findings.measured(results) if not series.command})
     blocks = [
         _lead(results, said, folder, most_texts=None),
         _table(results, table.full(results), 0),
@@ -91,7 +93,7 @@ def full(results: Results, folder: Path | None = None) -> str:
         absent.lines(results, most=None),
         _footer(folder)[:1],
     ]
-    return "\n".join(_joined(blocks, results.question))
+    return "\n".join(_joined(results, blocks, results.question))
 
 
 def added(results: Results, folder: Path, part: Part) -> str:
@@ -99,10 +101,10 @@ def added(results: Results, folder: Path, part: Part) -> str:
     is_causes = part == "causes"
     entries = causes.entries(results, folder=folder) if is_causes else remedy_lists.entries(results)
     closing = [*next_steps.lines(results, folder), *_footer(folder)]
-    shown = _fitting(entries, part, lambda lines: len(_joined([lines, closing])) <= LINES)
+    shown = _fitting(entries, part, lambda lines: len(_joined(results, [lines, closing])) <= LINES)
     if not shown:
         shown = _wrapped([f"There are no {part} to show.", *answer.of(results).changes[:1]])
-    return "\n".join(_joined([shown, closing]))
+    return "\n".join(_joined(results, [shown, closing]))
 
 
 def _lead(results: Results, said: answer.Answer, folder: Path | None, most_texts: int | None = 3) -> Block:
@@ -143,9 +145,9 @@ def _fitting(entries: Iterator[Block], noun: str, fits: Callable[[Block], bool])
     return lines
 
 
-def _joined(blocks: Iterable[Block], question: str | None = None) -> list[str]:
+def _joined(results: Results, blocks: Iterable[Block], question: str | None = None) -> list[str]:
     """Put a blank line between blocks, and under each the key to the terms that it is the first to use."""
-    key, lines = terms.Key(), ["", *layout.wrapped(question)] if question else []
+    key, lines = terms.Key(results), ["", *layout.wrapped(question)] if question else []
     for block in filter(None, blocks):
         lines += ["", *block, *layout.wrapped(key.under(" ".join(block)), " ")]
     return lines[1:]

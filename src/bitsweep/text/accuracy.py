@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bitsweep.protocol.settings import VARIANT
 from bitsweep.results import Accuracy, Reference, Results, Series
-from bitsweep.text import drift, labels, leaks, phrases
+from bitsweep.text import command_runs, drift, labels, leaks, phrases
 from bitsweep.text.findings import grouped, measured
 from bitsweep.text.problems import Problem, problems
 
@@ -41,6 +41,8 @@ class _Ranking:
 
 
 def lines(results: Results) -> list[str]:
+    if command_runs.is_command(results):  # It has no reference, and its answer says how its runs part.
+        return []
     ranked = problems(results)
     return [
         *leaks.lines(results),
@@ -53,6 +55,8 @@ def lines(results: Results) -> list[str]:
 
 def leading(results: Results) -> list[str]:
     """Give those of `lines` that belong in a sweep's answer."""
+    if command_runs.is_command(results):
+        return []
     ranked = problems(results)
     # A leak of precision says more than the errors that follow from it.
     if leaking := leaks.lines(results):

@@ -6,7 +6,19 @@ from typing import NamedTuple
 
 from bitsweep.method import crowds
 from bitsweep.results import Results, Series
-from bitsweep.text import accuracy, concern, culprits, effects, findings, labels, outlines, phrases, variation
+from bitsweep.text import (
+    accuracy,
+    command_answer,
+    command_runs,
+    concern,
+    culprits,
+    effects,
+    findings,
+    labels,
+    outlines,
+    phrases,
+    variation,
+)
 from bitsweep.text.findings import grouped
 from bitsweep.text.groups import GroupNamer
 
@@ -30,13 +42,18 @@ def of(results: Results) -> Answer:
     first, second = reversed(evidence) if concern.worst(crossed) > concern.worst(own) else evidence
     # The reason for a verdict is part of the answer only where it is a bad one.
     leading = 1 if concern.worst([*own, *crossed]) >= concern.Level.UNDETERMINED else 0
-    changes = [
-        " ".join([*_changes(results, ran), *_unfinished(results)]),
-        " ".join(culprits.sentences(results)),
-    ]
+    if command_runs.is_command(results):
+        changes = [*command_answer.changes(results), " ".join(_unfinished(results))]
+        worry = command_answer.worry(results, [*own, *crossed])
+    else:
+        changes = [
+            " ".join([*_changes(results, ran), *_unfinished(results)]),
+            " ".join(culprits.sentences(results)),
+        ]
+        worry = concern.words([*own, *crossed])
     return Answer(
         changes=[*filter(None, changes), *accuracy.leading(results)],
-        worry=[*filter(None, [concern.words([*own, *crossed])]), *first[:leading]],
+        worry=[*filter(None, [worry]), *first[:leading]],
         notes=[*first[leading:], *second, *findings.caveats(results), *accuracy.failed_references(results)],
     )
 
@@ -131,12 +148,7 @@ def _with_settings(results: Results, ran: list[Series]) -> list[str]:
     by_axis = grouped(results.crossings, lambda crossing: crossing.axis)
     blamed = [axis for axis, crossings in by_axis.items() if any(crossing.blamed for crossing in crossings)]
     differing = [axis for axis, own in by_axis.items() if any(c.status == "differs" for c in own)]
-    harmless = [
-        axis
-        for axis, crossings in by_axis.items()
-        if {c.unverified for c in crossings if c.status == "same"} == {False}
-        and not any(c.status in ("differs", "nondeterministic") for c in crossings)
-    ]
+    harmless = effects.harmless(results)
     sentences = []
     if blamed:
         places = {outlines.of_crossing(crossing) for crossing in results.crossings if crossing.blamed}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bitsweep.results import Cause, Results, Series
-from bitsweep.text import concern, details, effects, layout, outlines
+from bitsweep.text import concern, details, effects, layout, outlines, phrases
 from bitsweep.text.effects import Effect
 from bitsweep.text.findings import grouped, measured
 from bitsweep.text.groups import GroupNamer
@@ -36,12 +36,19 @@ def _found(results: Results, crossings: list[Effect]) -> Iterator[_Found]:
                     series, "", threshold.size, threshold.cause, details.of_cause(threshold.cause), level
                 )
         if series.variation and (cause := series.variation.cause):
-            size, level = series.variation.size, concern.Level.NONDETERMINISTIC
+            size, level = varied_at(series), concern.Level.NONDETERMINISTIC
             yield _Found(series, "run against run", size, cause, details.CauseDetails(), level)
     for effect in crossings:
         if cause := effect.crossings[0].cause:
             facts = details.of_cause(cause)
-            yield _Found(effect.sides[0], effect.name(), facts.size, cause, facts, effect.level)
+            # A command's files follow its last step, if it has any.
+            size = None if effect.parting and effect.parting.kind == "files" else facts.size
+            yield _Found(effect.sides[0], effect.name(), size, cause, facts, effect.level)
+
+
+def varied_at(series: Series) -> int | None:
+    """Give the size that the cause of a series' variation is about. A command's runs are traced where they part."""
+    return series.variation.size if series.variation and not series.command else phrases.varies_from(series)
 
 
 def _likeness(found: _Found, full: bool) -> Hashable:

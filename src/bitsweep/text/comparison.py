@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from bitsweep.core import ranges, records
-from bitsweep.method.compare import Comparison, Doubt, SeriesChange, Unknown
+from bitsweep.method.compare import Comparison, CrossingChange, Doubt, SeriesChange, Unknown, end_alike, match
 from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Results, Series
-from bitsweep.text import layout, outlines, phrases, terms
+from bitsweep.text import command_runs, layout, outlines, phrases, terms
 from bitsweep.text.names import Namer
 
 # Entries under a heading, and series under an entry. `--json` has them all.
@@ -28,6 +28,8 @@ UNKNOWNS: dict[Unknown, str] = {
     "trials": "the bits cannot be compared, since the number of trials differs",
     "sizes": "no size was measured in both",
     "nondeterministic": "nondeterministic in both, so only the sizes below that were compared",
+    "step_kinds": "the runs cannot be compared, since a step is another thing in each",
+    "unsteady_files": "the files cannot be compared, since other entries of them vary from run to run in each sweep",
 }
 
 
@@ -55,8 +57,7 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
 
     crossings = (
         (
-            f"{c.axis}={as_typed(c.values[0])} against {as_typed(c.values[1])} differed at "
-            f"{_sizes(c.differs[0])}; now at {_sizes(c.differs[1])}",
+            f"{c.axis}={as_typed(c.values[0])} against {as_typed(c.values[1])} {_then_and_now(c, new)}",
             name(new[c.series[0]]),
         )
         for c in comparison.crossings
@@ -75,21 +76,67 @@ def text(comparison: Comparison, first: Results, second: Results) -> str:
             MOST_ENTRIES,
         ),
     }
+    is_command = command_runs.is_command(first) and command_runs.is_command(second)
+    pairs = [(a, b) for a, b in match(first, second) if a.command and b.command] if is_command else []
     lines = [
-        _answer(comparison),
+        _of_commands(comparison, pairs) if pairs else _answer(comparison),
         *(f"  {side}: {s.name} {s.id}" for side, s in (("A", first), ("B", second))),
     ]
     for heading, entries in sections.items():
         lines += ["", heading, *(f"  {entry}" for entry in entries)] if entries else []
     if comparison.cells_on_one_side:
-        skipped = phrases.counted(comparison.cells_on_one_side, "size")
+        skipped = phrases.counted(comparison.cells_on_one_side, "step" if is_command else "size")
         lines += ["", f"Not compared: {skipped} in all, which only one sweep measured."]
-    key = layout.wrapped(terms.Key().under(" ".join(lines)), " ")
+    if any(any(map(command_runs.has_files, pair)) and not end_alike(*pair) for pair in pairs):
+        lines += ["", f"Not compared: {command_runs.FILES}, since size= ended a run early."]
+    key = layout.wrapped(terms.Key(second).under(" ".join(lines)), " ")
     return "\n".join([*lines, *[""] * bool(key), *key])
 
 
 def _sizes(sizes: ranges.Ranges, label: str | None = None) -> str:
     return outlines.of_ranges(sizes).words(label) if sizes else "no size"
+
+
+def _then_and_now(change: CrossingChange, by_id: dict[str, Series]) -> str:
+    before, after = change.differs
+    if not by_id[change.series[0]].command:
+        return f"differed at {_sizes(before)}; now at {_sizes(after)}"
+    if not (before and after):
+        return "agreed; now they differ" if after else "differed; now they agree"
+    return f"differed at {_sizes(before, 'step')}; now at {_sizes(after, 'step')}"
+
+
+def _of_commands(comparison: Comparison, pairs: list[tuple[Series, Series]]) -> str:
+    if comparison.status != "same":
+        steps = [change.bits[0][0] for change in comparison.changes if change.bits and not comparison.doubt]
+        first = f" The runs first part at step {min(steps):,}." if steps else ""
+        return _answer(comparison) + first
+    shorter = [min(pair, key=lambda side: len(side.digests)) for pair in pairs]
+    repeating = [side for side in shorter if side.nondeterministic_from is None]
+    with_files = all(end_alike(*pair) for pair in pairs)
+    over = f", over {command_runs.extent(repeating, with_files)}" if repeating else ""
+    return f"No difference in {phrases.counted(comparison.compared, 'shared series')}{over}."
+
+
+def _command_clauses(change: SeriesChange, before: Series, after: Series) -> Iterator[str]:
+    if change.bits:
+        yield f"the runs part at step {change.bits[0][0]:,}"
+    if change.steps:
+        a, b = (
+            "at least " * bool(side.command and side.command.stopped) + phrases.counted(count, "step")
+            for side, count in zip((before, after), change.steps, strict=True)
+        )
+        yield f"it takes {a} in A, and {b} in B"
+    if change.files:
+        agree = command_runs.steps(after) and not (change.bits or change.steps)
+        yield "every step agrees, and then " * bool(agree) + f"{command_runs.FILES} differ"
+    if change.verdict:
+        steady, varying = "BA" if before.nondeterministic_from else "AB"
+        yield f"it repeats its own bits in {steady}, and not in {varying}"
+    if change.unknown == "nondeterministic":
+        yield "it does not repeat its own bits in either, so only the steps before that shows were compared"
+    elif change.unknown:
+        yield UNKNOWNS[change.unknown]
 
 
 def _answer(comparison: Comparison) -> str:
@@ -105,6 +152,9 @@ def _answer(comparison: Comparison) -> str:
 
 
 def _clauses(change: SeriesChange, before: Series, after: Series) -> Iterator[str]:
+    if before.command and after.command:
+        yield from _command_clauses(change, before, after)
+        return
     if change.status:
         reason = after.reason or before.reason
         yield f"status {_arrow(*change.status)}" + (f" ({reason})" if reason else "")

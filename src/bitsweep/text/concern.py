@@ -37,8 +37,8 @@ _PREDICATES = {
     "a token or an argmax",
     Level.NOT_JUDGED: "has not been checked for rounding",
     Level.UNDETERMINED: "is undetermined: the checks could not tell rounding from a bug",
-    Level.NONDETERMINISTIC: "is nondeterministic: the same call gives other bits from run to run",
-    Level.AMPLIFIED: "is rounding that has grown to the size of the output",
+    Level.NONDETERMINISTIC: "is nondeterministic: {repeated} gives other bits from run to run",
+    Level.AMPLIFIED: "is rounding that has grown to the size of {whole}",
     Level.OVERFLOWS: "is rounding that overflows to NaNs or infinities",
     Level.NOT_ROUNDING: "is not rounding: the two sides compute different things, so look for a bug",
 }
@@ -55,6 +55,17 @@ class Concern(NamedTuple):
     level: Level
     # The difference, as a part of the output's largest value.
     part: float = 0
+
+
+class Subject(NamedTuple):
+    """What the differences are differences of."""
+
+    repeated: str = "the same call"
+    whole: str = "the output"
+    largest: str = "the output's largest value"
+
+
+_OF_A_FUNCTION = Subject()
 
 
 def of_difference(difference: Threshold | Crossing, series: Series) -> Concern:
@@ -92,7 +103,7 @@ def worst(concerns: Iterable[Concern]) -> int:
     return max((concern.level for concern in concerns), default=0)
 
 
-def words(concerns: Iterable[Concern]) -> str:
+def words(concerns: Iterable[Concern], of: Subject = _OF_A_FUNCTION) -> str:
     """Say whether to worry, and then what the differences are, the worst first. With none, say nothing."""
     largest = dict(sorted(concerns))
     levels = sorted(largest, reverse=True)
@@ -104,10 +115,10 @@ def words(concerns: Iterable[Concern]) -> str:
             subject = "It" if len(levels) == 1 else "Some of it"
         else:
             subject = "The rest" if level == levels[-1] else "Some"
-        part = f"{largest[level]:.2g} of the output's largest value"
+        part = f"{largest[level]:.2g} of {of.largest}"
         differing = f", and differ by up to {part}" if largest[level] else ""
         predicate = (_PREDICATES if level == levels[0] else _PREDICATES | _SHORTER)[level]
-        sentences.append(f"{subject} {predicate.format(part=part, differing=differing)}.")
+        sentences.append(f"{subject} {predicate.format(part=part, differing=differing, **of._asdict())}.")
     return " ".join(sentences)
 
 

@@ -6,7 +6,7 @@ names the settings under which it holds. Anything but ordinary rounding also sta
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from bitsweep.method.bits import ORDINARY_EPS
 from bitsweep.method.blame import confounders
 from bitsweep.protocol.settings import HARDWARE, VARIABLE, as_typed
 from bitsweep.results import Crossing, Results, Series
-from bitsweep.text import absent, concern, outlines, phrases, problems
+from bitsweep.text import absent, concern, outlines, partings, phrases, problems
 from bitsweep.text.findings import grouped
 from bitsweep.text.groups import GroupNamer
 
@@ -40,6 +40,7 @@ class Effect:
     # For the first pair: the first sides of these crossings, and of all the task's crossings between those values.
     sides: Sequence[Series]
     among: Sequence[Series]
+    by_id: Mapping[str, Series]
 
     @property
     def axis(self) -> str:
@@ -57,6 +58,11 @@ class Effect:
     def level(self) -> int:
         return concern.worst(concern.of_difference(c, self.sides[0]) for c in self.differing)
 
+    @property
+    def parting(self) -> partings.Parting | None:
+        """When the runs of a command part. That is the same in all of these crossings."""
+        return partings.of(self.crossings[0], self.by_id)
+
     def name(self) -> str:
         """Return such as "threads=1 against 2, for torch float32"."""
         which = GroupNamer(self.among).which(self.sides) if len(self.sides) < len(self.among) else ""
@@ -66,7 +72,9 @@ class Effect:
         first = self.crossings[0]
         match first.status:
             case "differs":
-                return _where(self.crossings, self.sides[0].label, most) + _blame(self.crossings)
+                parting = self.parting
+                where = parting.words() if parting else _where(self.crossings, self.sides[0].label, most)
+                return "; ".join(filter(None, [where, self.unblamed()]))
             case "same" if first.unverified:
                 return "equal bits, but the setting is unverified, so it may have been ignored"
             case "same":
@@ -76,6 +84,14 @@ class Effect:
             case "nondeterministic":
                 return "not compared: a side is nondeterministic"
         return f"not compared: {first.reason}"
+
+    def unblamed(self) -> str:
+        """Say why the axis cannot be blamed for the difference; empty if it can."""
+        if self.crossings[0].blamed:
+            return ""
+        if others := dict.fromkeys(name for crossing in self.crossings for name in confounders(crossing)):
+            return f"{phrases.listed(others)} changed too"
+        return "not confirmed by a second run"
 
     def verdict(self) -> str:
         return phrases.judged(self.differing, self.crossings[0].verdict)
@@ -89,18 +105,19 @@ def of(results: Results) -> list[Effect]:
     for (task, axis, pair), crossings in by_pair.items():
         among = [by_id[c.series[0]] for c in crossings]
         statuses, everywhere = {c.status for c in crossings}, _others(among, axis)
-        for kind, own in grouped(crossings, lambda c: _kind(c, titles[c.series[0]])).items():
+        for kind, own in grouped(crossings, lambda c: _kind(c, titles[c.series[0]], by_id)).items():
             is_implied = own[0].status == "same" and not own[0].unverified and "differs" in statuses
             if not (is_implied or (own[0].status == "not_compared" and len(statuses) > 1)):
                 sides = [by_id[c.series[0]] for c in own]
                 key = (task, axis, kind, _others(sides, axis), everywhere)
-                effects.setdefault(key, []).append(Effect(own, [pair], sides, among))
+                effects.setdefault(key, []).append(Effect(own, [pair], sides, among, by_id))
     return [
         Effect(
             [c for e in alike for c in e.crossings],
             [e.pairs[0] for e in alike],
             alike[0].sides,
             alike[0].among,
+            by_id,
         )
         for alike in effects.values()
     ]
@@ -109,7 +126,18 @@ def of(results: Results) -> list[Effect]:
 def one_by_one(results: Results) -> list[Effect]:
     by_id = {series.id: series for series in results.series}
     return [
-        Effect([c], [_pair(c, by_id)], [by_id[c.series[0]]], [by_id[c.series[0]]]) for c in _both_ran(results)
+        Effect([c], [_pair(c, by_id)], [by_id[c.series[0]]], [by_id[c.series[0]]], by_id)
+        for c in _both_ran(results)
+    ]
+
+
+def harmless(results: Results) -> list[str]:
+    """List the axes that were shown to leave the bits as they are."""
+    return [
+        axis
+        for axis, crossings in grouped(results.crossings, lambda crossing: crossing.axis).items()
+        if {c.unverified for c in crossings if c.status == "same"} == {False}
+        and not any(c.status in ("differs", "nondeterministic") for c in crossings)
     ]
 
 
@@ -125,10 +153,14 @@ def _others(sides: Sequence[Series], axis: str) -> frozenset[str]:
     )
 
 
-def _kind(crossing: Crossing, title: str) -> Hashable:
+def _kind(crossing: Crossing, title: str, by_id: Mapping[str, Series]) -> Hashable:
     if crossing.status != "differs":
         return crossing.status, crossing.unverified, crossing.reason
-    return phrases.severity(crossing), crossing.blamed, title if _is_notable(crossing) else None
+    parting = partings.of(crossing, by_id)
+    # The answer quotes one cause for all of a command's crossings that share a line.
+    cause = [words for topic, words in partings.parts(crossing).items() if topic != "size"]
+    place = parting and (parting, crossing.fields, *cause)
+    return phrases.severity(crossing), crossing.blamed, title if _is_notable(crossing) else None, place
 
 
 def _is_notable(crossing: Crossing) -> bool:
@@ -167,14 +199,6 @@ def _where(differing: Sequence[Crossing], label: str, most: int | None) -> str:
         text = f"differ, {phrases.first_at(c.differs[0][0] for c in differing)}"
     fields = phrases.changed_fields(differing)
     return text + f"; in {fields}" * bool(fields)
-
-
-def _blame(differing: Sequence[Crossing]) -> str:
-    if differing[0].blamed:
-        return ""
-    if others := dict.fromkeys(name for crossing in differing for name in confounders(crossing)):
-        return f"; {phrases.listed(others)} changed too"
-    return "; not confirmed by a second run"
 
 
 def axis_lines(results: Results) -> list[AxisLine]:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from bitsweep.core import ranges
 from bitsweep.results import VERDICTS, Results, Series
-from bitsweep.text import details, outlines, phrases
+from bitsweep.text import command_runs, details, outlines, phrases
 from bitsweep.text.groups import GroupNamer
 
 T = TypeVar("T")
@@ -97,6 +97,22 @@ def _evidence_key(series: Series) -> Hashable:
     return series.verdict, facts.kind, facts.hint, series.label if names_a_size else None, *subjects
 
 
+def _clauses(ran: list[Series], of: Callable[[Series], Iterable[str]], most: int) -> list[str]:
+    """Make a sentence of each distinct clause, naming its series unless it is true of all."""
+    namer = GroupNamer(ran)
+    by_clause = grouped(((clause, series) for series in ran for clause in of(series)), lambda pair: pair[0])
+    return [
+        f"{clause}{'' if len(pairs) == len(ran) else f' ({namer.name([s for _, s in pairs], 1)})'}."
+        for clause, pairs in list(by_clause.items())[:most]
+    ]
+
+
+def overrides(results: Results, most: int = 3) -> list[str]:
+    """Say which settings a command changed itself. Each clause has the value that was asked for."""
+    clauses = dict.fromkeys(c for series in measured(results) for c in command_runs.overrides(series))
+    return [f"{clause}." for clause in clauses][:most]
+
+
 def caveats(results: Results) -> list[str]:
     """Say what was measured less fully than asked, or could not be checked."""
     ran = measured(results)
@@ -117,10 +133,9 @@ def caveats(results: Results) -> list[str]:
     if moved := [series for series in ran if series.position_dependent]:
         which = "" if len(moved) == len(ran) else " under some settings"
         lines.append(f"A row's bits depend on its position among the rows{which}.")
-    limited = grouped(((clause, s) for s in ran for clause in phrases.limits(s)), lambda pair: pair[0])
-    lines += [f"{clause}{about([s for _, s in pairs])}." for clause, pairs in list(limited.items())[:4]]
-    for name in dict.fromkeys(name for series in ran for name in series.unverified):
-        group = [series for series in ran if name in series.unverified]
+    lines += [*_clauses(ran, phrases.limits, 4), *_clauses(ran, command_runs.notes, 6)]
+    for name in dict.fromkeys(name for series in ran for name in command_runs.unverified(series)):
+        group = [series for series in ran if name in command_runs.unverified(series)]
         lines.append(f"Unverified: nothing shows that {name} reached the code that ran{about(group)}.")
     if sampled := [ranges.count(series.measured) for series in ran if series.search == "adaptive"]:
         count = f"{min(sampled):,}" + (f" to {max(sampled):,}" if max(sampled) > min(sampled) else "")

@@ -133,6 +133,19 @@ def differences(series: Series) -> list[Difference]:
     return [*series.thresholds, *filter(None, [series.variation])]
 
 
+def is_whole_run(series: Series) -> bool:
+    """Tell whether a series is of a command that took no step in torch. Its one size is never called step 1."""
+    return series.command is not None and series.command.step == "run"
+
+
+def varies_from(series: Series) -> int | None:
+    """Give the first size that does not repeat. None if all do, or if only a command's files vary."""
+    # Where a command's steps vary, that is measured in its weights or its modules' outputs.
+    fields = set(series.variation.fields if series.command and series.variation else ())
+    only_files = is_whole_run(series) or fields - {"weights", "output"}
+    return None if only_files else series.nondeterministic_from
+
+
 def finding(series: Series) -> str:
     """Say what a series shows, without its magnitude or verdict."""
     if series.status != "ok":
@@ -143,7 +156,10 @@ def finding(series: Series) -> str:
         where = outlines.of_thresholds(series).words(series.label)
         parts.append(f"bits{fields and ' of '}{fields} change at {where}")
     if series.nondeterministic_from is not None:
-        parts.append(f"nondeterministic from {labels.at(series.label, series.nondeterministic_from)}")
+        first = varies_from(series)
+        parts.append(
+            f"nondeterministic {f'from {labels.at(series.label, first)}' if first else 'in its files'}"
+        )
     if parts:
         return "; ".join(parts)
     if series.verdict == "no_change":

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from bitsweep.results import Results, Series
-from bitsweep.text import concern, phrases, terms
+from bitsweep.text import command_runs, concern, phrases, terms
 
 
 def series_summary(series: Series) -> str:
     if series.status != "ok":
         return f"{series.task}: {phrases.finding(series)}"
+    if series.command:
+        lines = [
+            f"{series.task}: {phrases.finding(series)}. {series.evidence or ''}".strip(),
+            *(f"{clause}." for clause in (*command_runs.overrides(series), *command_runs.notes(series))),
+            f"Measured {command_runs.extent([series])}; {phrases.settings(series.settings)}.",
+        ]
+        return "\n".join(lines)
     how_much = phrases.magnitude(phrases.differences(series))
     lines = [
         f"{series.task}: {phrases.finding(series)}{how_much and f' ({how_much})'}.",
@@ -35,4 +42,4 @@ def sweep_summary(sweep: Results, most: int = 20) -> str:
     ]
     if len(sweep.series) > most:
         lines.append(f"  and {len(sweep.series) - most:,} more in .series")
-    return "\n".join([*lines, terms.Key().under(lines[0])])
+    return "\n".join([*lines, terms.Key(sweep).under(lines[0])])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from bitsweep.results import Results, Series
-from bitsweep.text import concern, effects, findings, labels, outlines, phrases
+from bitsweep.text import command_runs, concern, effects, findings, labels, outlines, phrases
 from bitsweep.text.effects import Effect
 from bitsweep.text.findings import grouped
 from bitsweep.text.groups import GroupNamer
@@ -77,7 +77,11 @@ def by_importance(rows: Sequence[Row]) -> list[Row]:
 
 
 def headings(results: Results) -> dict[str, str]:
-    """Say for each task which sizes were asked for."""
+    """Say for each task which sizes were asked for or, for a command, what was compared."""
+    if command_runs.is_command(results):
+        ran = findings.measured(results)
+        steps = max(map(command_runs.steps, ran))
+        return {ran[0].task: ran[0].task + f", {phrases.counted(steps, 'step')}" * bool(steps)}
     first = {series.task: series for series in reversed(findings.measured(results))}
     return {task: f"{task}, {phrases.covered(series.label, results.sizes)}" for task, series in first.items()}
 
@@ -110,7 +114,9 @@ def _of_series(group: list[Series], name: Callable[[], str], most: int | None) -
         fields = phrases.changed_fields(first.thresholds)
         parts += [f"change at {outlines.of_thresholds(first, most).words()}", fields and f"in {fields}"]
     if first.nondeterministic_from is not None:
-        parts.append(f"vary from run to run, from {first.nondeterministic_from}")
+        start = phrases.varies_from(first)
+        where = f"from {'step ' * bool(first.command)}{start}" if start else "in the files"
+        parts.append(f"vary from run to run, {where}")
     unchanged = (
         f"no change with {labels.the(first.label)}" if first.verdict == "no_change" else "not compared"
     )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from bitsweep.results import Results
+
 TERMS = {
     "series": "one task under one choice of settings, run at every size",
     "threshold": "a size at which the same input gets other bits than at the size before",
@@ -20,11 +22,32 @@ VERDICTS = {
 }
 
 
+# A command has steps, and no sizes, inputs or calls.
+_OF_A_COMMAND = {
+    "series": "one task under one choice of settings",
+    "crossing": "two series that differ in one setting, compared step by step",
+    "eps": "one rounding step of the float type at the largest value compared",
+}
+
+
+def _has_sizes(results: Results) -> bool:
+    return any(series.status == "ok" and not series.command for series in results.series)
+
+
+def meanings(results: Results) -> dict[str, str]:
+    return TERMS if _has_sizes(results) else _OF_A_COMMAND
+
+
+def verdicts(results: Results) -> dict[str, str]:
+    varies = {"nondeterministic": "the same command gives other bits from run to run"}
+    return VERDICTS if _has_sizes(results) else VERDICTS | varies
+
+
 class Key:
     """Explains each term once, under the first text that uses it."""
 
-    def __init__(self) -> None:
-        self._unexplained = dict(TERMS)
+    def __init__(self, results: Results | None = None) -> None:
+        self._unexplained = dict(meanings(results) if results else TERMS)
 
     def under(self, text: str) -> str:
         """Give the note to put under `text`, which is empty if that uses no new term."""

@@ -16,11 +16,12 @@ def sentences(results: Results, ran: list[Series], label: str) -> list[str]:
     size = f", by up to {max(gaps):.2g}" if any(gaps) else ""
     where = f"The bits vary from run to run, from {labels.at(label, first)}"
     which = "" if len(varying) == len(ran) else f", only for {GroupNamer(ran).name(varying)}"
-    cures = _cures(results)
-    return [
-        f"{where}{size}{which}.",
-        *([f"With {phrases.listed(cures, last='or')} the bits repeated."] if cures else []),
-    ]
+    return [f"{where}{size}{which}.", *cures(results)]
+
+
+def cures(results: Results) -> list[str]:
+    found = _cures(results)
+    return [f"With {phrases.listed(found, last='or')} the bits repeated."] if found else []
 
 
 def _cures(results: Results) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bitsweep.results import Cause, Crossing, Results, Series
-from bitsweep.text import details, labels
+from bitsweep.text import causes, details, labels
 
 logger = logging.getLogger(__name__)
 
@@ -35,17 +35,19 @@ class ShownRemedies(NamedTuple):
 
 def causes_of_series(series: Series) -> Iterator[ShownCause]:
     if series.variation and series.variation.cause:
-        where = labels.at(series.label, series.variation.size)
-        yield _shown(f"From run to run, at {where}", series.variation.cause)
+        size = causes.varied_at(series)
+        where = f", at {labels.at(series.label, size)}" if size else ""
+        yield _shown(f"From run to run{where}", series.variation.cause)
     for threshold in series.thresholds:
         if threshold.cause and not details.of_cause(threshold.cause).is_passed_over:
             yield _shown(f"At {labels.at(series.label, threshold.size)}", threshold.cause)
 
 
-def causes_of_crossing(crossing: Crossing, label: str) -> Iterator[ShownCause]:
+def causes_of_crossing(crossing: Crossing, label: str | None) -> Iterator[ShownCause]:
+    """With no `label`, the cause is at no size: it is in a command's files."""
     if crossing.cause:
         size = details.of_cause(crossing.cause).size
-        where = f", at {labels.at(label, size)}" if size else ""
+        where = f", at {labels.at(label, size)}" if size and label else ""
         yield _shown(f"Across {crossing.axis}{where}", crossing.cause)
 
 
@@ -85,8 +87,8 @@ def scripts(results: Results, folder: Path) -> dict[str, str]:
 
 
 def _every_cause(results: Results) -> Iterable[Cause]:
-    causes = [crossing.cause for crossing in results.crossings]
+    found = [crossing.cause for crossing in results.crossings]
     for series in results.series:
-        causes += [threshold.cause for threshold in series.thresholds]
-        causes += [series.variation.cause] if series.variation else []
-    return filter(None, causes)
+        found += [threshold.cause for threshold in series.thresholds]
+        found += [series.variation.cause] if series.variation else []
+    return filter(None, found)

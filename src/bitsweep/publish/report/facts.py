@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bitsweep.core import ranges
 from bitsweep.results import Crossing, Hardware, Series
-from bitsweep.text import labels, phrases
+from bitsweep.text import command_runs, labels, phrases
 from bitsweep.text.accuracy import REFERENCES
 from bitsweep.text.names import machine
 
@@ -36,8 +36,13 @@ def of_series(series: Series, hardware: Hardware | None) -> Iterator[Fact]:
             f"Error against {REFERENCES[reference]}, relative to its largest value: {', '.join(errors)}.",
         )
     yield "No reference", series.reference_error
-    yield "Inputs", phrases.counted(series.trials, "trial")
-    yield "Not read back", ", ".join(series.unverified)
+    if series.command:
+        yield "Compared", command_runs.extent([series])
+        clauses = (*command_runs.overrides(series), *command_runs.notes(series))
+        yield "Notes", " ".join(f"{clause}." for clause in clauses)
+    else:
+        yield "Inputs", phrases.counted(series.trials, "trial")
+    yield "Not read back", ", ".join(command_runs.unverified(series))
     yield "Hardware", machine(hardware) if hardware else None
     yield "Ran on", series.gpu
     yield "Libraries", ", ".join(f"{name} {version}" for name, version in series.libraries.items())

@@ -14,7 +14,7 @@ from typing import Any
 from bitsweep.publish.report import explained
 from bitsweep.publish.report.rows import Rows, Verdict
 from bitsweep.results import Results
-from bitsweep.text import accuracy, answer, effects, findings, labels, phrases, terms, tokens
+from bitsweep.text import accuracy, answer, command_runs, effects, findings, labels, phrases, terms, tokens
 from bitsweep.text.names import Namer, machine
 
 MOST_LISTED = 50
@@ -56,9 +56,10 @@ def render(results: Results, folder: Path | None = None) -> str:
     return environment.from_string(_asset("report.html.jinja")).render(
         prose,
         results=results,
-        terms=_used(terms.TERMS, [headings, prose, data["pool"]]),
-        verdicts={name: meaning for name, meaning in terms.VERDICTS.items() if name in given},
+        terms=_used(terms.meanings(results), [headings, prose, data["pool"]]),
+        verdicts={name: meaning for name, meaning in terms.verdicts(results).items() if name in given},
         data=data | {"scripts": explained.scripts(results, folder) if folder else {}},
+        command=next((command_runs.line(s.command.arguments) for s in ran if s.command), None),
         label=findings.label_of(ran),
         the_label=labels.the(findings.label_of(ran)),
         has_thresholds=has_thresholds,

@@ -13,7 +13,7 @@ from bitsweep.protocol.settings import HARDWARE, as_typed
 from bitsweep.publish.report import explained, facts
 from bitsweep.publish.report.pool import Pool
 from bitsweep.results import VERDICTS, Crossing, Difference, Results, Series, Threshold
-from bitsweep.text import details, findings, labels, outlines, phrases
+from bitsweep.text import command_runs, details, findings, labels, outlines, partings, phrases
 from bitsweep.text.names import Namer
 
 # What is known of each measured size, by kind. The style sheet and the map's legend use the same names.
@@ -35,7 +35,7 @@ class Row(NamedTuple):
     layers: int
     facts: list[int]
     causes: list[int]
-    # For a series: its `_Thresholds` and its remedies. For a crossing: its gaps.
+    # For a series: its `_Thresholds` and its remedies. For a crossing: its gaps, and what a command's are gaps in.
     own: list[int]
 
 
@@ -87,6 +87,8 @@ class Rows:
         crossings.sort(key=lambda crossing: not _verdict(crossing.verdict, [crossing]).is_alarming)
         return {
             "sizes": _sizes_run(self._ran),
+            "isCommand": command_runs.is_command(self._results),
+            "isWholeRun": bool(ran) and all(map(phrases.is_whole_run, ran)),
             "series": list(map(self._series_row, ran)),
             "crossings": list(map(self._crossing_row, crossings)),
             "pool": self._pool.values(),
@@ -161,6 +163,8 @@ class Rows:
         add = self._pool.add
         first, second = (self._series[side] for side in crossing.series)
         gaps = tuple((size, shown) for size, gap in crossing.gaps if (shown := _rounded(gap)) is not None)
+        parting = partings.of(crossing, self._series)
+        label = None if parting and parting.kind == "files" else first.label
         return Row(
             id="-".join(crossing.series),
             name=self._crossing_name(crossing, first, second),
@@ -168,11 +172,13 @@ class Rows:
             read_back=self._read_back(first, second),
             size=add(_size(first)),
             verdict=add(_verdict(crossing.verdict or crossing.status, [crossing])),
-            finding=add((add(_crossing_finding(crossing, first.label)), phrases.magnitude([crossing]))),
+            finding=add(
+                (add(_crossing_finding(crossing, first.label, parting)), phrases.magnitude([crossing]))
+            ),
             layers=add(_crossing_layers(crossing)),
             facts=self._facts(facts.of_crossing(crossing)),
-            causes=self._causes(explained.causes_of_crossing(crossing, first.label)),
-            own=[add(gaps)],
+            causes=self._causes(explained.causes_of_crossing(crossing, label)),
+            own=[add(gaps), add(parting and partings.measured_in(crossing, parting))],
         )
 
 
@@ -228,8 +234,9 @@ def _without_empty(*layers: tuple[str, Ranges]) -> Layers:
     return tuple(layer for layer in layers if layer[1])
 
 
-def _crossing_finding(crossing: Crossing, label: str) -> str:
+def _crossing_finding(crossing: Crossing, label: str, parting: partings.Parting | None) -> str:
     if crossing.status != "differs":
         return crossing.reason or ""
     others = crossing.also_differs and f"; the two also differ in {phrases.listed(crossing.also_differs)}"
-    return f"bits differ at {outlines.of_crossing(crossing).words(label)}{others or ''}"
+    where = parting.words() if parting else f"bits differ at {outlines.of_crossing(crossing).words(label)}"
+    return f"{where}{others or ''}"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from bitsweep.method import compare
 from bitsweep.publish.tracking import labels, runs
 from bitsweep.results import Results, Series
+from bitsweep.text import partings
 from bitsweep.text.names import Namer
 
 # A chart's legend has room for two rows of two names.
@@ -29,7 +30,7 @@ def varied(results: Results) -> list[Series]:
     crossings = {} if has_thresholds(results) else runs.differing_crossings(results)
 
     def line(series: Series) -> tuple[object, ...]:
-        return _sizes(series) or tuple(runs.gap_line(crossings.get(series.id, ())))
+        return _sizes(series) or tuple(partings.gap_line(crossings.get(series.id, ())))
 
     by_line: dict[Hashable, Series] = {}
     for series in sorted(results.series, key=labels.urgency):

@@ -15,7 +15,7 @@ from bitsweep.protocol.plan import Plan
 from bitsweep.protocol.settings import VARIABLE, as_typed
 from bitsweep.publish.tracking import labels
 from bitsweep.results import Crossing, Hardware, Results, Series
-from bitsweep.text import phrases
+from bitsweep.text import command_runs, details, partings, phrases
 
 SWEEP, SERIES = "bitsweep.sweep", "bitsweep.series"
 # The param that holds the sweep's label. The compare page plots the first three params that differ, capitals first.
@@ -149,7 +149,7 @@ def _context(series: Series, hardware: Hardware, sweep: SweepFacts) -> dict[str,
         # The setting `python` runs a series under another interpreter than its node's.
         "version.python": None if "python" in series.settings else hardware.python,
         "version.driver": hardware.driver,
-        "seed": sweep.seed,
+        "seed": None if series.command else sweep.seed,
     }
     return {name: value for name, value in context.items() if name not in series.settings}
 
@@ -171,6 +171,8 @@ def child(series: Series, name: str, hardware: Hardware | None, sweep: SweepFact
     if ran:
         params |= {f"version.{name}": value for name, value in series.libraries.items()}
         params |= {**machine, "trials": series.trials, "sizes": phrases.coverage(series.measured)}
+    if series.command:
+        params |= {"trials": None, "command": command_runs.line(series.command.arguments)}
     causes = dict.fromkeys(threshold.cause.summary for threshold in series.thresholds if threshold.cause)
     tags = {
         "mlflow.runName": labels.of_run(series, name, sweep.label, sweep.varied),
@@ -186,6 +188,7 @@ def child(series: Series, name: str, hardware: Hardware | None, sweep: SweepFact
         "evidence": series.evidence,
         "threshold_sizes": _searchable([threshold.size for threshold in series.thresholds]),
         "unverified": _searchable(series.unverified),
+        **({"overridden": _searchable(series.command.overridden)} if series.command else {}),
         "cause": " ".join(causes),
         "remedy": series.remedies[0].summary if series.remedies else None,
     }
@@ -206,11 +209,6 @@ def differing_crossings(results: Results) -> dict[str, list[Crossing]]:
         for side in crossing.series if crossing.status == "differs" else ():
             by_side[side].append(crossing)
     return dict(by_side)
-
-
-def gap_line(crossings: Iterable[Crossing]) -> list[tuple[int, float]]:
-    """Give the largest gap at each size."""
-    return list(dict(sorted(gap for crossing in crossings for gap in crossing.gaps)).items())
 
 
 class CrossingData(NamedTuple):
@@ -237,27 +235,61 @@ def crossed(crossings: Sequence[Crossing]) -> CrossingData:
     sizes = ranges.expand(ranges.merge(span for crossing in crossings for span in crossing.compared))
     metrics = {
         "crossings_differing": _line(sizes, (differing[size] for size in sizes)),
-        "crossing_gap": gap_line(crossings),
+        "crossing_gap": partings.gap_line(crossings),
     }
     return CrossingData(tags, {name: points for name, points in metrics.items() if points})
 
 
+def parted(crossings: Sequence[Crossing], by_id: Mapping[str, Series]) -> CrossingData:
+    """List the tags and metrics that say where a command's runs part. The tags are those of the worst crossing."""
+    earliest = sorted(crossings, key=lambda crossing: crossing.differs[0][0])
+    worst = max(earliest, key=phrases.severity, default=None)
+    facts = details.of_cause(worst.cause) if worst and worst.cause else details.CauseDetails()
+    tags = {
+        "crossing_verdict": worst and worst.verdict,
+        "crossing_where": (facts.parts or {}).get("where"),
+        "crossing_operator": facts.operator,
+        "crossing_phase": facts.phase,
+        "crossing_source": facts.source,
+        "crossing_rank": facts.rank,
+    }
+    steps = (parting.first_step for crossing in crossings if (parting := partings.of(crossing, by_id)))
+    return CrossingData(_texts(tags), _scalars(first_differing_step=min(filter(None, steps), default=None)))
+
+
+def of_crossings(series: Series, crossings: Sequence[Crossing], by_id: Mapping[str, Series]) -> CrossingData:
+    """List all that a series gains from those of its crossings that differ."""
+    tags, metrics = crossed(crossings)
+    own = parted(crossings, by_id) if series.command else CrossingData({}, {})
+    return CrossingData(tags | own.tags, metrics | own.metrics)
+
+
 def parent(plan: Plan) -> Run:
     """Describe the run of a sweep that has just begun."""
-    params = {
-        "sweep": plan.name,
-        "tasks": ", ".join(plan.tasks),
-        "sizes": phrases.coverage(plan.sizes),
-        "trials": plan.trials,
-        "seed": plan.seed,
-        "search": plan.search,
-    }
+    params: dict[str, Any] = {"sweep": plan.name, "tasks": ", ".join(plan.tasks)}
+    # A command that runs to its end has no last size.
+    if plan.sizes[-1][1] < ranges.LARGEST or not plan.command:
+        params["sizes"] = phrases.coverage(plan.sizes)
+    if plan.command:
+        params["command"] = command_runs.line(plan.command)
+    else:
+        params |= {"trials": plan.trials, "seed": plan.seed, "search": plan.search}
     tags = {
         "mlflow.runName": f"{plan.name} {plan.id}".strip()[-labels.LONGEST_NAME :],
         "question": plan.question,
         "bitsweep.version": plan.version,
     }
     return Run(status="RUNNING", params=_texts(params), tags=_texts(tags), metrics={})
+
+
+def _of_command(results: Results) -> CrossingData:
+    differing = [crossing for crossing in results.crossings if crossing.status == "differs"]
+    tags, metrics = parted(differing, {series.id: series for series in results.series})
+    if gaps := partings.gap_line(differing):
+        metrics["crossing_gap"] = gaps
+    # Metrics cannot be taken back, and a sweep that goes on may yet withdraw a crossing.
+    is_settled = not results.pending and all(crossing.repeated for crossing in differing)
+    return CrossingData(tags, metrics if is_settled else {})
 
 
 def ended(results: Results, summary: str) -> Run:
@@ -271,11 +303,13 @@ def ended(results: Results, summary: str) -> Run:
         # The note is Markdown, where an indented block stays text.
         "mlflow.note.content": note,
     }
+    own = _of_command(results) if command_runs.is_command(results) else CrossingData({}, {})
     return Run(
         status="FINISHED" if results.complete else "KILLED" if results.pending else "FAILED",
         params={},
-        tags=_texts(tags),
-        metrics=_scalars(
+        tags=_texts(tags) | own.tags,
+        metrics=own.metrics
+        | _scalars(
             series_ok=statuses["ok"],
             series_failed=statuses["failed"],
             series_unsupported=statuses["unsupported"],

@@ -174,10 +174,10 @@ class MlflowSync:
         settled = not results.pending and not any(
             observation.lost for observation in self._state.observations.values()
         )
-        charted = examples.charted(results)
+        charted, by_id = examples.charted(results), {series.id: series for series in results.series}
         for series in results.series:
             run = self._child_run(series)
-            tags, metrics = runs.crossed(differing.get(series.id, ()))
+            tags, metrics = runs.of_crossings(series, differing.get(series.id, ()), by_id)
             tags[runs.LINE] = charted.get(series.id, "")
             writer.log(replace(run, tags=run.tags | tags), metrics if settled else None)
             self._final.add(series.id)

@@ -65,7 +65,8 @@ function chart({label, at, iterates}, points, title, unit = "") {
 
 function gapChart(crossing, range) {
   const points = crossing.gaps.filter(([size]) => range[0] <= size && size <= range[1]);
-  const title = `Largest absolute difference at the ${crossing.iterates ? "steps" : "sizes"} sampled`;
+  const title = crossing.measuredIn ? `Largest gap in a sample of the ${crossing.measuredIn}`
+    : `Largest absolute difference at the ${crossing.iterates ? "steps" : "sizes"} sampled`;
   return points.length > 1 && chart(crossing, points, title);
 }
 

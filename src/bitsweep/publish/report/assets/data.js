@@ -41,7 +41,8 @@ function readSeries(stored) {
 }
 
 function readCrossing(stored) {
-  return {...readRow(stored), isCrossing: true, gaps: pool[stored.at(-1)[0]], thresholds: () => []};
+  const [gaps, measuredIn] = stored.at(-1).map(index => pool[index]);
+  return {...readRow(stored), isCrossing: true, gaps, measuredIn, thresholds: () => []};
 }
 
 const everySeries = data.series.map(readSeries);

@@ -55,7 +55,7 @@ function chosenSizes() {
   const [, first, dots, last] = text.match(/^(\d*)(\.\.)?(\d*)$/) ?? [];
   const range = [Number(first || 0), Number((dots ? last : first) || Infinity)];
   const isValid = first !== undefined && range[0] <= range[1];
-  document.getElementById("sizes-error").textContent = isValid ? "" : "Write sizes as a range, such as 1..64.";
+  document.getElementById("sizes-error").textContent = isValid ? "" : `Write ${data.isCommand ? "steps" : "sizes"} as a range, such as 1..64.`;
   return isValid ? range : EVERY_SIZE;
 }
 

@@ -1,5 +1,5 @@
 // What a row shows once it is opened. Every list of sizes here is whole.
-const sizeList = spans => spans.length && html("div", {class: "sizes"}, spans.map(spanText).join(", "));
+const sizeList = spans => !data.isWholeRun && spans.length && html("div", {class: "sizes"}, spans.map(spanText).join(", "));
 const pairsText = pairs => pairs.map(([axis, value]) => `${axis}=${value}`).join(" ");
 
 function thresholdTable(series, thresholds) {
@@ -47,7 +47,7 @@ function openedSeries(series, range) {
     series.remedies && drawRemedies(series.remedies),
     html("h3", {}, "What was measured"),
     factList([
-      ["Sizes", sizeList(union(series, "same", "measured", "unstable"))],
+      [data.isCommand ? "Steps" : "Sizes", sizeList(union(series, "same", "measured", "unstable"))],
       [`Same bits as ${largest}`, series.thresholds().length && series.likeLargest[0]?.[0] < largest && sizeList(series.likeLargest)],
       ["Sizes that raised", sizeList(sizesOf(series, "raised"))],
       ...series.facts,
@@ -63,7 +63,7 @@ function openedCrossing(crossing, range) {
     factList([
       ["Differs at", sizeList(sizesOf(crossing, "differs"))],
       ["Compared at", sizeList(union(crossing, "same", "differs", "measured"))],
-      ["Gaps", crossing.gaps.map(([size, gap]) => `${figureText(gap)} at ${size}`).join(", ")],
+      ["Gaps", crossing.gaps.map(([size, gap]) => figureText(gap) + (data.isWholeRun ? "" : ` at ${size}`)).join(", ")],
       ...crossing.facts,
       ["Series", crossing.id.replace("-", " and ")],
     ]),
