@@ -7,7 +7,7 @@ import sys
 from bitsweep.core.errors import suggest
 from bitsweep.schedule import machine
 
-NAMES = ("speed", "scale", "memory", "scorecard", "verdicts", "exact", "driver", "viewing")
+NAMES = ("speed", "scale", "memory", "scorecard", "verdicts", "exact", "driver", "viewing", "commands")
 
 
 def main(names: list[str]) -> None:

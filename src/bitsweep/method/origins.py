@@ -23,6 +23,8 @@ Trace = Sequence[Traced]
 # These may be rounding, and the rest are suspects.
 ARITHMETIC = ("arithmetic", "compiled", "collective", "same_generator")
 _FARTHEST_SKIP = 12
+# One side runs operators of its own if, past those, this many are the same.
+_ALIKE = 3
 _SKIPS = sorted(product(range(_FARTHEST_SKIP), repeat=2), key=sum)[1:]
 
 
@@ -53,7 +55,7 @@ def find(first: Sequence[Inside], second: Sequence[Inside]) -> Found:
     for a, b in zip(first, second, strict=True):
         if a.trace is None or b.trace is None:
             return Found(reason=a.no_trace or b.no_trace or because("cannot_be_traced"))
-        every += _Walk(a.trace, b.trace, a.rank).origins()
+        every += {id(origin): origin for origin in _Walk(a.trace, b.trace, a.rank).origins()}.values()
         same_operators &= list(map(_form, a.trace)) == list(map(_form, b.trace))
     every.sort(key=lambda origin: (origin.index[0], origin.rank))
     # A collective passes on what differs on any rank, so it is an origin only if it comes first.
@@ -86,6 +88,8 @@ class _Walk:
         self._differing: set[int] = set()
         # For each side, by the places of the calls that were passed over: where that began.
         self._passed: tuple[dict[int | None, Origin], dict[int | None, Origin]] = ({}, {})
+        self._cleared: tuple[set[int | None], set[int | None]] = (set(), set())
+        self._read_in_passing: set[str] = set()
 
     def origins(self) -> Iterator[Origin]:
         first, second = self._sides
@@ -106,11 +110,23 @@ class _Walk:
             parting = self._parting(i, j)
             skip = next((skip for skip in _SKIPS if self._meet(i + skip[0], j + skip[1])), None)
             if skip is None:
+                yield from self._not_yet_cleared(i, j)
                 yield parting
                 return
-            for passed, start, count in zip(self._passed, (i, j), skip, strict=True):
+            for side, passed, start, count in zip(self._sides, self._passed, (i, j), skip, strict=True):
                 passed |= dict.fromkeys(range(start, start + count), parting)
+                self._read_in_passing |= {
+                    read.digest for call in side[start : start + count] for read in call.reads
+                }
             i, j = i + skip[0], j + skip[1]
+
+    def _not_yet_cleared(self, i: int, j: int) -> Iterator[Origin]:
+        """List what was passed over and is still read beyond the places at which the walk ends."""
+        for side, passed, cleared, start in zip(
+            self._sides, self._passed, self._cleared, (i, j), strict=True
+        ):
+            read_later = {read.writer for call in side[start:] for read in call.reads} - cleared
+            yield from (parting for place, parting in passed.items() if place in read_later)
 
     def _meet(self, i: int, j: int) -> bool:
         first, second = self._sides
@@ -121,16 +137,26 @@ class _Walk:
 
     def _parting(self, i: int, j: int) -> Origin:
         first, second = self._sides
-        if i == len(first):
-            last = first[-1] if first else second[j]
+        skip = next(
+            (skip for skip in _SKIPS if not all(skip) and self._go_on_alike(i + skip[0], j + skip[1])), None
+        )
+        if i == len(first) or (j < len(second) and skip and skip[1]):
+            index = first[min(i, len(first) - 1)].index if first else 0
             return replace(
-                self._at("operators", second[j], second[j]), index=(last.index + 1, 0), second_only=True
+                self._at("operators", second[j], second[j]), index=(index, second[j].index), second_only=True
             )
-        if j == len(second):
+        if j == len(second) or skip:
             return self._at("operators", first[i], first[i])
         a, b = first[i], second[j]
         types = next(((x, y) for x, y in zip(a.types, b.types, strict=False) if x != y), None)
         return replace(self._at("operators", a, b), other=b.step, other_shapes=b.shapes, other_types=types)
+
+    def _go_on_alike(self, i: int, j: int) -> bool:
+        a, b = (
+            list(map(_form, side[start : start + _ALIKE]))
+            for side, start in zip(self._sides, (i, j), strict=True)
+        )
+        return bool(a) and a == b
 
     def _at(self, kind: OriginKind, a: Traced, b: Traced) -> Origin:
         index = (a.index, b.index)
@@ -140,8 +166,15 @@ class _Walk:
         others = {read.name: read for read in b.reads}
         reads = [(own, others[own.name]) for own in a.reads if own.name in others]
         unequal = [(own, other) for own, other in reads if own.digest != other.digest]
+        for own, other in reads:
+            if own.digest == other.digest:  # What was passed over has made equal values, so it is harmless.
+                self._cleared[0].add(own.writer)
+                self._cleared[1].add(other.writer)
         for own, other in unequal:
-            if parting := self._passed[0].get(own.writer) or self._passed[1].get(other.writer):
+            parting = self._passed[0].get(own.writer) or self._passed[1].get(other.writer)
+            # A trace leaves out what leads to a result only through NumPy, so a side may just seem to lack an operator.
+            unmade = {read.digest for read in (own, other) if read.writer is None}
+            if parting and unmade <= self._read_in_passing:
                 return parting
             if own.writer is None or other.writer is None:
                 return replace(self._at("outside", a, b), name=own.name)

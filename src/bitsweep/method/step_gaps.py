@@ -251,10 +251,12 @@ def _paired(a: Values, b: Values, quantity: str) -> dict[str, _Pair]:
         first, second = (_wide(each) if each else np.zeros(own.data.shape) for each in (x, y))
         if first.shape != second.shape:
             continue
-        pairs[name] = _Pair(first, second, own.dtype if fields.is_float(own.data) else "float64")
+        types = (each.dtype for each in (x, y) if each and fields.is_float(each.data))
+        dtype = max(types, key=bits.epsilon, default="float64")
+        pairs[name] = _Pair(first, second, dtype)
         if quantity == "weights" and all(name in side.get("start", {}) for side in (a, b)):
             starts = [_wide(side["start"][name]) for side in (a, b)]
-            pairs[name] = _Pair(first - starts[0], second - starts[1], own.dtype, base=first)
+            pairs[name] = _Pair(first - starts[0], second - starts[1], dtype, base=first)
     return pairs
 
 

@@ -71,7 +71,8 @@ class Study:
             if verdicts.verdict_of(self.evidence) == "rounding":
                 yield from self._later()
             self._measure()
-        self.evidence = replace(self.evidence, size=self.evidence.size or step)
+        if not self.parted.files:
+            self.evidence = replace(self.evidence, size=self.evidence.size or step)
         judged = tuple(dict.fromkeys([step, self.evidence.size or step]))
         self.crossing = replace(self.crossing, verdict=verdicts.verdict_of(self.evidence), judged=judged)
 
@@ -102,7 +103,8 @@ class Study:
             self.evidence = replay
         else:
             yield from self._nudge(step, *pair)
-        if _is_rounding(self.evidence) and first and first.kind == "argument" and not _is_one_number(first):
+        is_other_number = first and first.kind == "argument" and not _is_one_number(first)
+        if _is_rounding(self.evidence) and is_other_number and found.same_operators:
             self.evidence = Evidence("other_number")
 
     def _widest(self, seen: tuple[Looked, Looked]) -> tuple[int, StepPair] | None:

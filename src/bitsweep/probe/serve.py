@@ -67,6 +67,7 @@ def main(framework: str, requests: str, answers: str, refusal: str | None = None
     # Helpers that travel with bitsweep come last, behind any that this interpreter has itself.
     sys.path.append(str(bundled.PACKAGE.parent / "helpers"))
     probe: Probe | None = None
+    backend: Any
     try:  # It may have been started ahead of its first job.
         backend = Unsupported(refusal) if refusal else _load(framework)
     except Exception as error:
@@ -78,10 +79,10 @@ def main(framework: str, requests: str, answers: str, refusal: str | None = None
         sys.argv = [job.task.path or job.task.module]  # A task may parse it, as the script that it once was.
         outcome: outcomes.Outcome[Any]
         try:
-            if isinstance(backend, Exception):
-                if refusal or not job.task.command:
-                    raise backend
+            if isinstance(backend, Exception) and job.task.command and not refusal:
                 _load(_EVERY_PROBE_NEEDS)  # A command may well do without the framework.
+            elif isinstance(backend, Exception):
+                raise backend
             from bitsweep.probe import handlers, process
 
             if job.task.command:

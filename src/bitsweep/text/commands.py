@@ -30,7 +30,7 @@ PHASES: dict[Phase, str] = {
 _SUSPECTS: dict[Suspect, str] = {
     "seed": "a missing seed",
     "data": "other data or another order of it",
-    "start": "other weights before the step",
+    "start": "other initial weights",
     "operators": "another sequence of operators",
 }
 _OTHER_ORDER = "the DataLoaders give the data in another order"
@@ -44,7 +44,7 @@ def _shapes(shapes: Sequence[tuple[int, ...]]) -> str:
 def _other_operators(origin: Origin, names: Names) -> str:
     own = explanations.operator(origin.step)
     if origin.other is None:
-        return f"only {names[origin.second_only]} it goes on to {own}{explanations.line(origin.step)}"
+        return f"only {names[origin.second_only]} it runs {own}{explanations.line(origin.step)}"
     if origin.other.operator != origin.step.operator:
         other = explanations.operator(origin.other) + explanations.line(origin.other)
         return f"the sides run other operators: {names[0]}, {own}{explanations.line(origin.step)}; {names[1]}, {other}"
@@ -109,7 +109,7 @@ def _suspects(parted: Parted, names: Names, is_rounding: bool) -> str:
     later = parted.suspect if parted.suspect != parted.first else None
     # Rounding reaches a number too, where a script takes one from a tensor.
     if later and not (is_rounding and later.kind != "operators"):
-        found.append(f"later, {_sentence(later, names, parted.ranks != (1, 1))}")
+        found.append(f"{_sentence(later, names, parted.ranks != (1, 1))}")
     return "; ".join(found)
 
 
@@ -168,9 +168,9 @@ def of_variation(facts: VariationFacts, has_ranks: bool) -> Cause | None:
     sentences = [f"From run to run, {_differ(facts.files)}."] if facts.files else []
     if facts.origin:
         sentences.append(
-            f"Two runs part where, {_sentence(facts.origin, _RUNS, has_ranks, not facts.files)}."
+            f"Where two runs part: {_sentence(facts.origin, _RUNS, has_ranks, not facts.files)}."
         )
     elif facts.place.reason:
         sentences.append(f"No operator is named, since {reasons.clause(facts.place.reason)}.")
-    origin = {"origin": records.encode(facts.origin)} if facts.origin else {}
-    return Cause(summary=" ".join(sentences), details=origin) if sentences else None
+    more = records.encode({"origin": facts.origin, "files": facts.files})
+    return Cause(summary=" ".join(sentences), details=more) if sentences else None

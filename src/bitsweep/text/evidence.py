@@ -114,6 +114,8 @@ def worded(observation: Observation) -> Series:
     )
     text, variation = _sentence(evidence, series.label), None
     if facts := observation.variation:
+        if series.command:
+            text = "Another run gave other bits" + f" from step {evidence.size:,}" * (not facts.files) + "."
         variation = _variation(facts, series)
         is_told = bool(variation.operator or facts.origin or facts.files)
         text += f" {variation.cause.summary}" * is_told if variation.cause else ""

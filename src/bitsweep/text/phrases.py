@@ -140,10 +140,8 @@ def is_whole_run(series: Series) -> bool:
 
 def varies_from(series: Series) -> int | None:
     """Give the first size that does not repeat. None if all do, or if only a command's files vary."""
-    # Where a command's steps vary, that is measured in its weights or its modules' outputs.
-    fields = set(series.variation.fields if series.command and series.variation else ())
-    only_files = is_whole_run(series) or fields - {"weights", "output"}
-    return None if only_files else series.nondeterministic_from
+    cause = series.variation.cause if series.variation else None
+    return None if cause and cause.details.get("files") else series.nondeterministic_from
 
 
 def finding(series: Series) -> str:
