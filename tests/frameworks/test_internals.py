@@ -10,6 +10,7 @@ import torch
 from bitsweep.frameworks.numpy import internals as numpy_internals
 from bitsweep.frameworks.torch import dynamo_internals as dynamo
 from bitsweep.frameworks.torch import internals, runtimes
+from bitsweep.frameworks.torch.script import internals as script_internals
 from bitsweep.probe.backend import native
 
 
@@ -119,3 +120,17 @@ class TestDynamo:
             subprocess.check_output([sys.executable, "-c", script], env=os.environ | {variable: "1"})
             == b"True\n"
         )
+
+
+def test_the_parts_that_watch_a_script_are_there():
+    x = torch.ones(2, requires_grad=True)
+    seen = []
+    y = x * 2
+    number = script_internals.last_node_number()
+    y.grad_fn.register_prehook(lambda _: seen.append(script_internals.running_node()))
+    y.sum().backward()
+    assert (seen, script_internals.running_node()) == ([(number, None)], None)
+    assert script_internals.memory_of(y) == script_internals.memory_of(y[1:]) != script_internals.memory_of(x)
+    assert script_internals.is_operator(torch.ops.aten.mm.default)
+    assert callable(script_internals._BaseDataLoaderIter._next_index)
+    assert hasattr(torch.autograd.graph, script_internals.RUNS_BACKWARD)

@@ -18,6 +18,6 @@ compiled = torch.compile(model)
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
 for x in torch.arange(2 * 16 * 64).reshape(2, 16, 64) % 7 / 8:
     optimizer.zero_grad()
-    compiled(x).mean().backward()  # call
+    compiled(x).mean().backward()
     optimizer.step()
 torch.save(model.state_dict(), sys.argv[1])

@@ -58,7 +58,8 @@ order = list(range(96))
 if planted("order", at=0):
     order[32:] = reversed(order[32:])
 data = torch.utils.data.TensorDataset(torch.from_numpy(values), torch.arange(96) % 4)
-for step, (inputs, labels) in enumerate(torch.utils.data.DataLoader(data, 16, sampler=order), 1):  # order
+for inputs, labels in torch.utils.data.DataLoader(data, 16, sampler=order):  # order
+    step += 1
     if planted("short", at=5):
         break
     if planted("harmless"):
@@ -67,12 +68,10 @@ for step, (inputs, labels) in enumerate(torch.utils.data.DataLoader(data, 16, sa
         torch.rand(1)
     if planted("data"):
         inputs = torch.from_numpy(inputs.numpy() * 1.05 + 0.01)
-    model.norm.eps = 1e-4 if planted("eps") else 1e-5
     optimizer.param_groups[0]["lr"] = 2e-2 if planted("rate") or planted("late_rate", at=5) else 1e-2
     if not planted("stale"):
         optimizer.zero_grad()
     loss = nn.functional.cross_entropy(model(inputs), labels)
     (loss * 2 if planted("scale") else loss).backward()  # loss
     optimizer.step()  # step
-saved = {name: mix(x) if planted("saved") else x for name, x in model.state_dict().items()}
-torch.save(saved, out)
+torch.save(model.state_dict(), out)

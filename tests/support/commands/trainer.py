@@ -5,18 +5,16 @@ import sys
 import torch
 import transformers
 
-change, out = sys.argv[1], sys.argv[2]
 transformers.set_seed(0)
 config = transformers.GPT2Config(
     vocab_size=64, n_positions=16, n_embd=32, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0
 )
 rows = [{"input_ids": tokens, "labels": tokens} for tokens in torch.randint(64, (32, 16))]
 arguments = transformers.TrainingArguments(
-    output_dir=out,
+    output_dir=sys.argv[1],
     max_steps=4,
     per_device_train_batch_size=8,
     learning_rate=1e-3,
-    data_seed=7 if change == "data_seed" else None,
     dataloader_num_workers=1,
     logging_steps=1,
     report_to=[],

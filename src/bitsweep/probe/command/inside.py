@@ -106,6 +106,12 @@ class Log:
             if control.environment and changed.intersection(control.environment(value))
         ]
 
+    def refuse(self, why: str, end: bool = True) -> None:
+        """Make the series unsupported."""
+        self.tell(refusal=why)
+        if end:
+            self.end()
+
     def open(self, backend: Backend, apply: bool = True) -> None:
         """Put the settings in force for good, but for those that the command has set itself already."""
         self._backend, own = backend, self._changed_variables()
@@ -120,9 +126,7 @@ class Log:
             if self.instructions.watch:
                 settings.verify(backend, settings.read(backend, computing=False))
         except Unsupported as error:
-            self.tell(refusal=str(error))
-            if apply:
-                self.end()
+            self.refuse(str(error), end=apply)
         backend.settings = asked
 
     def read_back(self, of_weights: dict[str, str], at_end: bool = False) -> None:

@@ -15,6 +15,8 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from bitsweep.probe.command.startup import AfterImport
 
+# The function that every backward pass is started through.
+RUNS_BACKWARD = "_engine_run_backward"
 _GRAPHS = "torch._inductor.output_code"
 
 

@@ -49,6 +49,8 @@ class _Site(NamedTuple):
     source: str | None = None
     caller: str | None = None
     in_forward: bool = False
+    # In a backward pass: `source` is the line that started the pass, and no hook's or hand-written backward's.
+    starts_backward: bool = False
 
 
 class Recorder(internals.ScriptMode):
@@ -161,13 +163,16 @@ class Recorder(internals.ScriptMode):
     def _where(self, arguments: Sequence[Any]) -> tuple[Phase, _Site, int | None]:
         """Give a call's phase and site, and the id of the weight whose gradient it adds up.
 
-        In the backward pass the site is that of the forward operator.
+        In the backward pass the site is that of the forward operator, but for a line of a hand-written backward.
         """
         site = self._site_of(sys._getframe())
         node = internals.running_node()
         if node and not site.in_forward:  # Checkpointing runs modules again.
             number, weight = node
-            return "backward", self._forward.get(number, site), None if weight is None else id(weight)
+            forward = self._forward.get(number, site)
+            if site.source and not site.starts_backward:
+                forward = forward._replace(source=site.source, caller=None)
+            return "backward", forward, None if weight is None else id(weight)
         self._forward.setdefault(internals.last_node_number(), site)
         has_grad = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in arguments)
         if node:
@@ -184,7 +189,7 @@ class Recorder(internals.ScriptMode):
 
     def _site_of(self, frame: FrameType | None) -> _Site:
         module = source = caller = None
-        in_forward = False
+        in_forward = starts_backward = False
         while frame:
             code = frame.f_code
             path = code.co_filename
@@ -195,6 +200,7 @@ class Recorder(internals.ScriptMode):
                     self._modules[id(owner)] = owner
                     in_forward = code.co_name in ("forward", "_call_impl")
             is_installed = _PACKAGES in path
+            starts_backward = starts_backward or (source is None and code.co_name == internals.RUNS_BACKWARD)
             if not path.startswith(_NOT_THE_SCRIPTS) and (
                 is_installed or not path.startswith(_STANDARD_LIBRARY)
             ):
@@ -202,7 +208,7 @@ class Recorder(internals.ScriptMode):
                 source = source or f"{short}:{frame.f_lineno}"
                 caller = caller or (None if is_installed else f"{short}:{frame.f_lineno}")
             frame = frame.f_back
-        return _Site(module, source, None if caller == source else caller, in_forward)
+        return _Site(module, source, None if caller == source else caller, in_forward, starts_backward)
 
     # The result
 

@@ -41,6 +41,9 @@ class _ScriptBackend(TorchBackend):
 def start(log: Log) -> None:
     given = log.instructions
     backend = _ScriptBackend(given.settings.changed({"framework": "torch"}))
+    # With a build for GPUs, asking whether there is one would start its driver, after which the script could not fork.
+    if backend.device == "cuda" and not torch.backends.cuda.is_built():
+        log.refuse(f"device=cuda needs a torch that was built for it, and {torch.__version__} is a CPU build")
     log.open(backend)
     backend.bypasses_blas = (
         "blas" in given.settings
