@@ -237,6 +237,8 @@ class Command:
     overridden: tuple[str, ...] = ()
     # Entries of its files that differ from run to run and are no arrays, such as timings. They were not compared.
     unsteady: tuple[str, ...] = ()
+    # Its files that hold no array, such as logs. Where it has steps, they are not compared.
+    passed_over: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -27,8 +27,8 @@ def step(seed, nudge=0.0, parts=1, scale=1.0, decay=0.0, rows=96, start=0):
 
 
 def evidence(seed, **change):
-    pair = StepPair(step(seed), step(seed, **change), same_ranks=True)
-    nudged = StepPair(step(seed, pair.nudge), step(seed, pair.nudge, **change), same_ranks=True)
+    pair = StepPair(step(seed), step(seed, **change))
+    nudged = StepPair(step(seed, pair.nudge), step(seed, pair.nudge, **change))
     return pair.at_sight() or pair.under_nudge(nudged)
 
 
@@ -49,7 +49,7 @@ def test_rounding_is_told_from_logic_on_any_inputs(change, kind, verdict):
 
 
 def test_a_nudge_that_moved_nothing_shows_nothing():
-    pair = StepPair(step(0), step(0, parts=3), same_ranks=True)
+    pair = StepPair(step(0), step(0, parts=3))
     assert pair.under_nudge(pair).kind == "step_unmoved"
 
 

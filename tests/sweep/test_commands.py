@@ -145,3 +145,24 @@ def test_python_chooses_the_interpreter_that_the_command_finds(write, tmp_path):
     results = sweep(NUMPY, f"python=default,{tmp_path}/other", "--", "python", "which.py", "{out}/x.npy")
     assert results.crossings[0].max_abs == abs(len(sys.prefix) - len(f"{tmp_path}/other"))
     assert results.series[1].effective["python"] == f"{tmp_path}/other/bin/python"
+
+
+@pytest.mark.slow
+def test_only_the_main_threads_calls_that_return_values_are_steps(write):
+    write(
+        "calls.py",
+        """
+        import threading, torch
+        torch.manual_seed(0)
+        class Policy(torch.nn.Linear):
+            def forward(self, x):
+                return torch.distributions.Normal(super().forward(x), 1.0)
+        model, x = torch.nn.Linear(2, 2), torch.ones(3, 2)
+        torch.vmap(model)(x)
+        other = threading.Thread(target=model, args=(x,))
+        other.start(), other.join()
+        Policy(2, 2)(x), Policy(2, 2)(x)
+        """,
+    )
+    [series] = sweep("--", "python", "calls.py").series
+    assert len(series.digests) == len(set(series.digests.values())) == 2

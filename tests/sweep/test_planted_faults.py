@@ -20,12 +20,12 @@ FAULTS = {
     "scale": ("not_rounding", 3, "backward", "operators", "mul", None, "loss"),
     "rate": ("not_rounding", 3, "optimizer", "argument", "mul_", "first", "step"),
 }
-HIDDEN = "kernel_rounding+late_rate"
+HIDDEN, SMALL, SAVED = (f"kernel_rounding+{fault}" for fault in ("late_rate", "late_decay", "saved"))
 
 
 @pytest.fixture(scope="module")
 def found():
-    faults = ["none", *FAULTS, HIDDEN, "harmless", "short"]
+    faults = ["none", *FAULTS, HIDDEN, SMALL, SAVED, "harmless", "short"]
     return commands.crossings(
         commands.plan_for("python faults.py {fault} {out}/w.pt", "variant.fault", faults)
     )
@@ -81,6 +81,18 @@ def test_rounding_does_not_hide_a_later_fault(found):
     assert commands.first(crossing)[:4] == (3, "forward", "arithmetic", "mix")
     assert (crossing.verdict, crossing.judged) == ("not_rounding", (3, 5))
     assert "at step 5. There, in the optimizer" in parts(crossing)["later"]
+
+
+def test_nor_one_that_is_too_small_to_make_the_gap_leap(found):
+    assert found[SMALL].verdict != "rounding"
+    assert parts(found[SMALL])["later"].startswith("the optimizers' numbers differ at step 5")
+
+
+def test_nor_one_that_only_the_files_show(found):
+    assert (
+        found[SAVED].verdict == "undetermined"
+        and "`w.pt:norm.weight` differs by 0.1" in found[SAVED].evidence
+    )
 
 
 def test_logging_and_copying_are_no_difference(found):

@@ -53,3 +53,18 @@ def test_a_compiled_model_stays_compiled_and_is_compared_at_its_boundary():
     crossing = commands.crossings(commands.plan_for("python compiled.py {out}/w.pt", *BRANCHES))["AUTO"]
     step, _, kind, operator, *_ = commands.first(crossing)
     assert (step, kind, operator, crossing.verdict) == (1, "compiled", "a compiled graph", "rounding")
+
+
+def test_other_ways_to_the_same_steps_do_not_hide_a_fault_or_take_its_blame():
+    crossing = commands.crossings(commands.plan_for("python awkward.py {b} {out}/w.pt", "variant.b", [0, 1]))[
+        1
+    ]
+    assert commands.first(crossing) == (
+        3,
+        "backward",
+        "argument",
+        "mul",
+        None,
+        commands.line("awkward.py", "scale"),
+    )
+    assert crossing.verdict == "not_rounding" and "are 2 times" in crossing.evidence

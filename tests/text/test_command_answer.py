@@ -47,7 +47,7 @@ def test_the_answer_opens_with_the_step_pass_rank_operator_and_line():
     assert "head (Linear)" in where and "train.py:27" in where
     assert where.endswith("in a sample of the weights is 1e-08 at step 3 and 2e-08 at step 4.")
     assert worry.startswith("No need to worry") and "the largest value sampled from the weights" in worry
-    assert "Only the first difference and the first leap in the gap are judged" in worry
+    assert "Not every later step is judged" in worry
 
 
 def test_the_script_is_given_and_neither_explain_nor_fix_is_advised():

@@ -10,6 +10,7 @@ both run the same one on equal inputs. What it passed over is an origin only if 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -22,6 +23,7 @@ Trace = Sequence[Traced]
 
 # These may be rounding, and the rest are suspects.
 ARITHMETIC = ("arithmetic", "compiled", "collective", "same_generator")
+_BEGINS_BACKWARD = "ones_like"
 _FARTHEST_SKIP = 12
 # One side runs operators of its own if, past those, this many are the same.
 _ALIKE = 3
@@ -55,8 +57,11 @@ def find(first: Sequence[Inside], second: Sequence[Inside]) -> Found:
     for a, b in zip(first, second, strict=True):
         if a.trace is None or b.trace is None:
             return Found(reason=a.no_trace or b.no_trace or because("cannot_be_traced"))
-        every += {id(origin): origin for origin in _Walk(a.trace, b.trace, a.rank).origins()}.values()
-        same_operators &= list(map(_form, a.trace)) == list(map(_form, b.trace))
+        x, y = (
+            own if a.has_workers == b.has_workers else _without_loading(own) for own in (a.trace, b.trace)
+        )
+        every += {id(origin): origin for origin in _Walk(x, y, a.rank).origins()}.values()
+        same_operators &= list(map(_form, x)) == list(map(_form, y))
     every.sort(key=lambda origin: (origin.index[0], origin.rank))
     # A collective passes on what differs on any rank, so it is an origin only if it comes first.
     every = every[:1] + [origin for origin in every[1:] if origin.kind != "collective"]
@@ -71,6 +76,23 @@ def other_order(first: Sequence[Inside], second: Sequence[Inside]) -> bool:
         pair for a, b in zip(first, second, strict=True) for pair in zip(a.batches, b.batches, strict=False)
     ]
     return all(x.split()[0] == y.split()[0] for x, y in pairs) and any(x != y for x, y in pairs)
+
+
+def _without_loading(trace: Trace) -> Trace:
+    """Leave out what a side with workers cannot see: the making of batches, and all that only leads to that."""
+    readers: dict[int | None, set[int]] = defaultdict(set)
+    dropped: set[int] = set()
+    for place, call in reversed(list(enumerate(trace))):
+        if call.loads or (readers[place] and readers[place] <= dropped):
+            dropped.add(place)
+        for read in call.reads:
+            readers[read.writer].add(place)
+    kept = [place for place in range(len(trace)) if place not in dropped]
+    places: dict[int | None, int] = {old: new for new, old in enumerate(kept)}
+    return [
+        replace(call, reads=tuple(replace(read, writer=places.get(read.writer)) for read in call.reads))
+        for call in map(trace.__getitem__, kept)
+    ]
 
 
 def _form(call: Traced) -> object:
@@ -140,6 +162,12 @@ class _Walk:
         skip = next(
             (skip for skip in _SKIPS if not all(skip) and self._go_on_alike(i + skip[0], j + skip[1])), None
         )
+        if i < len(first) and j < len(second) and not skip:
+            # A side that has begun its backward pass has no operator to set against the other's.
+            begins = [
+                side[place].step.operator == _BEGINS_BACKWARD for side, place in ((first, i), (second, j))
+            ]
+            skip = (int(begins[1]), int(begins[0])) if begins[0] != begins[1] else None
         if i == len(first) or (j < len(second) and skip and skip[1]):
             index = first[min(i, len(first) - 1)].index if first else 0
             return replace(

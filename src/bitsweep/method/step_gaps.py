@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitsweep.method import bits, fields, verdicts
+from bitsweep.method import bits, fields, nudges, verdicts
 from bitsweep.method.bits import Change
 from bitsweep.method.fields import Array, Field
 from bitsweep.protocol.commands import Inside
@@ -58,13 +58,13 @@ def _typical(values: Array) -> float:
 class StepPair:
     """One step on both sides. `misfit` says why they cannot be compared, if they cannot."""
 
-    def __init__(self, first: Inside, second: Inside, same_ranks: bool) -> None:
+    def __init__(self, first: Inside, second: Inside, may_be_sharded: bool = False) -> None:
         a, b = (
             {name: fields.unpack(packed)[0] for name, packed in side.values.items()}
             for side in (first, second)
         )
         self.sides = a, b
-        self.misfit = _misfit(a, b, same_ranks)
+        self.misfit = _misfit(a, b, may_be_sharded)
         self.pairs = (
             {} if self.misfit else {quantity: _paired(a, b, quantity) for quantity in a if quantity in b}
         )
@@ -125,8 +125,11 @@ class StepPair:
         """Give the evidence that needs no further run, if there is any."""
         if self.misfit:
             return self.misfit
-        for name, pair in self.pairs.get("start", {}).items() if from_start else ():
-            part = _norm(pair.a - pair.b) / (max(_norm(pair.a), _norm(pair.b)) or 1)
+        starts = self.pairs.get("start", {}) if from_start else {}
+        # A bias that starts at zero may hold nothing but rounding.
+        least = _LEAST_SCALE * max((_typical(pair.a) for pair in starts.values()), default=0) or 1
+        for name, pair in starts.items():
+            part = _typical(pair.a - pair.b) / max(_typical(pair.a), _typical(pair.b), least)
             if part > min(_MOST * bits.epsilon(pair.dtype), bits.GROSS):
                 return Evidence("other_start", part, detail=name)
         for quantity in ("output", "gradients", "weights"):
@@ -213,7 +216,7 @@ class StepPair:
 Values = dict[str, dict[str, Field]]
 
 
-def _misfit(a: Values, b: Values, same_ranks: bool) -> Evidence | None:
+def _misfit(a: Values, b: Values, may_be_sharded: bool) -> Evidence | None:
     if not (a and b):
         return Evidence("step_not_seen")
     quantity = "output" if "output" in a else "weights"
@@ -224,9 +227,13 @@ def _misfit(a: Values, b: Values, same_ranks: bool) -> Evidence | None:
     if name is None:
         return _nonfinite(a, b)
     is_renamed = first.keys() - second.keys() and second.keys() - first.keys()
-    if is_renamed or not same_ranks or quantity == "output":
+    if quantity == "output":
+        return Evidence("step_other_outputs")
+    if is_renamed or may_be_sharded:
         return Evidence("step_not_lined_up")
-    return Evidence("shape_changes", field=name, shapes=(first.get(name), second.get(name)))
+    if name not in first or name not in second:
+        return Evidence("step_other_weights", detail=name)
+    return Evidence("shape_changes", field=name, shapes=(first[name], second[name]))
 
 
 def _nonfinite(a: Values, b: Values) -> Evidence | None:
@@ -238,7 +245,7 @@ def _nonfinite(a: Values, b: Values) -> Evidence | None:
 
 
 def _wide(own: Field) -> Array:
-    return np.nan_to_num(np.asarray(own.data, np.float64), nan=0, posinf=0, neginf=0)
+    return np.nan_to_num(np.asarray(nudges.real_view(own.data), np.float64), nan=0, posinf=0, neginf=0)
 
 
 def _paired(a: Values, b: Values, quantity: str) -> dict[str, _Pair]:
@@ -246,9 +253,9 @@ def _paired(a: Values, b: Values, quantity: str) -> dict[str, _Pair]:
     for name, own in (b[quantity] | a[quantity]).items():
         x, y = a[quantity].get(name), b[quantity].get(name)
         # A weight that has no gradient has one of zero. The state of two optimizers may go by other names.
-        if own.data.dtype.kind == "c" or (quantity != "gradients" and not (x and y)):
+        if quantity != "gradients" and not (x and y):
             continue
-        first, second = (_wide(each) if each else np.zeros(own.data.shape) for each in (x, y))
+        first, second = (_wide(each) if each else np.zeros_like(_wide(own)) for each in (x, y))
         if first.shape != second.shape:
             continue
         types = (each.dtype for each in (x, y) if each and fields.is_float(each.data))
@@ -269,3 +276,10 @@ def jump(first: Array, second: Array, parted_at: int) -> tuple[int, float] | Non
         factors = gaps[1:] / np.maximum(np.maximum.accumulate(gaps)[:-1], _FLOAT32)
     leaps = np.flatnonzero(factors > _LEAP)
     return (parted_at + 1 + int(leaps[0]), float(factors[leaps[0]])) if leaps.size else None
+
+
+def other_numbers(first: Array, second: Array, parted_at: int) -> int | None:
+    """Find the first later step at which two optimizers' folded numbers differ. A warm-up hides a rate at step 1."""
+    count = min(len(first), len(second))
+    unlike = np.flatnonzero(np.abs(first[:count] - second[:count])[parted_at:] > _LEAST_SCALE)
+    return parted_at + 1 + int(unlike[0]) if unlike.size else None

@@ -3,7 +3,8 @@
 The digests give the step. Both sides then run again as far as that step, and record its operators (origins.py). If the
 first difference is one operator's own, each side runs it again on its inputs, and the rules for any difference give the
 verdict (judge.py). If something else differs too, or that operator does not account for the step's gap, the whole step
-is judged (step_gaps.py). A first difference that is rounding may hide a later one, so a leap in the gap is looked at too.
+is judged (step_gaps.py). A first difference that is rounding may hide a later one, so a leap in the gap is looked at
+too, as are a step at which the optimizers' numbers differ, and the files.
 
 `Study.steps` is a generator: it yields the look that it needs of each side, and is sent what they saw.
 """
@@ -17,6 +18,7 @@ import numpy as np
 
 from bitsweep.method import bits, crossings, fields, judge, origins, step_gaps, verdicts
 from bitsweep.method.bits import Change
+from bitsweep.method.run_files import FilePair
 from bitsweep.method.step_gaps import StepPair
 from bitsweep.method.suspects import Pair
 from bitsweep.protocol.commands import Jump, Look, Looked, Origin, Parted, Replayed, RunFacts, Suspect
@@ -34,6 +36,7 @@ Looks = Generator[tuple[Look, Look], Seen, None]
 _SAME_NUMBER = 1e-6
 # Before a leap, weights that are closer than this should give gradients that are close too.
 _CLOSE = 1e-4
+_MOST_FILES = 64
 
 
 def _both(look: Look) -> tuple[Look, Look]:
@@ -57,20 +60,27 @@ class Study:
         # The part of its output by which that operator differs.
         self._of_operator = 0.0
         self._step_change: Change | None = None
+        self._files = FilePair(self._series, self._runs)
+        self._is_lined_up = True
+        # With no optimizer, the weights at a later step hold what the script's own update made of earlier rounding.
+        self._from_start = self.parted.step == 1 or a.step == "optimizer"
 
     def steps(self) -> Looks:
         step = self.parted.step
         a, b = (series.digests.get(step, "").partition("+")[0] for series in self._series)
+        first, second = (len(series.digests) for series in self._series)
+        self.parted = replace(self.parted, lengths=None if first == second else (first, second))
         if not (a and b):
-            lengths = len(self._series[0].digests), len(self._series[1].digests)
-            self.parted, self.evidence = replace(self.parted, lengths=lengths), Evidence("other_length")
+            self.evidence = Evidence("other_length")
         elif a == b:
-            yield from self._files()
+            yield from self._only_files()
         else:
             yield from self._step()
-            if verdicts.verdict_of(self.evidence) == "rounding":
-                yield from self._later()
             self._measure()
+            yield from self._later()
+        is_unfounded = verdicts.verdict_of(self.evidence) == "not_rounding" or not self._is_lined_up
+        if is_unfounded and self._files.shared_agree and not any(c.stopped for c in self._commands):
+            self.evidence = Evidence("files_agree")
         if not self.parted.files:
             self.evidence = replace(self.evidence, size=self.evidence.size or step)
         judged = tuple(dict.fromkeys([step, self.evidence.size or step]))
@@ -87,13 +97,21 @@ class Study:
             return
         found = origins.find(seen[0].processes, seen[1].processes)
         pair = self._widest(seen)
+        if pair and pair[1].misfit and pair[1].misfit.kind in ("step_other_weights", "step_not_lined_up"):
+            # Each trace holds what leads to its own side's weights, so one may just seem to lack an operator.
+            found = origins.Found(reason=found.reason or because("other_weights"))
         self._note(found, seen, pair)
         yield from self._replay(found.first, step)
         replay, first = self.parted.replay, found.first
         if pair is None:
             return
-        at_sight = pair[1].at_sight()
-        if replay and verdicts.verdict_of(replay) == "not_rounding":
+        at_sight = pair[1].at_sight(self._from_start)
+        # An operator may return scratch memory, which differs to no effect.
+        if (
+            replay
+            and verdicts.verdict_of(replay) == "not_rounding"
+            and (at_sight or not pair[1].is_ordinary(0))
+        ):
             self.evidence = replay
         elif at_sight:
             self.evidence = at_sight
@@ -111,7 +129,7 @@ class Study:
         """Pair the sides rank by rank, or else their lowest ranks. Give the pair that differs most, with its place."""
         same_ranks = self.parted.ranks[0] == self.parted.ranks[1]
         insides = list(zip(seen[0].processes, seen[1].processes, strict=False))[: None if same_ranks else 1]
-        pairs = enumerate(StepPair(a, b, same_ranks) for a, b in insides)
+        pairs = enumerate(StepPair(a, b, may_be_sharded=self.parted.ranks != (1, 1)) for a, b in insides)
         return max(pairs, key=lambda entry: (bool(entry[1].misfit), entry[1].gap), default=None)
 
     def _note(
@@ -122,6 +140,7 @@ class Study:
         other_order = bool(kinds or not found.every) and origins.other_order(
             seen[0].processes, seen[1].processes
         )
+        workers = [any(inside.has_workers for inside in side.processes) for side in seen]
         is_lined_up = found.reason is None and "operators" not in kinds
         cleared: dict[Suspect, bool] = {
             "seed": "generator" not in kinds,
@@ -129,7 +148,7 @@ class Study:
             "start": bool(pair and "start" in pair[1].pairs) and "start" not in gaps,
             "operators": found.same_operators,
         }
-        at_sight = pair[1].at_sight() if pair else None
+        at_sight = pair[1].at_sight(self._from_start) if pair else None
         self.parted = replace(
             self.parted,
             first=found.first,
@@ -138,8 +157,10 @@ class Study:
             ruled_out=tuple(name for name, is_cleared in cleared.items() if is_cleared),
             other_start=bool(at_sight and at_sight.kind == "other_start"),
             other_order=other_order,
+            other_workers="outside" in kinds and workers[0] != workers[1],
             gaps=gaps,
         )
+        self._is_lined_up = not (pair and pair[1].misfit and pair[1].misfit.kind != "step_nonfinite")
         if pair and not pair[1].misfit:
             self._step_change = pair[1].change()
 
@@ -164,7 +185,7 @@ class Study:
     def _nudge(self, step: int, place: int, pair: StepPair) -> Looks:
         seen = yield _both(Look(step=step, nudge=pair.nudge))
         if seen and all(place < len(side.processes) for side in seen):
-            nudged = StepPair(seen[0].processes[place], seen[1].processes[place], same_ranks=True)
+            nudged = StepPair(seen[0].processes[place], seen[1].processes[place])
             self.evidence = pair.under_nudge(nudged, self._of_operator)
         else:
             self.evidence = Evidence("step_unmoved", field=pair.leading)
@@ -172,20 +193,35 @@ class Study:
     # Later steps
 
     def _later(self) -> Looks:
-        a, b = (fields.unpack(run.sketches)[0]["sums"].data if run.sketches else None for run in self._runs)
-        if a is not None and b is not None and (leap := step_gaps.jump(a, b, self.parted.step)):
-            yield from self._leap(Jump(step=leap[0], factor=leap[1]))
-        lengths = len(self._series[0].digests), len(self._series[1].digests)
-        if lengths[0] != lengths[1]:
-            self.parted = replace(self.parted, lengths=lengths)
+        """Look for whatever a first difference that is rounding may hide."""
+        for jump in self._jumps():
             if _is_rounding(self.evidence):
-                self.evidence = Evidence("later_length", size=min(lengths) + 1)
+                yield from self._leap(jump)
+        if not _is_rounding(self.evidence):
+            return
+        if self.parted.lengths:
+            self.evidence = Evidence("later_length", size=min(self.parted.lengths) + 1)
+        elif far := self._files.far_off(max((gap for _, gap in self.crossing.gaps), default=0)):
+            last = len(self._series[0].digests)
+            self.evidence = Evidence("files_far_off", far[1], detail=far[0], size=last)
+
+    def _jumps(self) -> list[Jump]:
+        a, b = (fields.unpack(run.sketches)[0] if run.sketches else None for run in self._runs)
+        if not (a and b):
+            return []
+        jumps = {}
+        if step := step_gaps.other_numbers(a["numbers"].data, b["numbers"].data, self.parted.step):
+            jumps[step] = Jump(step=step)
+        if leap := step_gaps.jump(a["sums"].data, b["sums"].data, self.parted.step):
+            jumps[leap[0]] = Jump(step=leap[0], factor=leap[1])
+        return [jumps[step] for step in sorted(jumps)]
 
     def _leap(self, jump: Jump) -> Looks:
         seen = yield _both(Look(step=jump.step, trace=True))
         self.parted = replace(self.parted, jump=jump)
+        unsettled = Evidence("gap_leaps" if jump.factor else "other_number", jump.factor, size=jump.step)
         if not (seen and (widest := self._widest(seen))):
-            self.evidence = Evidence("gap_leaps", jump.factor, size=jump.step)
+            self.evidence = unsettled
             return
         pair, found = widest[1], origins.find(seen[0].processes, seen[1].processes)
         known = self.parted.suspect
@@ -195,7 +231,7 @@ class Study:
             for origin in found.suspects
             if origin.kind != "outside"
             and not (origin.kind == "argument" and _is_one_number(origin, _CLOSE))
-            and not (known and (known.kind, known.step) == (origin.kind, origin.step))
+            and not (known and known.kind == origin.kind == "operators")
         )
         other_order = origins.other_order(seen[0].processes, seen[1].processes)
         jump = replace(jump, origin=next(new, None), other_order=other_order, looked=found.same_operators)
@@ -204,41 +240,40 @@ class Study:
         is_large = pair.gap > bits.GROSS or not pair.is_ordinary(pair.gap)
         if at_sight := pair.at_sight(from_start=False):
             self.evidence = replace(at_sight, size=jump.step)
-        elif is_large or jump.origin or gaps.get("start", 0) > _CLOSE:
+        elif is_large or jump.origin or not jump.factor or gaps.get("start", 0) > _CLOSE:
             before = self.evidence
             yield from self._nudge(jump.step, *widest)
             # Weights that are far apart already make any gap stay put.
-            if self.evidence.kind == "step_stays" and gaps.get("start", 0) <= _CLOSE and is_large:
+            if (
+                self.evidence.kind == "step_stays"
+                and gaps.get("start", 0) <= _CLOSE
+                and (is_large or not jump.factor)
+            ):
                 self.evidence = replace(self.evidence, size=jump.step)
-            elif _is_rounding(self.evidence) and not jump.origin:
+            elif _is_rounding(self.evidence) and jump.factor and not jump.origin:
                 self.evidence = before
             else:
-                self.evidence = Evidence("gap_leaps", jump.factor, size=jump.step)
+                self.evidence = unsettled
 
     # The files
 
-    def _files(self) -> Looks:
+    def _only_files(self) -> Looks:
         """Every step agrees, so the difference comes from what follows the last, or from a command that has none."""
-        a, b = (run.file_digests for run in self._runs)
-        names = crossings.unlike_files(self._series, (a, b))
-        self.parted = replace(self.parted, files=tuple(names[:64]))
-        samples = [fields.unpack(run.files)[0] if run.files else {} for run in self._runs]
-        compared = [name for name in names if name in a and name in b and all(name in own for own in samples)]
-        change = bits.change(*({name: own[name] for name in compared} for own in samples))
-        if change:
-            gaps = (
-                () if change.difference.max_abs is None else ((self.parted.step, change.difference.max_abs),)
-            )
-            # A sample's places are not the file's.
-            difference = replace(change.difference, argmax_flips=None, flip=None)
-            self.crossing = replace(self.crossing, **vars(difference), gaps=gaps)
-        self.evidence = Evidence("only_files")
+        files, change = self._files, self._files.change
+        first, second = (own[:_MOST_FILES] for own in files.only)
+        self.parted = replace(
+            self.parted, files=tuple(files.unlike[:_MOST_FILES]), only_files=(first, second)
+        )
+        self._measure_files(self.parted.step)
+        self.evidence = Evidence("other_files" if files.shared_agree else "only_files")
         if change and change.difference.shapes:
             self.evidence = Evidence("shape_changes", shapes=change.difference.shapes)
+        if files.shared_agree:
+            return
         if not all(run.uses_torch for run in self._runs):
             self.parted = replace(self.parted, no_origin=because("not_torch"))
         elif not any(command.stopped for command in self._commands):
-            yield from self._after_the_last_step(change if compared == names else None)
+            yield from self._after_the_last_step(change if files.is_all_measured else None)
 
     def _after_the_last_step(self, change: Change | None) -> Looks:
         step = self.parted.step + (self._commands[0].step != "run")
@@ -258,7 +293,15 @@ class Study:
 
     # How far apart
 
+    def _measure_files(self, step: int) -> None:
+        if change := self._files.change:
+            largest = change.difference.max_abs
+            gaps = () if largest is None else ((step, largest),)
+            self.crossing = replace(self.crossing, **vars(change.difference), gaps=gaps)
+
     def _measure(self) -> None:
+        if not self._is_lined_up:  # The samples are of other things.
+            return
         first, second = (run.samples for run in self._runs)
         changes: dict[int, dict[int, Change]] = {}
         for step in sorted(first.keys() & second.keys()):
@@ -271,13 +314,18 @@ class Study:
         if not any(changes.values()) and self._step_change:
             changes = {self.parted.step: {0: self._step_change}}
         self.crossing = crossings.measured(self.crossing, changes, iterates=True)
+        # A gap is between finite values, so it means little where one side has lost those.
+        lost = {step for step, own in changes.items() if own and own[0].difference.nonfinite}
+        self.crossing = replace(
+            self.crossing, gaps=tuple(gap for gap in self.crossing.gaps if gap[0] not in lost)
+        )
         if self._commands[0].step != "optimizer":  # One call's output does not lead to the next.
             self.crossing = replace(self.crossing, growth=None)
 
 
 def nudge_for(looked: Looked) -> float:
     """Give the nudge that a step will be asked for, if the other side has its types."""
-    return StepPair(looked.processes[0], looked.processes[0], same_ranks=True).nudge
+    return StepPair(looked.processes[0], looked.processes[0]).nudge
 
 
 def replayed(looked: Looked) -> Replayed | None:

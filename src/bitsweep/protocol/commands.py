@@ -25,7 +25,8 @@ class RunFacts:
 
     # Packed, by step: a fixed choice of the weights after it or, with no optimizer, of the module's output.
     samples: dict[int, str] = field(default_factory=dict)
-    # Packed: a few sums of those values at each of the first steps, by which a jump in the gap is found.
+    # Packed: a few sums of those values at each of the first steps, by which a leap in the gap is found; and the
+    # optimizer's numbers there, folded into one.
     sketches: str | None = None
     # Packed: a fixed choice of the values of each file that is compared. And those files' digests.
     files: str | None = None
@@ -54,6 +55,8 @@ class Traced:
     index: int
     # A compiled graph is one call. A collective's result comes later, so it has no digest.
     kind: Literal["plain", "random", "compiled", "collective"] = "plain"
+    # A DataLoader ran it, as it made a batch.
+    loads: bool = False
     reads: tuple[Read, ...] = ()
     shapes: tuple[Shape, ...] = ()
     types: tuple[str, ...] = ()
@@ -95,6 +98,7 @@ class Inside:
     no_trace: Reason | None = None
     # A digest of the indices of each batch that a DataLoader has asked for, from the start of the run.
     batches: tuple[str, ...] = ()
+    has_workers: bool = False
     replayed: Replayed | None = None
 
 
@@ -189,10 +193,10 @@ Suspect = Literal["seed", "data", "start", "operators"]
 
 @dataclass(frozen=True, kw_only=True)
 class Jump:
-    """A later step at which the gap between two runs leaps."""
+    """A later step at which the gap between two runs leaps by a factor or, with none, their optimizers' numbers differ."""
 
     step: int
-    factor: float
+    factor: float | None = None
     # The first thing in it that is no arithmetic. With `looked`, None means that there is none.
     origin: Origin | None = None
     other_order: bool = False
@@ -207,6 +211,8 @@ class Parted:
     step: int
     # Every step agrees, and these files differ. Or one run has no such step.
     files: tuple[str, ...] = ()
+    # Those of them that only the first and only the second side writes.
+    only_files: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
     lengths: tuple[int, int] | None = None
     # The first difference, and the first that is not an operator's own arithmetic, if that is another.
     first: Origin | None = None
@@ -219,6 +225,8 @@ class Parted:
     ruled_out: tuple[Suspect, ...] = ()
     other_start: bool = False
     other_order: bool = False
+    # Only one side loads its data in workers.
+    other_workers: bool = False
     # How many processes take steps on each side.
     ranks: tuple[int, int] = (1, 1)
     # For each quantity that differs: the root mean square of the difference, over that of the values.

@@ -46,6 +46,11 @@ OfNeither = Literal[
     "other_number",
     "gap_leaps",
     "later_length",
+    "step_other_weights",
+    "step_other_outputs",
+    "files_agree",
+    "files_far_off",
+    "other_files",
     "only_files",
     # Of a whole series only.
     "one_size",

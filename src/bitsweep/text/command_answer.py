@@ -9,10 +9,7 @@ from bitsweep.text.findings import grouped
 from bitsweep.text.groups import GroupNamer
 
 _MOST_PARTINGS = 2
-_JUDGED = (
-    "Only the first difference and the first leap in the gap are judged, so a small fault at a later step "
-    "can hide behind rounding."
-)
+_JUDGED = "Not every later step is judged, so a small fault at one can hide behind rounding."
 
 
 def changes(results: Results) -> list[str]:

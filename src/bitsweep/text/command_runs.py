@@ -40,7 +40,9 @@ def extent(group: Sequence[Series], with_files: bool = True) -> str:
     counted = f"{fewest:,} to " * (fewest < most) + phrases.counted(most, "step")
     if not most:
         return FILES
-    return counted + f" and {FILES}" * (with_files and all(map(has_files, group)))
+    is_partial = any(series.command and series.command.passed_over for series in group)
+    files = FILES.replace("files", "arrays") if is_partial else FILES
+    return counted + f" and {files}" * (with_files and all(map(has_files, group)))
 
 
 def overrides(series: Series) -> Iterator[str]:
@@ -81,3 +83,6 @@ def notes(series: Series) -> Iterator[str]:
     if command.unsteady:
         names = phrases.listed((f"`{name}`" for name in command.unsteady), 4)
         yield f"Left out for varying from run to run, as a timing does: {names}"
+    if command.passed_over:
+        names = phrases.listed((f"`{name}`" for name in command.passed_over), 4)
+        yield f"Not compared, for holding no arrays: {names}"

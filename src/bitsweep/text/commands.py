@@ -34,6 +34,7 @@ _SUSPECTS: dict[Suspect, str] = {
     "operators": "another sequence of operators",
 }
 _OTHER_ORDER = "the DataLoaders give the data in another order"
+_OTHER_WORKERS = "only one side loads its data in workers, which draw from generators of their own"
 _RUNS: Names = ("in one run", "in the other")
 
 
@@ -106,10 +107,11 @@ def _size(parted: Parted) -> str:
 
 def _suspects(parted: Parted, names: Names, is_rounding: bool) -> str:
     found = ["the weights differ before the step"] * parted.other_start + [_OTHER_ORDER] * parted.other_order
+    found += [_OTHER_WORKERS] * parted.other_workers
     later = parted.suspect if parted.suspect != parted.first else None
     # Rounding reaches a number too, where a script takes one from a tensor.
     if later and not (is_rounding and later.kind != "operators"):
-        found.append(f"{_sentence(later, names, parted.ranks != (1, 1))}")
+        found.append(_sentence(later, names, parted.ranks != (1, 1)))
     return "; ".join(found)
 
 
@@ -117,10 +119,15 @@ def _jump(jump: Jump, names: Names, has_ranks: bool) -> str:
     found = [_OTHER_ORDER] * jump.other_order + (
         [_sentence(jump.origin, names, has_ranks)] if jump.origin else []
     )
-    text = f"the gap grows about {jump.factor:.0e} times at step {jump.step:,}"
+    event = (
+        f"the gap grows about {jump.factor:.0e} times" if jump.factor else "the optimizers' numbers differ"
+    )
+    text = f"{event} at step {jump.step:,}"
     if found:
         return f"{text}. There, {'; '.join(found)}"
-    return text + ", where both sides run the same operators with the same numbers" * jump.looked
+    return text + ", where both sides run the same operators with the same numbers" * bool(
+        jump.looked and jump.factor
+    )
 
 
 def of_crossing(parted: Parted, crossing: Crossing, sides: Sequence[Series]) -> Cause:
@@ -129,7 +136,7 @@ def of_crossing(parted: Parted, crossing: Crossing, sides: Sequence[Series]) -> 
     has_steps = bool(sides[0].command and sides[0].command.step != "run")
     lengths = parted.lengths
     parts = {
-        "files": parted.files and "every step agrees, and then " * has_steps + _differ(parted.files),
+        "files": parted.files and "every step agrees, and then " * has_steps + _files(parted, names),
         "where": _where(parted, names),
         "size": _size(parted),
         "also": _suspects(parted, names, is_rounding),
@@ -157,6 +164,16 @@ def of_crossing(parted: Parted, crossing: Crossing, sides: Sequence[Series]) -> 
         summary=f"At step {parted.step:,}. " * (has_steps and not parted.files) + summary,
         details=details.written(shown) | {"parted": records.encode(parted)},
     )
+
+
+def _files(parted: Parted, names: Names) -> str:
+    shared = [name for name in parted.files if not any(name in own for own in parted.only_files)]
+    one_sided = (
+        f"only {side} it writes {phrases.listed((f'`{name}`' for name in own), 3)}"
+        for side, own in zip(names, parted.only_files, strict=True)
+        if own
+    )
+    return "; ".join([*([_differ(shared)] if shared else []), *one_sided])
 
 
 def _differ(files: Sequence[str]) -> str:

@@ -58,22 +58,34 @@ SENTENCES: dict[EvidenceKind, str] = {
     "step_redrawn": "The difference in the {quantity} changes at random when the weights move by {nudge:.1g} of "
     "themselves, as rounding does.",
     "step_unclear": "The difference in the {quantity} changes in part when the weights move, which fits neither rounding "
-    "nor a bug. To settle it, run the command in float64.",
+    "nor a bug. To settle it, "
+    "have the script compute in float64.",
     "step_unmoved": "Moving the weights did not show whether the difference in the {quantity} is noise. To settle it, "
-    "run the command in float64.",
+    "have the script compute in float64.",
     "step_too_large": "The difference in the {quantity}, {before:.2g} of their size, changes when the weights move, but "
-    "is far more than rounding alone gives. That fits a near tie, and also a bug. To settle it, run the command in "
-    "float64.",
-    "step_not_lined_up": "The sides hold their weights in other pieces, which cannot be compared. To settle it, save "
-    "the whole weights under {{out}} with a command that takes one step.",
+    "is far more than rounding alone gives. That fits a near tie, and also a bug. To settle it, "
+    "have the script compute in float64.",
+    "step_not_lined_up": "The sides hold their weights under other names or in other pieces, which cannot be compared. "
+    "To settle it, give both the same names, and no shards.",
+    "step_other_weights": "Only one side's optimizer holds `{detail}`. That is a bug, unless another optimizer steps it. "
+    "To settle it, give both sides the same optimizers.",
+    "step_other_outputs": "The sides' modules return other shapes, which cannot be compared. To settle it, write the "
+    "model as a task, which is compared row by row.",
+    "files_agree": "The steps differ, and yet the arrays under {{out}} are equal, so the sides may only arrange their work "
+    "in other ways. To settle it, save all that matters there.",
+    "files_far_off": "The steps part by rounding, but `{detail}` differs by {before:.2g}, which is far more than they do. "
+    "To settle it, look at the code that computes that entry.",
+    "other_files": "What both sides write is equal, and one writes more. To settle it, have both write the same files.",
     "step_not_seen": "The values that were sampled from the step are equal, or could not be fetched. To settle it, "
     "sweep a smaller model.",
     "step_nonfinite": "The {quantity} hold NaNs or infinities on one side only. That fits an overflow, and also a bug. "
-    "To settle it, run the command in float64.",
+    "To settle it, "
+    "have the script compute in float64.",
     "other_number": "An operator takes another number on each side, though what that does here is no more than "
     "rounding. To settle it, make the numbers equal.",
     "gap_leaps": "The gap grows about {before:.0e} times in one step, though it began as rounding. That fits a near tie, "
-    "and also a bug. To settle it, run the command in float64.",
+    "and also a bug. To settle it, "
+    "have the script compute in float64.",
     "later_length": "One run has ended and the other goes on, though they parted by rounding. To settle it, look at "
     "what ends the run.",
     "only_files": "Only the files that it wrote could be compared. To settle it, write the computation as a task, "

@@ -69,9 +69,10 @@ for inputs, labels in torch.utils.data.DataLoader(data, 16, sampler=order):  # o
     if planted("data"):
         inputs = torch.from_numpy(inputs.numpy() * 1.05 + 0.01)
     optimizer.param_groups[0]["lr"] = 2e-2 if planted("rate") or planted("late_rate", at=5) else 1e-2
+    optimizer.param_groups[0]["weight_decay"] = 0.0102 if planted("late_decay", at=5) else 0.01
     if not planted("stale"):
         optimizer.zero_grad()
     loss = nn.functional.cross_entropy(model(inputs), labels)
     (loss * 2 if planted("scale") else loss).backward()  # loss
     optimizer.step()  # step
-torch.save(model.state_dict(), out)
+torch.save({name: x * 0.9 if planted("saved") else x for name, x in model.state_dict().items()}, out)

@@ -42,8 +42,18 @@ _FILLED = {
     for kernel in ("efficient", "flash", "cudnn")
     for name in (f"scaled_dot_product_{kernel}_attention", f"{kernel}_attention_forward")
 }
+# A recurrent layer also returns a workspace, parts of which it never writes.
+_FILLED |= dict.fromkeys(("mkldnn_rnn_layer", "_cudnn_rnn", "miopen_rnn"), 3)
 # The backward pass is handed those outputs.
-_UNFILLED_INPUTS = ("logsumexp", "philox_seed", "philox_offset", "rng_state", "unused")
+_UNFILLED_INPUTS = (
+    "logsumexp",
+    "philox_seed",
+    "philox_offset",
+    "rng_state",
+    "unused",
+    "workspace",
+    "reserve",
+)
 
 
 def is_idle(name: str) -> bool:
@@ -78,7 +88,9 @@ class OperatorCall:
             value = given.get(argument.name)
             if argument.is_out or (position == 0 and _SHAPE_ONLY.search(internals.name_of(self.operator))):
                 continue
-            if argument.name in _UNFILLED_INPUTS and "attention" in internals.name_of(self.operator):
+            if argument.name in _UNFILLED_INPUTS and re.search(
+                "attention|rnn", internals.name_of(self.operator)
+            ):
                 continue
             is_number = isinstance(value, float) or (
                 isinstance(value, int) and str(argument.type) in ("Tensor", "number")

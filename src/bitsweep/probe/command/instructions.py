@@ -14,10 +14,10 @@ from bitsweep.protocol.settings import Settings
 
 # The variable that holds the path of the instructions. Each process writes its own files beside them.
 VARIABLE = "BITSWEEP_WATCH"
-# A digest and a sketch in hexadecimal, a line a step; a step and its sample a line; the latest `Report`;
-# and the `Inside` of a look.
+# A digest, a sketch and the optimizer's numbers in hexadecimal, a line a step; a step and its sample a line;
+# the latest `Report`; and the `Inside` of a look.
 DIGESTS, SAMPLES, REPORT, INSIDE = ".digests", ".samples", ".report", ".inside"
-STEP_BYTES = 16 + 16 * thinning.SUMS + 1
+STEP_BYTES = 16 + 16 * (thinning.SUMS + 1) + 1
 
 
 @dataclass(frozen=True, kw_only=True)

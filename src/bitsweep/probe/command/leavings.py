@@ -51,6 +51,8 @@ class Run:
     sketches: Array | None = None
     insides: list[Inside] = field(default_factory=list)
     entries: dict[str, Entry] = field(default_factory=dict)
+    # The files that were passed over.
+    without_arrays: list[str] = field(default_factory=list)
 
     def first_unlike(self, digests: list[str] | tuple[str, ...]) -> int | None:
         """Give the first step that has not these digests, or that only one of the two has."""
@@ -73,7 +75,7 @@ def read_run(notes: Path, out: Path, steps_by: str | None, last_step: int) -> Ru
         _read_steps(run, [by_rank[rank] for rank in sorted(by_rank)], last_step)
     run.insides = _insides(reports, by_rank)
     # The files of a command that has steps hold logs too, so only its arrays count.
-    run.entries = _entries(out, only_arrays=run.steps_by != "run" or steps_by not in (None, "run"))
+    _read_files(run, out, only_arrays=run.steps_by != "run" or steps_by not in (None, "run"))
     return run
 
 
@@ -100,7 +102,7 @@ def _read_steps(run: Run, by_rank: list[list[Path]], last_step: int) -> None:
     ]
     run.stopped = all(len(own) == last_step for own in lines) and any(r.stopped for r in run.stepping)
     sums = bytes.fromhex("".join(line[_DIGEST:] for line in lines[0][:_MOST_SKETCHES]))
-    run.sketches = np.frombuffer(sums, "<f8").reshape(-1, thinning.SUMS)
+    run.sketches = np.frombuffer(sums, "<f8").reshape(-1, thinning.SUMS + 1)
     samples = {int(step): packed for step, packed in map(str.split, _lines(by_rank[0], instructions.SAMPLES))}
     run.samples = {step: samples[step] for step in thinning.kept(samples)}
 
@@ -116,10 +118,11 @@ def _insides(reports: dict[Path, Report], by_rank: dict[int, list[Path]]) -> lis
     return [found[rank] for rank in sorted(found)]
 
 
-def _entries(out: Path, only_arrays: bool) -> dict[str, Entry]:
-    entries, room = {}, _OF_ALL_ENTRIES
+def _read_files(run: Run, out: Path, only_arrays: bool) -> None:
+    entries, room, others = run.entries, _OF_ALL_ENTRIES, []
     for name, (data, dtype, *_), kind in files.read(out):
         if only_arrays and kind != "array":
+            others.append(name.partition(":")[0])
             continue
         digest = hashing.join([hashing.digest(data, dtype), *data.shape])
         sample = None
@@ -127,7 +130,8 @@ def _entries(out: Path, only_arrays: bool) -> dict[str, Entry]:
             sample = thinning.thinned(data, dtype, data.size, min(_OF_AN_ENTRY, room // 8))
             room -= sample.data.size
         entries[name] = Entry(digest, kind == "array" and data.size > 1, sample)
-    return entries
+    with_arrays = {name.partition(":")[0] for name in entries}
+    run.without_arrays = [name for name in dict.fromkeys(others) if name not in with_arrays]
 
 
 def packed(entries: dict[str, Entry]) -> str:

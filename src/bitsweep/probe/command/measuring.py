@@ -106,6 +106,7 @@ def _observation(
             stopped=run.stopped,
             undisturbed=undisturbed,
             overridden=overridden,
+            passed_over=tuple(run.without_arrays[:_MOST_FIELDS]),
             unsteady=tuple(unsteady or ())[:_MOST_FIELDS],
         ),
         trials=1,
@@ -113,7 +114,10 @@ def _observation(
         digests=digests,
         output=_output(last),
     )
-    sketches = None if run.sketches is None else fields.pack([{"sums": Field(run.sketches, "float64")}])
+    figures = {} if run.sketches is None else {"sums": run.sketches[:, :-1], "numbers": run.sketches[:, -1]}
+    sketches = (
+        fields.pack([{name: Field(own, "float64") for name, own in figures.items()}]) if figures else None
+    )
     return Observation(
         series=series,
         footprint=Footprint(trials=(0,), iterates=True, vacuous=bool(first) and verdicts.is_empty(first)),

@@ -82,13 +82,13 @@ def around_compiled_graphs(around: Callable[[Callable[[], Any], list[Any]], Any]
         sys.meta_path.insert(0, AfterImport(_GRAPHS, patch))  # type: ignore[arg-type]
 
 
-def on_each_batch(note: Callable[[Any], None]) -> None:
-    """Have `note` told the indices of each batch that a DataLoader asks for, which happens in the main process."""
+def on_each_batch(note: Callable[[Any, bool], None]) -> None:
+    """Have `note` told the indices of each batch that a DataLoader asks for, and whether workers will load it."""
     next_index = _BaseDataLoaderIter._next_index
 
     def noting(self: Any) -> Any:
         indices = next_index(self)
-        note(indices)
+        note(indices, self._num_workers > 0)
         return indices
 
     _BaseDataLoaderIter._next_index = noting

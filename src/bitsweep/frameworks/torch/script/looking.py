@@ -31,11 +31,13 @@ class Looking:
         self._start: str | None = None
         self._recorder: Any = None
         self._batches: list[str] = []
+        self._has_workers = False
         # By a weight's id: the digest that the nudge left it with.
         self._nudged: dict[int, int] = {}
         internals.on_each_batch(self._note_batch)
 
-    def _note_batch(self, indices: Any) -> None:
+    def _note_batch(self, indices: Any, has_workers: bool) -> None:
+        self._has_workers |= has_workers
         listed = indices if isinstance(indices, list) else [indices]
         if len(self._batches) < _MOST_BATCHES and all(isinstance(index, int) for index in listed):
             self._batches.append(f"{len(listed)} {records.identify(listed)}")
@@ -56,7 +58,7 @@ class Looking:
         with torch.no_grad():
             for weight in weights if self.nudges else ():
                 x = tensors.dense(weight)
-                if x is None or not x.is_floating_point():
+                if x is None or not (x.is_floating_point() or x.is_complex()):
                     continue
                 data, dtype = tensors.on_host(x)
                 if self._nudged.get(id(weight)) != hashing.digest(data, dtype):
@@ -90,6 +92,7 @@ class Looking:
             trace=trace,
             no_trace=no_trace,
             batches=tuple(self._batches),
+            has_workers=self._has_workers,
             replayed=replayed,
         )
         self._log.write(files.INSIDE, inside)

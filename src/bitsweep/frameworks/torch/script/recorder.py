@@ -35,6 +35,7 @@ _NOT_THE_SCRIPTS = (
     "<frozen",
 )
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_LOADER = torch.utils.data.dataloader.__file__
 _PACKAGES = "-packages" + os.sep
 _COLLECTIVES = re.compile("c10d")
 # Arguments that say where a result lies, or that differ in each process.
@@ -51,6 +52,7 @@ class _Site(NamedTuple):
     in_forward: bool = False
     # In a backward pass: `source` is the line that started the pass, and no hook's or hand-written backward's.
     starts_backward: bool = False
+    in_loader: bool = False
 
 
 class Recorder(internals.ScriptMode):
@@ -140,6 +142,7 @@ class Recorder(internals.ScriptMode):
             step=Step(operator=name),
             phase=phase,
             index=index,
+            loads=self._site.in_loader,
             reads=reads,
             shapes=tuple(tuple(x.shape) for x in inputs.values()),
             types=tuple(dtype_name(x.dtype) for x in inputs.values()),
@@ -189,7 +192,7 @@ class Recorder(internals.ScriptMode):
 
     def _site_of(self, frame: FrameType | None) -> _Site:
         module = source = caller = None
-        in_forward = starts_backward = False
+        in_forward = starts_backward = in_loader = False
         while frame:
             code = frame.f_code
             path = code.co_filename
@@ -199,7 +202,7 @@ class Recorder(internals.ScriptMode):
                     module = module or (id(owner), type(owner).__name__)
                     self._modules[id(owner)] = owner
                     in_forward = code.co_name in ("forward", "_call_impl")
-            is_installed = _PACKAGES in path
+            is_installed, in_loader = _PACKAGES in path, in_loader or path == _LOADER
             starts_backward = starts_backward or (source is None and code.co_name == internals.RUNS_BACKWARD)
             if not path.startswith(_NOT_THE_SCRIPTS) and (
                 is_installed or not path.startswith(_STANDARD_LIBRARY)
@@ -208,7 +211,9 @@ class Recorder(internals.ScriptMode):
                 source = source or f"{short}:{frame.f_lineno}"
                 caller = caller or (None if is_installed else f"{short}:{frame.f_lineno}")
             frame = frame.f_back
-        return _Site(module, source, None if caller == source else caller, in_forward, starts_backward)
+        return _Site(
+            module, source, None if caller == source else caller, in_forward, starts_backward, in_loader
+        )
 
     # The result
 
@@ -247,7 +252,7 @@ def _plain(value: Any) -> list[Any]:
     """List the tensors in a value that have memory of their own. A subclass's operators come round again."""
     items = value if isinstance(value, (tuple, list)) else [value]
     nested = [x for item in items for x in (item if isinstance(item, (tuple, list)) else [item])]
-    return [x for x in steps.tensors(nested) if type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__]
+    return list(filter(tensors.is_plain, nested))
 
 
 def _digest(x: Any) -> str:

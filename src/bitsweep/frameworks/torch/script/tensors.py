@@ -17,6 +17,7 @@ from bitsweep.interop.adapter import Host
 
 # What DistributedDataParallel, torch.compile and FSDP put before a model's own names.
 _WRAPPERS = re.compile(r"^(module(\.|$))|(_orig_mod|_fsdp_wrapped_module|_checkpoint_wrapped_module)(\.|$)")
+_ALIASED = (torch.float16, torch.float32, torch.float64, torch.int32, torch.int64, torch.uint8)
 
 
 def dense(x: Any) -> Any:
@@ -25,20 +26,40 @@ def dense(x: Any) -> Any:
         return None
     x = x.to_local() if hasattr(x, "to_local") else x
     x = x.to_dense() if x.is_sparse else x
-    return x if steps.tensors(x) and type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__ else None
+    return x if is_plain(x) else None
+
+
+def is_plain(x: Any) -> bool:
+    """Tell whether a tensor's values lie in memory of its own. Under vmap they do not, and FSDP frees a weight's."""
+    if (
+        not (isinstance(x, torch.Tensor) and steps.tensors(x))
+        or type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    ):
+        return False
+    try:
+        return bool(x.untyped_storage().nbytes() or not x.numel())
+    except RuntimeError:
+        return False
 
 
 def on_host(x: Any) -> Host:
-    data, dtype = tensor_to_host(x)
+    # Memory that NumPy has seen can never be resized, which FSDP does. So NumPy is shown an alias.
+    is_shared = x.is_cpu and not (x.is_conj() or x.is_neg()) and x.dtype in _ALIASED
+    data, dtype = tensor_to_host(torch.from_dlpack(x.detach()) if is_shared else x)
     return np.asarray(data, order="C"), dtype
 
 
-def within(result: Any, path: str = "output") -> Iterator[tuple[str, Any]]:
-    """List the tensors in a module's result, by their paths."""
+def returned(result: Any) -> list[tuple[str, Any]]:
+    """List the tensors in a module's result by their paths or, if it is an object such as a distribution, in that."""
+    attributes = dict(sorted(getattr(result, "__dict__", {}).items()))
+    return list(_within(result, "output")) or list(_within(attributes, "output"))
+
+
+def _within(result: Any, path: str) -> Iterator[tuple[str, Any]]:
     if (tensor := dense(result)) is not None:
         yield path, tensor
     for key, entry in (trees.children(result) or {}).items():
-        yield from within(entry, f"{path}.{key}")
+        yield from _within(entry, f"{path}.{key}")
 
 
 class Names:

@@ -7,11 +7,17 @@ where the one before it ended, so the first holds all of the script's set-up.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
+import itertools
+import math
 import random
+import sys
 import threading
+import traceback
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -19,6 +25,7 @@ import torch
 from torch.optim import optimizer as optimizers
 
 from bitsweep.core import values
+from bitsweep.core.redaction import first_line
 from bitsweep.frameworks.torch import libraries
 from bitsweep.frameworks.torch.backend import TorchBackend
 from bitsweep.frameworks.torch.script import internals, process, tensors
@@ -30,6 +37,7 @@ from bitsweep.probe.command import instructions as files
 from bitsweep.probe.command.inside import Log
 
 _SAMPLED_VALUES = 2**14
+_NUMBERS = ("lr", "weight_decay", "momentum", "betas", "eps")
 
 
 class _ScriptBackend(TorchBackend):
@@ -69,9 +77,11 @@ class Watcher:
         self._done, self._own = log.steps_before(process.rank(), self._steps_by), 0
         self._looking = Looking(log) if self._given.look else None
         self._optimizers: weakref.WeakKeyDictionary[Any, list[tuple[str, Any]]] = weakref.WeakKeyDictionary()
-        # How many optimizers' steps are under way, and whether a module's call is, in each thread.
+        # How many optimizers' steps are under way, since one may step another, and the frame of the outermost.
         self._depth = 0
-        self._thread = threading.local()
+        self._outer_step: FrameType | None = None
+        self._in_module = False
+        self._lock = threading.Lock()
         # The latest step's sample, unless it has been written.
         self._unwritten: dict[str, fields.Field] | None = None
         self._module_call = torch.nn.Module.__call__
@@ -100,32 +110,34 @@ class Watcher:
 
         @functools.wraps(call)
         def watched(module: Any, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling() or getattr(self._thread, "inside", False):
+            if torch.compiler.is_compiling() or self._in_module or not _may_be_a_step():
                 return call(module, *args, **kwargs)
-            self._thread.inside = True
+            self._in_module = True
             try:
                 self._before_module(module)
                 result = call(module, *args, **kwargs)
             finally:
-                self._thread.inside = False
+                self._in_module = False
             self._after_module(module, result)
             return result
 
         torch.nn.Module.__call__ = watched
 
     def _before_module(self, module: Any) -> None:
-        if self._looking and self._looking.is_open and not process.is_loading_data():
+        if self._looking and self._looking.is_open:
             with internals.unwatched():
                 self._looking.nudge(module.parameters())
                 if self._steps_by == "module":
                     self._looking.note_start(tensors.Names([module]).sorted(module.parameters()))
 
     def _after_module(self, module: Any, result: Any) -> None:
-        if self._steps_by == "module" and not process.is_loading_data() and not torch.compiler.is_compiling():
-            with internals.unwatched(), torch.no_grad():
-                output = list(tensors.within(result))
-                self._end_step({"output": output}, "output", next(module.parameters(), None))
-            self._begin_step()
+        if self._steps_by != "module" or torch.compiler.is_compiling():
+            return
+        with self._own_work():
+            if not (output := tensors.returned(result)):
+                return
+            self._end_step({"output": output}, "output", next(module.parameters(), None))
+        self._begin_step()
 
     # Optimizers
 
@@ -159,11 +171,20 @@ class Watcher:
         if optimizer not in self._optimizers:
             weights = (weight for group in optimizer.param_groups for weight in group["params"])
             self._optimizers[optimizer] = tensors.Names().sorted(weights)
-        return self._optimizers[optimizer]
+        # One script may hand its optimizer frozen weights, and another not.
+        return [
+            (n, weight)
+            for n, weight in self._optimizers[optimizer]
+            if weight.requires_grad or weight.grad is not None
+        ]
 
     def _before_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self._count_optimizers()
-        self._depth += 1  # One optimizer may step another.
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        if self._outer_step not in frames:  # A step that raised was never ended.
+            own = (frame for frame in frames if frame.f_code.co_filename == optimizers.__file__)
+            self._depth, self._outer_step = 0, next(own, None)
+        self._depth += 1
         if self._depth == 1 and self._looking and self._looking.is_open:
             with internals.unwatched():
                 self._looking.note_start(self._named(optimizer))
@@ -171,8 +192,9 @@ class Watcher:
 
     def _after_optimizer(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self._depth -= 1
-        if self._depth:
+        if self._depth > 0:
             return
+        self._outer_step = None
         named = self._named(optimizer)
         state = [
             (f"{name} {key}", x)
@@ -185,16 +207,26 @@ class Watcher:
             "weights": named,
             "state": state,
         }
-        with internals.unwatched(), torch.no_grad():
+        with self._own_work():
             plain = {quantity: _dense(own) for quantity, own in result.items()}
-            self._end_step(
-                plain, "weights", max((weight for _, weight in named), key=torch.numel, default=None)
-            )
+            largest = max((weight for _, weight in named), key=torch.numel, default=None)
+            self._end_step(plain, "weights", largest, _numbers(optimizer))
         self._begin_step()
 
     # Steps
 
-    def _end_step(self, result: Result, sampled: str, weight: Any) -> None:
+    @contextlib.contextmanager
+    def _own_work(self) -> Iterator[None]:
+        """Hide the watcher's operators from any trace, and keep its errors from passing for the script's."""
+        try:
+            with self._lock, internals.unwatched(), torch.no_grad():
+                yield
+        except Exception as error:
+            self._log.refuse(
+                f"bitsweep could not read step {self._done:,} of the command: {first_line(error, 300)}"
+            )
+
+    def _end_step(self, result: Result, sampled: str, weight: Any, numbers: float = 0) -> None:
         """Write a step's digest, and keep a sample of one of its quantities. `weight` shows the device and the type."""
         self._done, self._own = self._done + 1, self._own + 1
         digests, parts = [], []
@@ -207,7 +239,9 @@ class Watcher:
                     parts.append(thinning.thinned(data, dtype, total, _SAMPLED_VALUES))
         self._unwritten = {sampled: _joined(parts)} if parts else None
         sketch = thinning.sketch(self._unwritten[sampled].data if self._unwritten else np.zeros(0))
-        self._log.append(files.DIGESTS, hashing.join(digests) + sketch.tobytes().hex())
+        figures = np.append(sketch, numbers).astype("<f8")
+        # Sorted, since two scripts may give the same weights other names.
+        self._log.append(files.DIGESTS, hashing.join(sorted(digests)) + figures.tobytes().hex())
         if thinning.is_sampled(self._done):
             self._write_sample()
         if self._own.bit_count() == 1:
@@ -243,6 +277,23 @@ class Watcher:
             with internals.unwatched():
                 self._looking.finish(None)
         self._at_end()
+
+
+def _may_be_a_step() -> bool:
+    """Tell whether a module's call counts. Those of several threads come in no fixed order."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return is_main and not (process.is_loading_data() or torch.jit.is_tracing())
+
+
+def _numbers(optimizer: Any) -> float:
+    """Fold an optimizer's rates and other numbers into one, which moves when any of them does."""
+    given = set()
+    for group, (place, name) in itertools.product(optimizer.param_groups, enumerate(_NUMBERS, 1)):
+        own = group.get(name)
+        for number in own if isinstance(own, (tuple, list)) else [own]:
+            if isinstance(number, (int, float)) or (isinstance(number, torch.Tensor) and number.numel() == 1):
+                given.add((place, abs(float(number))))
+    return math.fsum(place * math.log(number) for place, number in given if 0 < number < math.inf)
 
 
 def _dense(named: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
