@@ -166,3 +166,9 @@ def test_only_the_main_threads_calls_that_return_values_are_steps(write):
     )
     [series] = sweep("--", "python", "calls.py").series
     assert len(series.digests) == len(set(series.digests.values())) == 2
+
+
+def test_a_run_that_aborts_as_gloo_does_at_exit_is_tried_again(write):
+    abort = "touch tried; echo terminate called without an active exception; exit 1"
+    [series] = sweep(NUMPY, "--", "sh", "-c", f"[ -e tried ] || ({abort}) && echo 1 > {{out}}/n.txt").series
+    assert series.status == "ok"

@@ -13,7 +13,7 @@ from bitsweep.core import ranges
 from bitsweep.protocol.commands import Jump
 from bitsweep.publish import export, progress, summary
 from bitsweep.publish.tracking import runs
-from bitsweep.results import Variation
+from bitsweep.results import Cause, Variation
 from bitsweep.text import answer
 from support.made_up import crossing, parted, results, run, words
 
@@ -30,12 +30,13 @@ def same(a, b, **fields):
 
 
 def varying(series, first, field):
+    cause = Cause(summary="", details={"files": [field] * (":" in field)})
     return replace(
         series,
         verdict="nondeterministic",
         nondeterministic_from=first,
         digests={step: digest for step, digest in series.digests.items() if step < first},
-        variation=Variation(size=len(series.digests), fields=(field,), seed_missing=True),
+        variation=Variation(size=len(series.digests), fields=(field,), seed_missing=True, cause=cause),
     )
 
 

@@ -57,8 +57,8 @@ class Study:
         self.parted = Parted(step=crossing.differs[0][0], ranks=(a.ranks, b.ranks), ruled_out=("seed",))
         # What each side saw as it ran the first operator again.
         self.replays: Seen = None
-        # The part of its output by which that operator differs.
-        self._of_operator = 0.0
+        # The part of its output by which that operator differs, and whether that is of the output's own size.
+        self._of_operator, self._is_gross = 0.0, False
         self._step_change: Change | None = None
         self._files = FilePair(self._series, self._runs)
         self._is_lined_up = True
@@ -106,12 +106,12 @@ class Study:
         if pair is None:
             return
         at_sight = pair[1].at_sight(self._from_start)
-        # An operator may return scratch memory, which differs to no effect.
-        if (
-            replay
-            and verdicts.verdict_of(replay) == "not_rounding"
-            and (at_sight or not pair[1].is_ordinary(0))
-        ):
+        if self._is_gross and not _is_rounding(replay) and not at_sight and pair[1].is_ordinary(0):
+            # The step does not show it, so the operator may return scratch memory.
+            blank = Parted(step=step, no_origin=because("to_no_effect"), ranks=self.parted.ranks)
+            self.parted = replace(blank, lengths=self.parted.lengths, gaps=self.parted.gaps)
+            replay = self.replays = None
+        if replay and verdicts.verdict_of(replay) == "not_rounding":
             self.evidence = replay
         elif at_sight:
             self.evidence = at_sight
@@ -179,6 +179,7 @@ class Study:
             return
         evidence = _judged(a, b)
         difference = verdicts.figures(change, evidence) if evidence else change.difference
+        self._is_gross = change.is_gross or bool(change.flipped)
         self._of_operator = change.relative if _is_rounding(evidence) else 0
         self.parted = replace(self.parted, difference=replace(difference, argmax_flips=None), replay=evidence)
 

@@ -28,3 +28,5 @@ for step in range(1, 5):
     optimizer.step()
 if rank == 0:
     torch.save(net.state_dict(), out)
+if world > 1:
+    dist.destroy_process_group()

@@ -27,6 +27,8 @@ from bitsweep.protocol.jobs import Job
 from bitsweep.workload import Unsupported
 
 _TELL_EVERY = 1.0
+# A rank that exits without `destroy_process_group` aborts now and then, with these words. It gets this many more tries.
+_ABORTED_AT_EXIT, _ABORTS = "terminate called without an active exception", 2
 # An unwatched run shows no steps, so it has this many times as long as a watched one took, and then the timeout.
 _UNWATCHED_SLACK = 4
 
@@ -63,6 +65,16 @@ class Launcher:
         """Run the command, by default as far as the sweep goes. Raises `CommandFailed` or `Unsupported`."""
         given = replace(self._instructions, steps_by=steps_by, look=look, watch=watch, seeded=seeded)
         given = replace(given, last_step=last_step or given.last_step)
+        for _ in range(_ABORTS):
+            try:
+                return self._run_once(given)
+            except process.CommandFailed as error:
+                if _ABORTED_AT_EXIT not in error.output:
+                    raise
+        return self._run_once(given)
+
+    def _run_once(self, given: Instructions) -> Run:
+        watch = given.watch
         has_out = placeholders.OUT in placeholders.names(self.job.task.command)
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(self.scratch()))
@@ -77,7 +89,7 @@ class Launcher:
             limit = self.job.timeout + (0 if watch else _UNWATCHED_SLACK * self._longest)
             ended = process.run(self._arguments(out), self._environment(folder), self._patience(notes, limit))
             self._longest = max(self._longest, time.monotonic() - began)
-            run = read_run(notes, out, steps_by, given.last_step)
+            run = read_run(notes, out, given.steps_by, given.last_step)
         if refusal := next((report.refusal for report in run.reports if report.refusal), None):
             raise Unsupported(refusal)
         # A launcher, or the next line of a shell script, may take it amiss that bitsweep ended a process.

@@ -37,7 +37,8 @@ _NOT_THE_SCRIPTS = (
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LOADER = torch.utils.data.dataloader.__file__
 _PACKAGES = "-packages" + os.sep
-_COLLECTIVES = re.compile("c10d")
+# FSDP's own operators fill a part of a buffer, whose rest a collective fills.
+_COLLECTIVES = re.compile("c10d|fsdp")
 # Arguments that say where a result lies, or that differ in each process.
 _NO_NUMBERS = ("device", "pin_memory", "non_blocking", "generator", "layout", "memory_format")
 _LONGEST_NUMBER = 200
