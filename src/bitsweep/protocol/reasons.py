@@ -38,6 +38,7 @@ ReasonKind = Literal[
     "other_shapes",
     "compiled_code",
     "other_ranks",
+    "sharded",
     "to_no_effect",
     "other_weights",
     "not_torch",

@@ -34,6 +34,7 @@ CLAUSES: dict[ReasonKind, str] = {
     "other_ranks": "the sides share the work among other numbers of processes",
     "other_weights": "the sides' optimizers hold other weights, or other pieces of them",
     "to_no_effect": "the first one that differs does so by more than rounding, and the step's result does not",
+    "sharded": "weights that are sharded among ranks cannot be followed",
     "not_torch": "no process of the command was seen to use torch",
     "too_many_operators": "the step runs more than {most:,} operators",
     "offline_step": "a machine that cannot join sends the operators of its first step alone",

@@ -51,6 +51,11 @@ def is_operator(operator: Any) -> bool:
     return isinstance(operator, torch._ops.OpOverload)
 
 
+def is_sharded(weight: Any) -> bool:
+    """Tell whether a weight is a DTensor, or a part of one that the older FSDP has flattened."""
+    return any(hasattr(weight, mark) for mark in ("to_local", "_is_flat_param", "_fsdp_flattened"))
+
+
 def memory_of(x: Any) -> Any:
     """Name a tensor's memory. The name is never given to other memory, and keeps no values alive."""
     return StorageWeakRef(x.untyped_storage())

@@ -13,7 +13,7 @@ from bitsweep.method import fields, hashing, nudges, thinning
 from bitsweep.probe.command import instructions as files
 from bitsweep.probe.command.inside import Log
 from bitsweep.protocol.commands import Inside
-from bitsweep.protocol.reasons import NoFinding
+from bitsweep.protocol.reasons import NoFinding, because
 
 # Tensors with their names, by `Quantity`.
 Result = Mapping[str, Sequence[tuple[str, Any]]]
@@ -31,7 +31,7 @@ class Looking:
         self._start: str | None = None
         self._recorder: Any = None
         self._batches: list[str] = []
-        self._has_workers = False
+        self._has_workers = self._is_sharded = False
         # By a weight's id: the digest that the nudge left it with.
         self._nudged: dict[int, int] = {}
         internals.on_each_batch(self._note_batch)
@@ -66,6 +66,7 @@ class Looking:
                     self._nudged[id(weight)] = hashing.digest(*tensors.on_host(x))
 
     def note_start(self, named: Sequence[tuple[str, Any]]) -> None:
+        self._is_sharded = any(internals.is_sharded(weight) for _, weight in named)
         self._start = _packed(
             [(name, x) for name, weight in named if (x := tensors.dense(weight)) is not None]
         )
@@ -79,7 +80,9 @@ class Looking:
         self.is_open = False
         packed = {quantity: _packed(named, result) for quantity, named in result.items()} if result else {}
         trace = no_trace = replayed = None
-        if self._recorder:
+        if self._is_sharded:  # They pass through buffers that are filled in parts, so a trace would mislead.
+            no_trace = because("sharded")
+        elif self._recorder:
             roots = None if result is None else [x for named in result.values() for _, x in named]
             replayed = self._recorder.replayed
             try:

@@ -37,8 +37,7 @@ _NOT_THE_SCRIPTS = (
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LOADER = torch.utils.data.dataloader.__file__
 _PACKAGES = "-packages" + os.sep
-# FSDP's own operators fill a part of a buffer, whose rest a collective fills.
-_COLLECTIVES = re.compile("c10d|fsdp")
+_COLLECTIVES = re.compile("c10d")
 # Arguments that say where a result lies, or that differ in each process.
 _NO_NUMBERS = ("device", "pin_memory", "non_blocking", "generator", "layout", "memory_format")
 _LONGEST_NUMBER = 200
@@ -109,7 +108,9 @@ class Recorder(internals.ScriptMode):
         result = call.run()
         written = _plain(operators.written_arguments(operator, args, kwargs))
         if kind == "collective":
-            self._after(traced, [], [x for arg in args for x in _plain(arg)], _plain(result))
+            self._after(
+                traced, [], [x for arg in (*args, *kwargs.values()) for x in _plain(arg)], _plain(result)
+            )
         else:
             fresh = [x for x in _plain(call.outputs(result)) if not any(x is y for y in written)]
             self._after(traced, [*fresh, *written], written, fresh)
