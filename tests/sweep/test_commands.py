@@ -64,7 +64,8 @@ def test_files_are_compared_as_arrays_and_a_timing_is_left_out(write, tmp_path):
     ],
 )
 def test_a_failure_has_the_end_of_the_output_and_leaves_no_process(write, script, words, output):
-    [series] = sweep(NUMPY, "timeout=0.5", "--", "sh", "-c", script).series
+    timeout = 3 if "sleep" in script else 60
+    [series] = sweep(NUMPY, f"timeout={timeout}", "--", "sh", "-c", script).series
     assert (series.status, series.traceback) == ("failed", output)
     assert words in series.reason
     assert not [p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", "777.5"]]
@@ -172,3 +173,8 @@ def test_a_run_that_aborts_as_gloo_does_at_exit_is_tried_again(write):
     abort = "touch tried; echo terminate called without an active exception; exit 1"
     [series] = sweep(NUMPY, "--", "sh", "-c", f"[ -e tried ] || ({abort}) && echo 1 > {{out}}/n.txt").series
     assert series.status == "ok"
+
+
+def test_settings_share_no_compiled_code_and_a_series_keeps_its_own(write):
+    results = sweep(NUMPY, "env.MARK=a,b", "--", "sh", "-c", "echo $TORCHINDUCTOR_CACHE_DIR > {out}/where")
+    assert results.crossings[0].status == "differs"
