@@ -63,7 +63,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	@$(PIP) --editable ".[dev,jax,models,onnx,vulkan]" >&2
+	@$(PIP) --editable ".[dev,invariant,jax,models,onnx,vulkan]" >&2
 	@touch $@
 
 -include cluster/cluster.mk

@@ -11,6 +11,7 @@ from bitsweep.workload import SIZE, Case, Steps, Unsupported, Workload
 
 if TYPE_CHECKING:
     from bitsweep import exact, remedies
+    from bitsweep.frameworks.torch.invariant.switch import invariant
     from bitsweep.inprocess import assert_invariant, check
     from bitsweep.store.reading import load
 
@@ -27,11 +28,17 @@ __all__ = [
     "assert_invariant",
     "check",
     "exact",
+    "invariant",
     "load",
     "remedies",
 ]
 
-_FUNCTIONS = {"check": "inprocess", "assert_invariant": "inprocess", "load": "store.reading"}
+_FUNCTIONS = {
+    "check": "inprocess",
+    "assert_invariant": "inprocess",
+    "invariant": "frameworks.torch.invariant.switch",
+    "load": "store.reading",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,1 @@
+"""The kernels for CPUs, generated with llvmlite when each is first needed."""

@@ -1,0 +1,163 @@
+"""Choosing a product's kernel, and cutting it into items that fit the caches. No choice here moves a bit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from bitsweep.frameworks.torch.invariant import order
+from bitsweep.frameworks.torch.invariant.cpu import few_rows, tiles, weights
+from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, STORED, Scratch
+from bitsweep.frameworks.torch.invariant.cpu.targets import Target
+from bitsweep.frameworks.torch.invariant.engine import Factor, Product, Tensor, count, offsets
+
+# Given a kernel and its options, it gives the machine code.
+Build = Callable[..., Callable[..., None]]
+
+# Up to this many rows, the kernels for few rows beat packing.
+_FEW_ROWS = 16
+# Past a few rows, the kernel of dot products also needs the left factor to stay near the first cache.
+_ALWAYS_DOTS, _MOST_ENTRIES_FOR_DOTS = 8, 2**14
+# Multiply-adds from which a second thread pays for waking it.
+_WORTH_THREADS = 2**17
+# Bytes of an item's right panels, which stay in the second cache, and of its left ones, which stay in the third.
+_RIGHT_BYTES, _LEFT_BYTES = 160 * 2**10, 4 * 2**20
+# Where a panel is a short piece of each of the weights' rows, few rows gain more from reading longer pieces.
+_MOST_FOR_WIDE_GROUPS, _WIDE_BYTES = 128, 2 * 2**20
+_ITEMS_A_THREAD = 4
+
+_CHAIN_ORDER = np.array(order.in_order_of_adding(order.CHAINS), np.int64)
+_packed_left = Scratch()
+
+
+def _up(size: int, step: int) -> int:
+    return -(-size // step)
+
+
+def _share(size: int, most: int, parts: int) -> int:
+    """Give the length of even pieces of `size`, none longer than `most`, whose number is a multiple of `parts`."""
+    return _up(size, _up(_up(size, max(most, 1)), parts) * parts)
+
+
+class FewRows:
+    def __init__(self, shape: Product, dtype: Any, threads: int, build: Build, dots: bool) -> None:
+        left, right = shape.left, shape.right
+        batch, rows, columns, terms = count(left.batch), count(left.lines), count(right.lines), count(left.terms)
+        self._threads = threads if batch * rows * columns * terms >= _WORTH_THREADS else 1
+        parts = _up(self._threads, batch)
+        if dots:
+            self._kernel, at_once = build(few_rows.DOTS, STORED[dtype], rows == 1), few_rows.dots_at_once(rows == 1)
+            each = _up(columns, parts * _ITEMS_A_THREAD * at_once) * at_once
+            self._scratch = 0
+        else:
+            self._kernel = build(few_rows.SCALED_ROWS, STORED[dtype])
+            each = _up(_share(columns, 4096 // rows, parts), few_rows.LANES) * few_rows.LANES
+            self._scratch = (few_rows.LEVELS + 1) * rows * each * 4
+        self._items = batch * _up(columns, each)
+        batch_strides = (factor.batch[0][1] if factor.batch else 0 for factor in (left, right))
+        strides = left.lines[0][1], (right.lines if dots else right.terms)[0][1]
+        self._rest = (rows, columns, terms, *batch_strides, *strides, each, _CHAIN_ORDER.ctypes.data)
+
+    def run(self, out: Tensor, left: Tensor, right: Tensor, bias: int) -> None:
+        if left.dtype is not torch.float32:
+            left = _widened_where_it_lies(left)
+        self._kernel(
+            self._items,
+            self._threads,
+            self._scratch,
+            out.data_ptr(),
+            left.const_data_ptr(),
+            right.const_data_ptr(),
+            bias,
+            *self._rest,
+        )
+
+
+def _widened_where_it_lies(x: Tensor) -> Tensor:
+    span = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+    return x.as_strided((span,), (1,)).float()
+
+
+class _Panels:
+    """One factor, as the packing code is told of it."""
+
+    def __init__(self, factor: Factor, chains: int, width: int, lines_a_panel: int) -> None:
+        terms, lines = count(factor.terms), offsets(factor.lines)
+        steps, self.pitch = tiles.steps_and_pitch(terms, chains)
+        self.count, self.bytes = _up(len(lines), lines_a_panel), chains * self.pitch * width * 4
+        term_offsets = offsets(factor.terms)
+        adjoin = bool((np.diff(term_offsets) == 1).all())
+        repeating_last = np.concatenate([lines, np.full(width + tiles.STRIP, lines[-1])])
+        self._tables = offsets(factor.batch), repeating_last, term_offsets, tiles.places(terms, chains)
+        *sources, places = (table.ctypes.data for table in self._tables)
+        self.arguments = (*sources, adjoin, terms, chains, steps, places, self.bytes)
+
+
+class Tiled:
+    def __init__(self, shape: Product, dtype: Any, threads: int, build: Build, target: Target) -> None:
+        self._shape, self._stored, self._build = shape, STORED[dtype], build
+        self._pack_left, self._multiply = build(tiles.PACK, self._stored, True), build(tiles.MULTIPLY, self._stored)
+        batch, rows, columns = count(shape.left.batch), count(shape.left.lines), count(shape.right.lines)
+        self._left_matrices = count(shape.left_batch)
+        self._left = left = _Panels(shape.left._replace(batch=shape.left_batch), shape.chains, tiles.STRIP, target.tile_rows)
+        self._right = right = _Panels(shape.right, shape.chains, target.tile_columns, target.tile_columns)
+        self._threads = threads if batch * rows * columns * count(shape.left.terms) >= _WORTH_THREADS else 1
+        parts = _up(self._threads, batch)
+        is_matrix, term_stride = shape.bias_by == "column", shape.right.terms[0][1]
+        is_read_in_pieces = is_matrix and term_stride != 1 and rows <= _MOST_FOR_WIDE_GROUPS
+        at_once = max(min((_WIDE_BYTES if is_read_in_pieces else _RIGHT_BYTES) // right.bytes, 16), 1)
+        across = _up(right.count, parts * (2 if parts > 1 and right.count >= 4 * parts * at_once else 1))
+        down = _share(left.count, _LEFT_BYTES // left.bytes, _up(parts, _up(right.count, across)))
+        at_once = _share(across, at_once, 1)
+        self._items = batch * _up(right.count, across) * _up(left.count, down)
+        self._scratch = tiles.stack_bytes(target.tile_rows, target.tile_columns) + _up(at_once * right.bytes, LINE) * LINE
+        # A convolution's windows overlap, and are in the cache already.
+        to_fetch = _up(count(shape.right.terms), down * shape.chains // order.FEWEST_CHAINS) * is_matrix
+        self._rest = (*right.arguments, right.pitch, rows, columns, self._left_matrices, down, across, at_once, to_fetch)
+        self._packed_stride = target.tile_columns * 4
+        self._fetch_stride = (target.tile_columns if term_stride == 1 else term_stride) * self._stored.size
+        # In a narrower type, packed weights would take twice the memory of the weights themselves.
+        self._may_keep = is_matrix and batch == 1 and dtype is torch.float32
+        self._layout = (shape.right, shape.chains, target.tile_columns)
+
+    def _pack_weights(self, weights: Tensor, address: int) -> None:
+        self._pack(self._build(tiles.PACK, self._stored, False), self._right, 1, weights, address)
+
+    def _pack(self, kernel: Callable[..., None], panels: _Panels, matrices: int, x: Tensor, address: int) -> None:
+        each = _up(panels.count, _up(self._threads * _ITEMS_A_THREAD, matrices))
+        items = matrices * _up(panels.count, each)
+        kernel(items, self._threads, 0, address, x.const_data_ptr(), *panels.arguments, panels.count, each)
+
+    def run(self, out: Tensor, left: Tensor, right: Tensor, bias: int) -> None:
+        packed_left = _packed_left.take(self._left_matrices * self._left.count * self._left.bytes)
+        self._pack(self._pack_left, self._left, self._left_matrices, left, packed_left.address)
+        size = self._right.count * self._right.bytes
+        kept = weights.packed(right, self._layout, size, self._pack_weights) if self._may_keep else None
+        biases = (bias, 0) if self._shape.bias_by == "row" else (0, bias)
+        self._multiply(
+            self._items,
+            self._threads,
+            self._scratch,
+            out.data_ptr(),
+            packed_left.address,
+            *((kept.address, self._packed_stride) if kept else (0, self._fetch_stride)),
+            *biases,
+            right.const_data_ptr(),
+            *self._rest,
+        )
+
+
+def plan(shape: Product, dtype: Any, threads: int, build: Build, target: Target) -> FewRows | Tiled:
+    left, right = shape.left, shape.right
+    is_plain = all(len(loops) <= 1 for loops in (*left, *right)) and shape.bias_by == "column"
+    if is_plain and shape.chains == order.CHAINS and left.terms[0][1] == 1:
+        rows, (columns, column_stride) = count(left.lines), right.lines[0]
+        is_few = rows <= _ALWAYS_DOTS or (rows <= _FEW_ROWS and rows * count(left.terms) <= _MOST_ENTRIES_FOR_DOTS)
+        if is_few and right.terms[0][1] == 1:
+            return FewRows(shape, dtype, threads, build, dots=True)
+        if rows <= _FEW_ROWS and column_stride == 1 and columns >= few_rows.LANES:
+            return FewRows(shape, dtype, threads, build, dots=False)
+    return Tiled(shape, dtype, threads, build, target)

@@ -1,0 +1,85 @@
+"""The operators of `aten` whose bits are fixed already, and which therefore run as they are.
+
+Views, and operators that torch defines by other operators, need no entry. Neither do operators on integers, but
+an entry saves each call some microseconds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+_MOVING = """
+    _lazy_clone _local_scalar_dense _nested_tensor_from_mask_left_aligned _pin_memory _to_copy _unsafe_index _unsafe_view
+    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d _assert_async _assert_scalar
+    _assert_tensor_metadata _efficientzerotensor _fused_sdp_choice _reshape_copy _resize_output block_diag cat
+    channel_shuffle clone constant_pad_nd copy diag_embed diagonal_scatter embedding empty empty_like empty_permuted
+    empty_strided eye fill flip full full_like gather im2col index index_copy index_fill index_put index_select
+    is_pinned is_same_size is_set_to lift_fresh_copy masked_fill masked_scatter masked_select narrow_copy new_empty
+    new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle pixel_unshuffle record_stream
+    reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d replication_pad2d
+    replication_pad3d resize resize_as roll rot90 scatter select_scatter set slice_scatter stack take tril triu
+    unsafe_split unsafe_split_with_sizes upsample_nearest1d upsample_nearest2d upsample_nearest3d where zero zeros
+    zeros_like
+"""
+_COMPARING = """
+    _unique2 abs adaptive_max_pool2d adaptive_max_pool3d all amax amin aminmax any argmax argmin bitwise_and
+    bitwise_not bitwise_or bitwise_xor bucketize clamp clamp_max clamp_min count_nonzero eq equal ge gt hardtanh isin
+    isinf isnan isneginf isposinf kthvalue le logical_and logical_not logical_or logical_xor lt max
+    max_pool2d_with_indices max_pool3d_with_indices maximum median min minimum nan_to_num ne neg nonzero relu
+    searchsorted sgn sign signbit sort threshold topk unique_consecutive unique_dim
+"""
+# One operation of IEEE 754 for each entry.
+_ROUNDING_ONCE = "ceil div floor leaky_relu mul reciprocal round trunc _prelu_kernel"
+# torch has a kernel for each of these, which only calls other operators.
+_CALLING_OTHERS = """
+    _euclidean_dist _native_batch_norm_legit_no_training _safe_softmax celu logsumexp matmul linear rsub selu
+"""
+_NAMES = frozenset(f"{_MOVING} {_COMPARING} {_ROUNDING_ONCE} {_CALLING_OTHERS}".split())
+_OVERLOADS = frozenset(("add.Scalar", "add_.Scalar", "sub.Scalar", "sub_.Scalar", "sum", "mean", "norm.Scalar"))
+# Overloads that do more than their operator's others.
+_EXCEPT = ("mode", "reduce", "decimals")
+
+
+def is_exact(name: str) -> bool:
+    """Given an overload's name, such as `mul_.Tensor`."""
+    operator, _, overload = name.partition(".")
+    if name in _OVERLOADS:
+        return True
+    return operator.removesuffix("_") in _NAMES and not any(word in overload for word in _EXCEPT)
+
+
+def _is_unscaled(*_operands: Any, alpha: Any = 1, out: Any = None) -> bool:
+    """A scale is fused with the addition in some loops and not in others."""
+    return bool(alpha == 1)
+
+
+def _does_not_accumulate(_x: Any, _indices: Any, _values: Any, accumulate: bool = False, *_: Any) -> bool:
+    return not accumulate
+
+
+def _is_on_cpu(x: Any, *_: Any, **__: Any) -> bool:
+    """There it is one chain in a wider type."""
+    return bool(x.is_cpu)
+
+
+def _is_not_reduced(_x: Any, _target: Any, _weight: Any, reduction: int, *_: Any, **__: Any) -> bool:
+    return reduction == 0
+
+
+def _has_exact_steps(*numbers: Any, out: Any) -> bool:
+    """A step of a few bits gives products that are exact, whether or not they are fused."""
+    return all(abs(number) < 2**24 and (number * 256) % 1 == 0 for number in numbers)
+
+
+# By an operator's name: given a call's arguments, whether it is exact.
+SOMETIMES: dict[str, Callable[..., bool]] = {
+    "add": _is_unscaled,
+    "sub": _is_unscaled,
+    "_index_put_impl": _does_not_accumulate,
+    "cumsum": _is_on_cpu,
+    "cumprod": _is_on_cpu,
+    "nll_loss_forward": _is_not_reduced,
+    "nll_loss2d_forward": _is_not_reduced,
+    "arange": _has_exact_steps,
+}

@@ -1,0 +1,150 @@
+"""The private parts of torch that the switch uses. tests/frameworks/test_internals.py fails when one goes.
+
+A dispatch mode would send every operator through Python, views too, which doubles the time of a small model. So the
+switch registers kernels with torch's dispatcher, under keys that come after autograd, autocast, modes and tensor
+subclasses, and before torch's own kernels. An exact operator falls through such a key at no cost.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch._prims_common import suggest_memory_format
+
+from bitsweep.probe.command.startup import AfterImport
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# torch keeps this key for other libraries, and a thread can turn it on for itself.
+THREAD_KEY = "Fake"
+# This one is on in every thread. torch uses it only for operators that take no tensor.
+PROCESS_KEY = "BackendSelect"
+
+_C = torch._C
+_THREAD_KEY = _C._parse_dispatch_key(THREAD_KEY)
+_OURS = _C.DispatchKeySet(_THREAD_KEY) | _C.DispatchKeySet(_C.DispatchKey.BackendSelect)
+_FRAMES = "torch._dynamo.eval_frame"
+
+
+def turn_on_in_this_thread(on: bool) -> None:
+    _C._dispatch_tls_set_dispatch_key_included(_THREAD_KEY, on)
+
+
+def is_thread_key_taken() -> bool:
+    return bool(_C._dispatch_has_backend_fallback(_THREAD_KEY))
+
+
+def operator_names() -> list[str]:
+    """List every overload that is defined by now, as in `aten::add.Tensor`."""
+    return list(_C._dispatch_get_all_op_names())
+
+
+def computes_nothing(name: str) -> bool:
+    """Tell whether an overload is a view, or leaves its work to other operators wherever it runs."""
+    has = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, name)
+    if has(PROCESS_KEY) or (has("CompositeImplicitAutograd") and not (has("CPU") or has("CUDA"))):
+        return True
+    if not name.startswith("aten::"):
+        return name.startswith("profiler::")
+    results = schema_of(name).returns
+    return bool(results) and all(each.alias_info and not each.alias_info.is_write for each in results)
+
+
+def schema_of(name: str) -> Any:
+    operator, _, overload = name.partition(".")
+    return _C._dispatch_find_schema_or_throw(operator, overload).schema()
+
+
+def name_of(operator: Any) -> str:
+    return str(operator.name())
+
+
+class Destination(NamedTuple):
+    """Where a call would go with no switch."""
+
+    key: Any
+    # "cpu" or "cuda" for ordinary tensors that are all there, "meta" for tensors with no values, or else None.
+    device: str | None
+
+
+def destination(keys: Any) -> Destination:
+    rest = keys - _OURS
+    key = rest.highestPriorityTypeId()
+    on_cuda = key == _C.DispatchKey.CUDA and not rest.has(_C.DispatchKey.CPU) and not torch.version.hip
+    plain = {_C.DispatchKey.CPU: "cpu", _C.DispatchKey.Meta: "meta"}
+    return Destination(key, "cuda" if on_cuda else plain.get(key))
+
+
+def stock_call(name: str) -> Callable[..., Any]:
+    """Give the function that runs an overload's own kernel. It takes a `Destination`'s key, then the arguments."""
+    operator, _, overload = name.partition(".")
+    call: Callable[..., Any] = _C._get_operation_overload(operator, overload)[1]
+    return call
+
+
+def takes_numbers_as_tensors(name: str) -> bool:
+    return name.startswith("aten::") and bool(_C._should_allow_numbers_as_tensors(name[6:].partition(".")[0]))
+
+
+def is_in_backward_pass() -> bool:
+    return bool(_C._current_graph_task_id() != -1)
+
+
+def never_compiled(function: F) -> F:
+    """Keep torch.compile out of a function and of all that it calls."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    return function
+
+
+def on_entering_compiled_code(then: Callable[[], None]) -> None:
+    """Have `then` called whenever something that `torch.compile` returned is about to run compiled."""
+
+    def patch() -> None:
+        frames: Any = sys.modules[_FRAMES]
+        choose = frames._callback_from_stance
+
+        def noting(callback: Any) -> Any:
+            if (chosen := choose(callback)) is not None:
+                then()
+            return chosen
+
+        frames._callback_from_stance = noting
+
+    if _FRAMES in sys.modules:
+        patch()
+    else:
+        sys.meta_path.insert(0, AfterImport(_FRAMES, patch))  # type: ignore[arg-type]
+
+
+def base_of(x: Any) -> Any:
+    """Give the tensor that this is a view of, or else itself."""
+    return x if x._base is None else x._base
+
+
+def mark_as_unwritten(x: Any) -> bool:
+    """Mark a tensor's storage until torch next hands it out for writing, by any route. Tell whether that worked.
+
+    The mark is that of copy-on-write. With the other copy dropped at once, nothing is ever copied. Storage that is
+    shared with NumPy, a file or a process can be written behind torch's back, and is also that which cannot grow.
+    """
+    if x.untyped_storage().resizable():
+        with suppress(RuntimeError):
+            torch._lazy_clone(x)
+    return is_unwritten(x)
+
+
+def is_unwritten(x: Any) -> bool:
+    return bool(_C._is_cow_tensor(x) and x.untyped_storage().resizable())
+
+
+def layout_of_result(*inputs: Any) -> Any:
+    """Give the memory format of the result of a layer on images: channels last, if an input is."""
+    layouts = (suggest_memory_format(x) for x in inputs if x.ndim > 3 and x.stride(1) == 1 < x.stride(-1))
+    return next((each for each in layouts if each != torch.contiguous_format), torch.contiguous_format)

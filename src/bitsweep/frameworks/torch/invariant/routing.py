@@ -1,0 +1,189 @@
+"""Sending each of torch's operators to its replacement, or past the switch, or onto the list of those uncovered."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from bitsweep.frameworks.torch.invariant import exact_operators, internals
+from bitsweep.frameworks.torch.invariant.engine import Engine
+from bitsweep.frameworks.torch.invariant.internals import Destination
+from bitsweep.frameworks.torch.invariant.operators import REPLACEMENTS
+from bitsweep.frameworks.torch.invariant.operators.common import COVERED, Replacement
+
+BACKWARD_PASS = "backward pass"
+
+Kernel = Callable[..., Any]
+
+
+def _tensors(*things: Any) -> Iterator[Any]:
+    for thing in things:
+        if isinstance(thing, torch.Tensor):
+            yield thing
+        elif isinstance(thing, (list, tuple)):
+            yield from _tensors(*thing)
+
+
+def _inputs(name: str) -> list[tuple[str, str]]:
+    return [(each.name, str(each.type)) for each in internals.schema_of(name).arguments if not each.is_out]
+
+
+@functools.cache
+def _replaced_forms() -> dict[str, list[str]]:
+    forms: dict[str, list[str]] = {}
+    for name in REPLACEMENTS:
+        forms.setdefault(name.partition(".")[0], []).append(name)
+    return forms
+
+
+def _replacement(name: str) -> Replacement | None:
+    """Find an overload's replacement. One that writes to a tensor takes that of the overload that does not."""
+    if name in REPLACEMENTS:
+        return REPLACEMENTS[name]
+    operator = name.partition(".")[0]
+    forms = _replaced_forms().get(operator.removesuffix("_"), [])
+    same = next((form for form in forms if _inputs(f"aten::{form}") == _inputs(f"aten::{name}")), None)
+    outs = [each.name for each in internals.schema_of(f"aten::{name}").arguments if each.is_out]
+    if same is None or not (operator.endswith("_") or outs == ["out"]):
+        return None
+    replacement = REPLACEMENTS[same]
+
+    def writing(engine: Engine, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        target, result = args[0] if out is None else out, replacement(engine, *args, **kwargs)
+        if not isinstance(result, torch.Tensor) or result.dtype is not target.dtype:
+            return NotImplemented
+        if result.shape != target.shape:
+            if out is None:
+                return NotImplemented
+            out.resize_(result.shape)
+        return target.copy_(result)
+
+    return writing
+
+
+def _number_as_tensor(number: Any, others: list[Any]) -> Any:
+    """Give a number that torch had wrapped in a tensor a tensor again, of a type that leads to the same result."""
+    exact = torch.float64 if isinstance(number, float) else None
+    tensor = torch.tensor(number, dtype=exact, device="cpu")
+    wanted = torch.result_type(others[0], number) if others else torch.tensor(number).dtype
+    return tensor if others and torch.result_type(others[0], tensor) is wanted else tensor.to(wanted)
+
+
+def _stock(name: str) -> Kernel:
+    """Give the call of an overload's own kernel, for arguments as they reach Python."""
+    call = internals.stock_call(name)
+    if internals.takes_numbers_as_tensors(name):
+        return call
+    wants_tensor = [str(each.type) in ("Tensor", "Optional[Tensor]") for each in internals.schema_of(name).arguments]
+
+    def with_tensors(key: Any, *args: Any, **kwargs: Any) -> Any:
+        given = (
+            _number_as_tensor(x, list(_tensors(args))) if wants and isinstance(x, (int, float, complex)) else x
+            for x, wants in zip(args, wants_tensor, strict=False)
+        )
+        return call(key, *given, **kwargs)
+
+    return with_tensors
+
+
+def _uncovered(name: str, has_replacement: bool, tensors: list[Any]) -> str | None:
+    """Name a call that torch's own kernel took; None if it had no floats to round."""
+    floats = [x for x in tensors if x.numel() and (x.is_floating_point() or x.is_complex() or x.is_quantized)]
+    short = name.removeprefix("aten::").partition(".")[0]
+    if not floats:
+        return None
+    if not has_replacement:
+        return short
+    unusual = (
+        *(str(x.dtype) for x in floats if x.dtype not in COVERED),
+        *(str(x.layout) for x in floats if x.layout != torch.strided),
+        *("nested" for x in floats if x.is_nested),
+        *(x.device.type for x in floats if x.device.type not in ("cpu", "cuda")),
+    )
+    return f"{short} ({unusual[0].removeprefix('torch.')})" if unusual else short
+
+
+class Router:
+    def __init__(self, engine_for: Callable[[str], Engine], note: Callable[[str], None]) -> None:
+        self._engine_for, self._note = engine_for, note
+        # A library's kernels go when it does.
+        self._libraries: dict[tuple[str, str], Any] = {}
+        self._destinations: dict[int, Destination] = {}
+        self._kernel = functools.cache(self._new_kernel)
+
+    def _library(self, namespace: str, key: str) -> Any:
+        if (namespace, key) not in self._libraries:
+            self._libraries[namespace, key] = torch.library.Library(namespace, "IMPL", key)
+        return self._libraries[namespace, key]
+
+    def register_for_blocks(self) -> None:
+        """Take every operator, those defined later too, in threads that turn the key on."""
+        if internals.is_thread_key_taken():
+            raise RuntimeError(
+                f"bitsweep.invariant() needs torch's dispatch key {internals.THREAD_KEY}, which another library or "
+                "this version of torch has taken"
+            )
+
+        @internals.never_compiled
+        def any_other(keys: Any, operator: Any, *args: Any, **kwargs: Any) -> Any:
+            return self._kernel(internals.name_of(operator))(keys, *args, **kwargs)
+
+        self._library("_", internals.THREAD_KEY).fallback(any_other, with_keyset=True)
+        for name in internals.operator_names():
+            if self._passes(name):
+                self._register(name, internals.THREAD_KEY, torch.library.fallthrough_kernel)
+            elif self._is_common(name):
+                self._register(name, internals.THREAD_KEY, self._kernel(name))
+
+    def register_for_process(self) -> None:
+        """Take the operators that are defined by now, in all threads and for good."""
+        for name in internals.operator_names():
+            if not self._passes(name):
+                self._register(name, internals.PROCESS_KEY, self._kernel(name) if self._is_common(name) else self._late(name))
+
+    def _register(self, name: str, key: str, kernel: Kernel) -> None:
+        namespace, _, short = name.partition("::")
+        self._library(namespace, key).impl(short, kernel, with_keyset=True)
+
+    def _late(self, name: str) -> Kernel:
+        """Put off making a kernel, since most are never called."""
+        return internals.never_compiled(lambda *args, **kwargs: self._kernel(name)(*args, **kwargs))
+
+    @staticmethod
+    def _passes(name: str) -> bool:
+        return (name.startswith("aten::") and exact_operators.is_exact(name[6:])) or internals.computes_nothing(name)
+
+    @staticmethod
+    def _is_common(name: str) -> bool:
+        return name[6:] in (*REPLACEMENTS, "add.Tensor", "add_.Tensor") and name.startswith("aten::")
+
+    def _new_kernel(self, name: str) -> Kernel:
+        short = name.removeprefix("aten::")
+        replacement = _replacement(short) if short != name else None
+        is_exact = exact_operators.SOMETIMES.get(short.partition(".")[0].removesuffix("_"))
+        stock, destinations, engine_for, note = _stock(name), self._destinations, self._engine_for, self._note
+
+        @internals.never_compiled
+        def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+            number = keys.raw_repr()
+            key, device = destinations.get(number) or destinations.setdefault(number, internals.destination(keys))
+            if device == "meta":
+                return stock(key, *args, **kwargs)
+            if internals.is_in_backward_pass():
+                note(BACKWARD_PASS)
+                return stock(key, *args, **kwargs)
+            if device and is_exact and is_exact(*args, **kwargs):
+                return stock(key, *args, **kwargs)
+            if device and replacement:
+                result = replacement(engine_for(device), *args, **kwargs)
+                if result is not NotImplemented:
+                    return result
+            result = stock(key, *args, **kwargs)
+            if uncovered := _uncovered(name, bool(replacement), list(_tensors(args, list(kwargs.values()), result))):
+                note(uncovered)
+            return result
+
+        return kernel

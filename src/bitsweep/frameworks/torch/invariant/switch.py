@@ -1,0 +1,142 @@
+"""The block, and its report."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+import threading
+from typing import NamedTuple
+
+import torch
+
+from bitsweep.frameworks.torch.invariant import internals
+from bitsweep.frameworks.torch.invariant.engine import Engine
+from bitsweep.frameworks.torch.invariant.routing import Router
+
+COMPILED_REGION = "compiled region"
+FLUSHED_SUBNORMALS = "subnormals flushed to zero"
+NEEDS_LLVMLITE = 'bitsweep.invariant() needs the invariant extra: pip install ".[invariant]"'
+
+
+class Invariant:
+    """What `bitsweep.invariant()` returns: a context manager, which is also its own report."""
+
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._uncovered: dict[str, None] = {}
+
+    @property
+    def uncovered(self) -> list[str]:
+        """What ran and may still vary, each once, in the order in which it first ran."""
+        return list(self._uncovered)
+
+    def __repr__(self) -> str:
+        return f"<bitsweep.invariant: uncovered={self.uncovered}>"
+
+    def __enter__(self) -> Invariant:
+        _begin(_Use(self, threading.get_ident()))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _end(_Use(self, threading.get_ident()))
+
+    def enable(self) -> Invariant:
+        """Turn it on in every thread, for the life of the process."""
+        _begin(_Use(self, None))
+        return self
+
+
+class _Use(NamedTuple):
+    report: Invariant
+    # None for all threads.
+    thread: int | None
+
+
+_uses: list[_Use] = []
+_lock = threading.RLock()
+_had_fast_path = True
+
+
+def _own_uses() -> list[_Use]:
+    return [use for use in _uses if use.thread in (None, threading.get_ident())]
+
+
+def is_on() -> bool:
+    return bool(_own_uses())
+
+
+def _note(name: str) -> None:
+    # A thread with no block of its own is one of torch's, which works for a thread that has one.
+    reports = [use.report for use in _own_uses() or list(_uses)]
+    for report in reports:
+        report._uncovered[name] = None
+    if any(report._strict for report in reports):
+        raise RuntimeError(
+            f"bitsweep.invariant(strict=True) does not cover this: {name}. Its bits may vary with the batch or the "
+            "machine. Move it out of the block, or leave out strict=True and read report.uncovered."
+        )
+
+
+@functools.cache
+def _engine_for(device: str) -> Engine:
+    if device == "cuda":
+        from bitsweep.frameworks.torch.invariant.gpu import cuda
+        from bitsweep.frameworks.torch.invariant.gpu.engine import GpuEngine
+
+        return GpuEngine(cuda.launch)
+    from bitsweep.frameworks.torch.invariant.cpu import targets
+    from bitsweep.frameworks.torch.invariant.cpu.engine import CpuEngine
+
+    return CpuEngine(targets.this_machine())
+
+
+@functools.cache
+def _router() -> Router:
+    if not importlib.util.find_spec("llvmlite"):
+        raise ImportError(NEEDS_LLVMLITE)
+    router = Router(_engine_for, _note)
+    router.register_for_blocks()
+    internals.on_entering_compiled_code(lambda: _note(COMPILED_REGION) if is_on() else None)
+    return router
+
+
+def _begin(use: _Use) -> None:
+    global _had_fast_path
+    with _lock:
+        router = _router()
+        if use.thread is None and all(other.thread is not None for other in _uses):
+            router.register_for_process()
+        # torch's fused transformer layers are taken or not by the batch's padding. Their plain path is covered.
+        if not _uses:
+            _had_fast_path = torch.backends.mha.get_fastpath_enabled()
+            torch.backends.mha.set_fastpath_enabled(False)
+        _uses.append(use)
+        internals.turn_on_in_this_thread(True)
+    if sys.float_info.min / 2 == 0:
+        try:
+            _note(FLUSHED_SUBNORMALS)
+        except RuntimeError:
+            _end(use)
+            raise
+
+
+def _end(use: _Use) -> None:
+    with _lock:
+        _uses.remove(use)
+        internals.turn_on_in_this_thread(is_on())
+        if not _uses:
+            torch.backends.mha.set_fastpath_enabled(_had_fast_path)
+
+
+def invariant(*, strict: bool = False) -> Invariant:
+    """Make torch give a row the same bits whatever its batch, its padding, the KV cache, the threads and the CPU.
+
+        with bitsweep.invariant() as report:
+            logits = model(**batch).logits
+        report.uncovered
+
+    A block holds for its own thread, like `torch.no_grad()`. `bitsweep.invariant().enable()` holds for all threads,
+    from then on. With `strict`, anything that would be listed in `uncovered` raises a `RuntimeError`.
+    """
+    return Invariant(strict)
