@@ -259,6 +259,8 @@ class Series:
     effective: dict[str, Any] = field(default_factory=dict)
     # Settings that could not be read back, or that may not have reached the code that did the work.
     unverified: tuple[str, ...] = ()
+    # What `bitsweep.invariant()`, where it is on, does not cover of the task's function.
+    uncovered: tuple[str, ...] = ()
     # What the call used to reach another process, such as "a socket".
     other_process: str | None = None
     # What bitsweep cast to the series' dtype, such as "float32 weights".

@@ -15,6 +15,7 @@ VALUES = {
     ("offset", "numpy"): (0, 3),
     ("mkldnn", "torch"): BOTH,
     ("deterministic", "torch"): BOTH,
+    ("invariant", "torch"): BOTH,
     ("grad", "torch"): BOTH,
     ("autocast", "torch"): ("off", "bfloat16"),
     ("sdpa", "torch"): ("math", "flash"),

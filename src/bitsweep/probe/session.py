@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -120,6 +120,10 @@ class Session:
                 trial.run(size)
             except Exception:  # Whoever asks for this size itself will meet the error.
                 logger.debug("size %d raised on the way to another", size, exc_info=True)
+
+    def uncovered(self, sizes: Sequence[int]) -> tuple[str, ...]:
+        """List what `bitsweep.invariant()`, if it is on, does not cover at the first and the last of some sizes."""
+        return self.backend.uncovered(lambda: [self.trials[0].run(size) for size in {sizes[0], sizes[-1]}])
 
     def restore_before_calls(self, on: bool) -> None:
         for trial in self.trials:

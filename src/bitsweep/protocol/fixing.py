@@ -8,7 +8,7 @@ from typing import Any, Literal
 from bitsweep.core.ranges import Ranges
 from bitsweep.protocol.reasons import Reason
 from bitsweep.protocol.request import Request
-from bitsweep.protocol.settings import Settings
+from bitsweep.protocol.settings import INVARIANT, Settings
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class NewSettings:
 
     changes: dict[str, Any]
     kind: Literal["settings"] = "settings"
+
+
+# The remedy that is tried before all others.
+SWITCH_ON = NewSettings({INVARIANT: True})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +75,8 @@ class Attempt:
     seconds: dict[int, float] = field(default_factory=dict)
     # Axes of the remedy that could not be shown to reach the computation.
     unverified: tuple[str, ...] = ()
+    # As in a series.
+    uncovered: tuple[str, ...] = ()
     # For a series that did not repeat its bits: the first threshold that is left.
     still_changes_at: int | None = None
 
@@ -104,7 +110,7 @@ class SettingsRequest(Request[Attempt]):
     kind: Literal["settings"] = "settings"
     symptoms: Symptoms
     remedy: NewSettings
-    # What a call takes with no remedy, by size.
+    # What a call takes with no remedy, by size. It is empty for the remedy that is tried before all others.
     baseline_seconds: dict[int, float]
 
     def settings(self, own: Settings) -> Settings:

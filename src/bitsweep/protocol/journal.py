@@ -186,6 +186,7 @@ class TriedRemedy:
     # Its time over the baseline's, by size.
     slowdowns: dict[int, float] = field(default_factory=dict)
     unverified: tuple[str, ...] = ()
+    uncovered: tuple[str, ...] = ()
     # It makes a series repeat its bits, which still change with the size, first at this one.
     still_changes_at: int | None = None
     # The other sides of its crossings, as (axis, value), by whether their bits agree under the same remedy.

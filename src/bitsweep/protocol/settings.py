@@ -17,6 +17,8 @@ KEYWORDS = (PARAM, VARIANT)
 HARDWARE = "hardware"
 # The axis that says whether a function is compiled, and by what.
 RUNTIME = "runtime"
+# The axis of `bitsweep.invariant()`.
+INVARIANT = "invariant"
 
 
 class Settings(dict[str, Any]):

@@ -43,7 +43,7 @@ def text(results: Results, folder: Path | None = None) -> str:
     lead = _lead(results, said, folder)
     closing = [*_wrapped(said.notes), *absent.lines(results), *_footer(folder)]
     rows = table.brief(results)
-    remedies = next(remedy_lists.entries(results, only_cheapest=True), [])
+    remedies = next(remedy_lists.entries(results, only_first=True), [])
     # A command needs no `explain`, which is what shows a function's scripts.
     entries = causes.entries(results, folder=folder if command_runs.is_command(results) else None)
     first_cause = next(entries, [])

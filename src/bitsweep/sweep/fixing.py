@@ -1,8 +1,9 @@
 """The fourth pass: trying remedies on each series whose bits change, with the size or across a setting.
 
-Each series is first measured again with no remedy (its baseline), and then under each wrapper
-that suits it, all in one probe. Remedies that are settings come from the axes' declarations, and each takes a
-probe of its own. Each answer is journalled as it comes, and only what the journal lacks is asked for.
+The invariant switch is tried first. Each series is then measured again with no remedy (its baseline), and under each
+wrapper that suits it, all in one probe. Remedies that are settings come from the axes' declarations, and each takes a
+probe of its own.
+ Each answer is journalled as it comes, and only what the journal lacks is asked for.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from bitsweep.core.version import __version__
 from bitsweep.method import magnitudes
 from bitsweep.protocol import reasons
 from bitsweep.protocol.fixing import (
+    SWITCH_ON,
     Attempt,
     NewSettings,
     SettingsRequest,
@@ -89,6 +91,7 @@ class _Fixer:
         self._ledger, self._herald = Ledger(sweep), _Herald(sweep)
         # How many settings each series still waits for.
         self._unanswered: Counter[str] = Counter()
+        self._with_switch: dict[str, Attempt] = {}
 
     def try_wrappers(self, changing: list[Series]) -> None:
         requests = {}
@@ -109,15 +112,35 @@ class _Fixer:
                 self._ledger.open.add(name)
             else:
                 self._give_up(name, because("unreachable"))
+        self._try_the_switch(requests)
         for name, outcome in self._sweep.ask(CAPTION, requests, self._take_interim):
             if isinstance(outcome, Ok):
                 asked = _identify(requests[name].symptoms)
                 self._sweep.record(WrappersAttempted(series=name, symptoms=asked, found=outcome.reply))
+                if attempt := self._with_switch.get(name):
+                    self._sweep.record(SettingsAttempted(series=name, remedy=SWITCH_ON, attempt=attempt))
                 if self._take_wrappers(name, outcome.reply):
                     self._ledger.record_with_partners(name)
+                    if attempt:
+                        self._herald.of_attempt(name, SWITCH_ON, attempt, outcome.reply.baseline)
             else:
                 self._ledger.tried.pop(name, None)
                 self._give_up(name, because("told", message=outcome.reason))
+
+    def _try_the_switch(self, coming: dict[str, WrapperRequest]) -> None:
+        """Its attempts are journalled once their baselines are. Any that is left out is made with the other settings."""
+        requests = {}
+        for name, request in coming.items():
+            series = self._state.observed(name).series
+            offered = catalog.remedies(series.settings["framework"], series.settings["device"])
+            is_due = SWITCH_ON.changes in offered and would_change(series, SWITCH_ON)
+            if is_due and not _by_process(self._state, series):
+                requests[name] = SettingsRequest(
+                    series=name, symptoms=request.symptoms, remedy=SWITCH_ON, baseline_seconds={}
+                )
+        for name, outcome in self._sweep.ask(CAPTION, requests):
+            if isinstance(outcome, (Ok, Unsupported)):
+                self._with_switch[name] = _attempt(outcome)
 
     def _give_up(self, name: str, reason: Reason) -> None:
         self._ledger.open.discard(name)
@@ -129,11 +152,14 @@ class _Fixer:
         return Tried(series, self._crossings[name], found.baseline, found.operators, list(found.attempts))
 
     def _take_interim(self, name: str, encoded: Any) -> None:
-        """Keep a wrapper that has held, while its probe tries the others."""
+        """Keep a remedy that has held, while a probe tries the other wrappers."""
         so_far = records.decode(WrapperAttempts, encoded)
-        self._ledger.tried[name] = self._tried(name, so_far)
+        own = self._ledger.tried[name] = self._tried(name, so_far)
+        if name in self._with_switch:
+            own.attempts.insert(0, (SWITCH_ON, self._with_switch[name]))
         self._ledger.record(name)
-        self._herald.of_attempt(name, *so_far.attempts[-1], so_far.baseline)
+        for remedy, attempt in own.attempts:
+            self._herald.of_attempt(name, remedy, attempt, so_far.baseline)
 
     def _take_wrappers(self, name: str, found: WrapperAttempts) -> bool:
         """Take in a series' journalled attempts, and tell whether they can test a remedy."""

@@ -140,6 +140,7 @@ def judge(
         trials=attempt.trials,
         slowdowns={size: seconds / own.baseline.seconds[size] for size, seconds in attempt.seconds.items()},
         unverified=attempt.unverified,
+        uncovered=attempt.uncovered,
         still_changes_at=attempt.still_changes_at,
         agrees=tuple(sides[True]),
         differs=tuple(sides[False]),

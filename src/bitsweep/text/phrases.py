@@ -222,6 +222,10 @@ def compilations(series: Series) -> str:
     return f"torch.compile {listed(filter(None, clauses))}{order}"
 
 
+def uncovered(names: Iterable[str]) -> str:
+    return f"the invariant switch does not cover {listed(names)}"
+
+
 def limits(series: Series) -> list[str]:
     """Say what bitsweep changed, could not see or left out, in clauses."""
     passed_over = series.output.passed_over if series.output else None
@@ -231,6 +235,7 @@ def limits(series: Series) -> list[str]:
         "set up nor look into",
         series.casts and f"Cast to {series.settings['dtype']}: {listed(series.casts)}",
         series.compilations and compilations(series),
+        series.uncovered and f"Bits may still vary, since {uncovered(series.uncovered)}",
         passed_over
         and f"Not compared, being no array, number or text of the output's own: {listed(passed_over)}",
     ]

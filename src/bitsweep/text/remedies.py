@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bitsweep.core import records
 from bitsweep.core.errors import unhandled
-from bitsweep.protocol.fixing import NewSettings, Wrapper
+from bitsweep.protocol.fixing import SWITCH_ON, NewSettings, Wrapper
 from bitsweep.protocol.journal import TriedRemedies, TriedRemedy, WordedRemedies
 from bitsweep.protocol.reasons import Reason
 from bitsweep.results import Remedy, Series
@@ -18,7 +18,7 @@ _NO_GUARANTEE = "as observed only, since rounding from float64 makes a change ra
 
 
 class Worded(NamedTuple):
-    # The cheapest first.
+    # In the order of `_rank`.
     held: tuple[Remedy, ...]
     failed: tuple[Remedy, ...]
 
@@ -28,9 +28,16 @@ def worded(record: TriedRemedies | WordedRemedies, series: Series) -> Worded:
         return Worded(record.held, record.failed)
     if record.refusal:
         return Worded((), (Remedy(summary=_refusal(record.refusal, series)),))
-    held = [_held(tried, series) for tried in record.tried if not tried.failure]
+    held = [_held(tried, series) for tried in sorted((t for t in record.tried if not t.failure), key=_rank)]
     failed = [_failed(tried, tried.failure, series) for tried in record.tried if tried.failure]
-    return Worded(tuple(sorted(held, key=lambda remedy: remedy.slowdown or 0)), tuple(failed))
+    return Worded(tuple(held), tuple(failed))
+
+
+def _rank(tried: TriedRemedy) -> tuple[bool, float]:
+    """Put the cheapest first. But one trial, as with fixed prompts, shows little of other inputs, so there the
+    invariant switch leads if it covers everything."""
+    leads = tried.remedy == SWITCH_ON and not tried.uncovered and tried.trials == 1
+    return not leads, statistics.geometric_mean(tried.slowdowns.values())
 
 
 def first_to_hold(tried: TriedRemedy, series: Series, series_name: str) -> str:
@@ -78,6 +85,7 @@ def _refusal(reason: Reason, series: Series) -> str:
 
 def _failed(tried: TriedRemedy, failure: Reason, series: Series) -> Remedy:
     called, why = name(tried.remedy), reasons.clause(failure, series.label)
+    why += f", and {phrases.uncovered(tried.uncovered)}" if tried.uncovered else ""
     return Remedy(
         summary=f"{called} {'failed' if tried.measured else 'could not be tried'}: {why}.",
         details=details.written(RemedyDetails(name=called, measured=tried.measured, reason=why)),
@@ -104,6 +112,7 @@ def _held(tried: TriedRemedy, series: Series) -> Remedy:
         and f"the bits then repeat, but still change at {labels.at(series.label, tried.still_changes_at)}",
         tried.unverified
         and f"{phrases.listed(tried.unverified)} could not be shown to reach the computation",
+        tried.uncovered and phrases.uncovered(tried.uncovered),
         isinstance(remedy, Wrapper) and remedy.function == "widen" and _NO_GUARANTEE,
     ]
     more = {

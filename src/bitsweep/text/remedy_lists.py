@@ -13,7 +13,7 @@ from bitsweep.text.groups import GroupNamer
 _NAMES = {"model": "your module", "fn": "your function"}
 
 
-def entries(results: Results, full: bool = False, only_cheapest: bool = False) -> Iterator[list[str]]:
+def entries(results: Results, full: bool = False, only_first: bool = False) -> Iterator[list[str]]:
     """Yield the lines for each distinct list of remedies. Unless `full`, those with other costs count as one."""
     ran = measured(results)
     namer = GroupNamer(ran)
@@ -25,7 +25,7 @@ def entries(results: Results, full: bool = False, only_cheapest: bool = False) -
         if len(set(map(_words, group))) > 1:
             heading += f", as measured for {namer.name([first])}"
         heading += _names_in_code(first)
-        yield [*layout.wrapped(f"{heading}:"), *_lines(first, only_cheapest)]
+        yield [*layout.wrapped(f"{heading}:"), *_lines(first, only_first)]
 
 
 def _names_in_code(series: Series) -> str:
@@ -43,12 +43,12 @@ def _outcomes(series: Series) -> Hashable:
     return (series.task, held) if held else _words(series)
 
 
-def _lines(series: Series, only_cheapest: bool) -> list[str]:
+def _lines(series: Series, only_first: bool) -> list[str]:
     lines = []
-    for rank, remedy in enumerate(series.remedies[: 1 if only_cheapest else None], 1):
+    for rank, remedy in enumerate(series.remedies[: 1 if only_first else None], 1):
         lines += _wrapped(f"{rank}. {remedy.summary}")
         lines += [f"       {code}" for code in (remedy.code or "").splitlines()]
-    if only_cheapest and series.remedies:
+    if only_first and series.remedies:
         return lines
     failures = [(remedy, details.of_remedy(remedy)) for remedy in series.failed_remedies]
     named = [facts for _, facts in failures if facts.name is not None]

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from bitsweep.frameworks.torch import devices, dynamo_internals, kernels, libraries, modes, precision
+from bitsweep.frameworks.torch import (
+    devices,
+    dynamo_internals,
+    invariant_axis,
+    kernels,
+    libraries,
+    modes,
+    precision,
+)
 from bitsweep.frameworks.torch.arrays import TorchArrays
 from bitsweep.frameworks.torch.axes import ATTENTION
 from bitsweep.frameworks.torch.compiling import CompileRunner
@@ -86,12 +94,15 @@ class TorchBackend(TorchArrays, Backend):
         if (
             self.device == "cpu"
             and not self.runner.library
+            and not invariant_axis.is_on()
             and self.blas() != "mkl"
             and libraries.batches_stay_in_mkl()
         ):
             with modes.Operators() as seen:
                 call()
             self.bypasses_blas = bool(seen.names & {"bmm", "baddbmm"})
+
+    uncovered = staticmethod(invariant_axis.uncovered)
 
     def tf32(self) -> bool | str:
         return precision.tf32(self)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from bitsweep.axes import blas, common, variables
 from bitsweep.axes.declaration import Control, Variables
 from bitsweep.axes.frameworks import Framework
-from bitsweep.frameworks.torch import precision_axes, runtimes
+from bitsweep.frameworks.torch import invariant_axis, precision_axes, runtimes
 from bitsweep.frameworks.torch.axes import AXES
 
 ISA_VARIABLES = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
@@ -79,7 +79,7 @@ FRAMEWORK = Framework(
     adapter="bitsweep.frameworks.torch.adapter:TorchAdapter",
     traces=True,
     controls=_CONTROLS,
-    axes=(*AXES, *precision_axes.AXES, runtimes.AXIS),
+    axes=(*AXES, *precision_axes.AXES, runtimes.AXIS, invariant_axis.AXIS),
     surveyed=tuple({"blas": name} for name in blas.SWAPPABLE),
     distributions=("torch",),
     variables=(

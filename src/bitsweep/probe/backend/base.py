@@ -150,6 +150,10 @@ class Backend(Arrays):
     def watch(self, call: Callable[[], object]) -> None:
         """Learn, from one more call if need be, whether the settings reach the workload."""
 
+    def uncovered(self, call: Callable[[], object]) -> tuple[str, ...]:
+        """Where `bitsweep.invariant()` is on, make a call and list what that does not cover of it."""
+        return ()
+
     def fingerprint(self) -> Fingerprint:
         """Measure how the device rounds. It is not cached, since a task can change the precision."""
         return replace(

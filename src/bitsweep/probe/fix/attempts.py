@@ -63,6 +63,8 @@ def try_settings(request: SettingsRequest, job: Job, probe: Probe) -> Attempt:
     changed = list(request.remedy.changes)
     with _session(job, probe) as session:
         attempt = _Attempts(session, job, request.symptoms, request.baseline_seconds).make()
+        if not attempt.failure or attempt.failure.kind not in ("raised", "raised_at_size"):
+            attempt = replace(attempt, uncovered=session.uncovered(ranges.expand(request.symptoms.sizes)))
     unverified = tuple(name for name in changed if name in session.unverified)
     return replace(attempt, code=snippets.to_paste(job.settings, changed), unverified=unverified)
 
@@ -76,6 +78,8 @@ def try_wrappers(request: WrapperRequest, job: Job, probe: Probe) -> WrapperAtte
         # With nothing left to mend, a wrapper would seem to hold.
         shows = (baseline.failure or not symptoms.thresholds) and not symptoms.varies_at
         found = WrapperAttempts(baseline=baseline, operators=operators)
+        if shows:
+            probe.channel.interim(found)
         for wrapper, attempt in attempts.wrapped() if shows else ():
             found = replace(found, attempts=(*found.attempts, (wrapper, attempt)))
             if not attempt.failure:

@@ -181,6 +181,7 @@ def _observe(
         gpu=session.backend.gpu(),
         libraries=session.backend.libraries(),
         unverified=_out_of_reach(blank, session.backend, seen),
+        uncovered=session.uncovered(sizes),
         compilations=session.backend.runner.compilations(),
         other_process=seen.other_process,
         label=first.label,

@@ -28,7 +28,7 @@ class ShownCause(NamedTuple):
 
 
 class ShownRemedies(NamedTuple):
-    # The summary and the code of each, the cheapest first.
+    # The summary and the code of each, in the series' order.
     held: tuple[tuple[str, str | None], ...]
     failed: tuple[str, ...]
 

@@ -20,23 +20,26 @@ _MOVING = """
     reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d replication_pad2d
     replication_pad3d resize resize_as roll rot90 scatter select_scatter set slice_scatter stack take tril triu
     unsafe_split unsafe_split_with_sizes upsample_nearest1d upsample_nearest2d upsample_nearest3d where zero zeros
-    zeros_like
+    zeros_like as_strided as_strided_scatter detach lift nonzero_static scalar_tensor squeeze t transpose unsqueeze
+    _coalesced _nnz dense_dim is_coalesced sparse_dim
 """
 _COMPARING = """
-    _unique2 abs adaptive_max_pool2d adaptive_max_pool3d all amax amin aminmax any argmax argmin bitwise_and
+    _is_all_true _is_any_true _unique2 allclose copysign cummax cummin abs adaptive_max_pool2d adaptive_max_pool3d all amax amin aminmax any argmax argmin bitwise_and
     bitwise_not bitwise_or bitwise_xor bucketize clamp clamp_max clamp_min count_nonzero eq equal ge gt hardtanh isin
     isinf isnan isneginf isposinf kthvalue le logical_and logical_not logical_or logical_xor lt max
     max_pool2d_with_indices max_pool3d_with_indices maximum median min minimum nan_to_num ne neg nonzero relu
     searchsorted sgn sign signbit sort threshold topk unique_consecutive unique_dim
 """
-# One operation of IEEE 754 for each entry.
-_ROUNDING_ONCE = "ceil div floor leaky_relu mul reciprocal round trunc _prelu_kernel"
+# For each entry, the same few operations of IEEE 754, none of which can be fused.
+_ARITHMETIC = "ceil div floor hardsigmoid hardswish leaky_relu mul reciprocal round trunc _prelu_kernel"
 # torch has a kernel for each of these, which only calls other operators.
 _CALLING_OTHERS = """
-    _euclidean_dist _native_batch_norm_legit_no_training _safe_softmax celu logsumexp matmul linear rsub selu
+    _euclidean_dist _native_batch_norm_legit_no_training _safe_softmax celu logsumexp linear matmul rsub selu
 """
-_NAMES = frozenset(f"{_MOVING} {_COMPARING} {_ROUNDING_ONCE} {_CALLING_OTHERS}".split())
-_OVERLOADS = frozenset(("add.Scalar", "add_.Scalar", "sub.Scalar", "sub_.Scalar", "sum", "mean", "norm.Scalar"))
+_NAMES = frozenset(f"{_MOVING} {_COMPARING} {_ARITHMETIC} {_CALLING_OTHERS}".split())
+_OVERLOADS = frozenset(
+    ("add.Scalar", "add_.Scalar", "sub.Scalar", "sub_.Scalar", "sum", "mean", "norm.Scalar")
+)
 # Overloads that do more than their operator's others.
 _EXCEPT = ("mode", "reduce", "decimals")
 
@@ -44,7 +47,7 @@ _EXCEPT = ("mode", "reduce", "decimals")
 def is_exact(name: str) -> bool:
     """Given an overload's name, such as `mul_.Tensor`."""
     operator, _, overload = name.partition(".")
-    if name in _OVERLOADS:
+    if name in _OVERLOADS or operator.endswith("_copy"):
         return True
     return operator.removesuffix("_") in _NAMES and not any(word in overload for word in _EXCEPT)
 

@@ -42,7 +42,9 @@ _ERF_OVER_X = [
 # 2/π in pieces of 28 bits, so that a float32 times any of them is exact.
 _TWO_OVER_PI = [
     math.ldexp(piece, -28 * place)
-    for place, piece in enumerate((0xA2F9836, 0xE4E4415, 0x29FC275, 0x7D1F534, 0xDDC0DB6, 0x295993C, 0x439041F), 1)
+    for place, piece in enumerate(
+        (0xA2F9836, 0xE4E4415, 0x29FC275, 0x7D1F534, 0xDDC0DB6, 0x295993C, 0x439041F), 1
+    )
 ]
 
 
@@ -180,7 +182,7 @@ BY_NAME: dict[str, Callable[..., Number]] = {
     "gelu": _gelu,
     "gelu_tanh": _gelu_by_tanh,
     "softplus": _softplus,
-    "mish": lambda x: x * tanh(_softplus(x)),
+    "mish": lambda x: x * (x < -_EXP_LIMIT).where(0.0, tanh(_softplus(x))),
     "cube": lambda x: x * x * x,
     "pow": _power,
 }

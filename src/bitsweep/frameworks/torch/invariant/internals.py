@@ -49,7 +49,8 @@ def computes_nothing(name: str) -> bool:
     has = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, name)
     if has(PROCESS_KEY) or (has("CompositeImplicitAutograd") and not (has("CPU") or has("CUDA"))):
         return True
-    if not name.startswith("aten::"):
+    # Products of complex numbers are not exact, and this view is how a model comes by them.
+    if not name.startswith("aten::") or name == "aten::view_as_complex":
         return name.startswith("profiler::")
     results = schema_of(name).returns
     return bool(results) and all(each.alias_info and not each.alias_info.is_write for each in results)
@@ -67,7 +68,7 @@ def name_of(operator: Any) -> str:
 class Destination(NamedTuple):
     """Where a call would go with no switch."""
 
-    key: Any
+    keys: Any
     # "cpu" or "cuda" for ordinary tensors that are all there, "meta" for tensors with no values, or else None.
     device: str | None
 
@@ -77,18 +78,42 @@ def destination(keys: Any) -> Destination:
     key = rest.highestPriorityTypeId()
     on_cuda = key == _C.DispatchKey.CUDA and not rest.has(_C.DispatchKey.CPU) and not torch.version.hip
     plain = {_C.DispatchKey.CPU: "cpu", _C.DispatchKey.Meta: "meta"}
-    return Destination(key, "cuda" if on_cuda else plain.get(key))
+    return Destination(rest, "cuda" if on_cuda else plain.get(key))
 
 
 def stock_call(name: str) -> Callable[..., Any]:
-    """Give the function that runs an overload's own kernel. It takes a `Destination`'s key, then the arguments."""
+    """Give the function that runs an overload's own kernel. It takes a `Destination`, then the arguments."""
     operator, _, overload = name.partition(".")
-    call: Callable[..., Any] = _C._get_operation_overload(operator, overload)[1]
-    return call
+    handle = _C._dispatch_find_schema_or_throw(operator, overload)
+    wants_tensor = [str(each.type) in ("Tensor", "Optional[Tensor]") for each in handle.schema().arguments]
+
+    def call(to: Destination, *args: Any, **kwargs: Any) -> Any:
+        given = (
+            _number_as_tensor(x, args) if wants and isinstance(x, (int, float, complex)) else x
+            for x, wants in zip(args, wants_tensor, strict=False)
+        )
+        return handle.redispatch_boxed(to.keys, *given, **kwargs)
+
+    if operator not in ("aten::add", "aten::add_", "aten::sub", "aten::sub_"):
+        return call
+    # These are common. This way is quicker and takes numbers, but finds only a device's own kernels.
+    with_key = _C._get_operation_overload(operator, overload)[1]
+    keys = {"cpu": _C.DispatchKey.CPU, "cuda": _C.DispatchKey.CUDA}
+    own = {device: key for device, key in keys.items() if _C._dispatch_has_kernel_for_dispatch_key(name, key)}
+    return lambda to, *args, **kwargs: (
+        with_key(own[to.device], *args, **kwargs) if to.device in own else call(to, *args, **kwargs)
+    )
 
 
-def takes_numbers_as_tensors(name: str) -> bool:
-    return name.startswith("aten::") and bool(_C._should_allow_numbers_as_tensors(name[6:].partition(".")[0]))
+def _number_as_tensor(number: Any, args: Any) -> Any:
+    """Wrap again a number that torch unwrapped on its way to Python, in a type that leads to the same result."""
+    other = next((x for x in args if isinstance(x, torch.Tensor)), None)
+    usual = torch.tensor(number, device="cpu")
+    if other is None:
+        return usual
+    whole = torch.tensor(number, dtype=torch.float64, device="cpu") if isinstance(number, float) else usual
+    wanted = torch.result_type(other, number)
+    return whole if torch.result_type(other, whole) is wanted else whole.to(wanted)
 
 
 def is_in_backward_pass() -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -64,31 +64,6 @@ def _replacement(name: str) -> Replacement | None:
     return writing
 
 
-def _number_as_tensor(number: Any, others: list[Any]) -> Any:
-    """Give a number that torch had wrapped in a tensor a tensor again, of a type that leads to the same result."""
-    exact = torch.float64 if isinstance(number, float) else None
-    tensor = torch.tensor(number, dtype=exact, device="cpu")
-    wanted = torch.result_type(others[0], number) if others else torch.tensor(number).dtype
-    return tensor if others and torch.result_type(others[0], tensor) is wanted else tensor.to(wanted)
-
-
-def _stock(name: str) -> Kernel:
-    """Give the call of an overload's own kernel, for arguments as they reach Python."""
-    call = internals.stock_call(name)
-    if internals.takes_numbers_as_tensors(name):
-        return call
-    wants_tensor = [str(each.type) in ("Tensor", "Optional[Tensor]") for each in internals.schema_of(name).arguments]
-
-    def with_tensors(key: Any, *args: Any, **kwargs: Any) -> Any:
-        given = (
-            _number_as_tensor(x, list(_tensors(args))) if wants and isinstance(x, (int, float, complex)) else x
-            for x, wants in zip(args, wants_tensor, strict=False)
-        )
-        return call(key, *given, **kwargs)
-
-    return with_tensors
-
-
 def _uncovered(name: str, has_replacement: bool, tensors: list[Any]) -> str | None:
     """Name a call that torch's own kernel took; None if it had no floats to round."""
     floats = [x for x in tensors if x.numel() and (x.is_floating_point() or x.is_complex() or x.is_quantized)]
@@ -107,8 +82,8 @@ def _uncovered(name: str, has_replacement: bool, tensors: list[Any]) -> str | No
 
 
 class Router:
-    def __init__(self, engine_for: Callable[[str], Engine], note: Callable[[str], None]) -> None:
-        self._engine_for, self._note = engine_for, note
+    def __init__(self, engines: Mapping[str, Engine], note: Callable[[str], None]) -> None:
+        self._engines, self._note = engines, note
         # A library's kernels go when it does.
         self._libraries: dict[tuple[str, str], Any] = {}
         self._destinations: dict[int, Destination] = {}
@@ -142,7 +117,11 @@ class Router:
         """Take the operators that are defined by now, in all threads and for good."""
         for name in internals.operator_names():
             if not self._passes(name):
-                self._register(name, internals.PROCESS_KEY, self._kernel(name) if self._is_common(name) else self._late(name))
+                self._register(
+                    name,
+                    internals.PROCESS_KEY,
+                    self._kernel(name) if self._is_common(name) else self._late(name),
+                )
 
     def _register(self, name: str, key: str, kernel: Kernel) -> None:
         namespace, _, short = name.partition("::")
@@ -154,7 +133,9 @@ class Router:
 
     @staticmethod
     def _passes(name: str) -> bool:
-        return (name.startswith("aten::") and exact_operators.is_exact(name[6:])) or internals.computes_nothing(name)
+        return (
+            name.startswith("aten::") and exact_operators.is_exact(name[6:])
+        ) or internals.computes_nothing(name)
 
     @staticmethod
     def _is_common(name: str) -> bool:
@@ -164,25 +145,33 @@ class Router:
         short = name.removeprefix("aten::")
         replacement = _replacement(short) if short != name else None
         is_exact = exact_operators.SOMETIMES.get(short.partition(".")[0].removesuffix("_"))
-        stock, destinations, engine_for, note = _stock(name), self._destinations, self._engine_for, self._note
+        stock, destinations, engines, note = (
+            internals.stock_call(name),
+            self._destinations,
+            self._engines,
+            self._note,
+        )
 
         @internals.never_compiled
         def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
             number = keys.raw_repr()
-            key, device = destinations.get(number) or destinations.setdefault(number, internals.destination(keys))
+            to = destinations.get(number) or destinations.setdefault(number, internals.destination(keys))
+            device = to.device
             if device == "meta":
-                return stock(key, *args, **kwargs)
+                return stock(to, *args, **kwargs)
             if internals.is_in_backward_pass():
                 note(BACKWARD_PASS)
-                return stock(key, *args, **kwargs)
+                return stock(to, *args, **kwargs)
             if device and is_exact and is_exact(*args, **kwargs):
-                return stock(key, *args, **kwargs)
+                return stock(to, *args, **kwargs)
             if device and replacement:
-                result = replacement(engine_for(device), *args, **kwargs)
+                result = replacement(engines[device], *args, **kwargs)
                 if result is not NotImplemented:
                     return result
-            result = stock(key, *args, **kwargs)
-            if uncovered := _uncovered(name, bool(replacement), list(_tensors(args, list(kwargs.values()), result))):
+            result = stock(to, *args, **kwargs)
+            if uncovered := _uncovered(
+                name, bool(replacement), list(_tensors(args, list(kwargs.values()), result))
+            ):
                 note(uncovered)
             return result
 

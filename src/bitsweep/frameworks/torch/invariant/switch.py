@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import torch
 
+from bitsweep.frameworks.torch import dynamo_internals
 from bitsweep.frameworks.torch.invariant import internals
 from bitsweep.frameworks.torch.invariant.engine import Engine
 from bitsweep.frameworks.torch.invariant.routing import Router
 
 COMPILED_REGION = "compiled region"
 FLUSHED_SUBNORMALS = "subnormals flushed to zero"
-NEEDS_LLVMLITE = 'bitsweep.invariant() needs the invariant extra: pip install ".[invariant]"'
 
 
 class Invariant:
@@ -78,29 +78,41 @@ def _note(name: str) -> None:
         )
 
 
-@functools.cache
-def _engine_for(device: str) -> Engine:
-    if device == "cuda":
-        from bitsweep.frameworks.torch.invariant.gpu import cuda
-        from bitsweep.frameworks.torch.invariant.gpu.engine import GpuEngine
+class _Engines(dict[str, Engine]):
+    """By the type of device. Each is made when it is first needed."""
 
-        return GpuEngine(cuda.launch)
-    from bitsweep.frameworks.torch.invariant.cpu import targets
-    from bitsweep.frameworks.torch.invariant.cpu.engine import CpuEngine
+    def __missing__(self, device: str) -> Engine:
+        if device == "cuda":
+            from bitsweep.frameworks.torch.invariant.gpu import cuda
+            from bitsweep.frameworks.torch.invariant.gpu.engine import GpuEngine
 
-    return CpuEngine(targets.this_machine())
+            return self.setdefault(device, GpuEngine(cuda.launch))
+        _require_llvmlite()
+        from bitsweep.frameworks.torch.invariant.cpu import targets
+        from bitsweep.frameworks.torch.invariant.cpu.engine import CpuEngine
+
+        return self.setdefault(device, CpuEngine(targets.this_machine()))
+
+
+engines = _Engines()
+
+
+def _require_llvmlite() -> None:
+    if not importlib.util.find_spec("llvmlite"):
+        raise ImportError('bitsweep.invariant() needs the invariant extra: pip install ".[invariant]"')
 
 
 @functools.cache
 def _router() -> Router:
-    if not importlib.util.find_spec("llvmlite"):
-        raise ImportError(NEEDS_LLVMLITE)
-    router = Router(_engine_for, _note)
+    if not torch.backends.cuda.is_built():
+        _require_llvmlite()
+    router = Router(engines, _note)
     router.register_for_blocks()
     internals.on_entering_compiled_code(lambda: _note(COMPILED_REGION) if is_on() else None)
     return router
 
 
+@internals.never_compiled
 def _begin(use: _Use) -> None:
     global _had_fast_path
     with _lock:
@@ -113,14 +125,19 @@ def _begin(use: _Use) -> None:
             torch.backends.mha.set_fastpath_enabled(False)
         _uses.append(use)
         internals.turn_on_in_this_thread(True)
-    if sys.float_info.min / 2 == 0:
-        try:
+    try:
+        if sys.float_info.min / 2 == 0:
             _note(FLUSHED_SUBNORMALS)
-        except RuntimeError:
+        is_compiling = dynamo_internals.is_loaded() and not dynamo_internals.is_forced_eager()
+        if is_compiling and dynamo_internals.is_within_compile(sys._getframe()):
+            _note(COMPILED_REGION)
+    except RuntimeError:
+        if use.thread is not None:
             _end(use)
-            raise
+        raise
 
 
+@internals.never_compiled
 def _end(use: _Use) -> None:
     with _lock:
         _uses.remove(use)

@@ -52,15 +52,27 @@ def _eight_sums(chains: list[Value]) -> Value:
 
 class _Attention:
     def __init__(self, code: Code, job: Job, width: int, value_width: int, has_mask: bool) -> None:
-        self._code, self._job, self._width, self._value_width, self._has_mask = code, job, width, value_width, has_mask
+        self._code, self._job, self._width, self._value_width, self._has_mask = (
+            code,
+            job,
+            width,
+            value_width,
+            has_mask,
+        )
         groups = job.queries.divided_up(QUERIES_AN_ITEM)
         self._first = job.item % groups * QUERIES_AN_ITEM
         self._stop = (self._first + QUERIES_AN_ITEM).at_most(job.queries)
         self._head, self._batch = job.item // groups % job.heads, job.item // (groups * job.heads)
         shared = self._head // job.heads_a_key
         self._query, self._key, self._value, self._mask = (
-            getattr(job, name) + (self._batch * getattr(job, f"{name}_batch") + head * getattr(job, f"{name}_head")) * 4
-            for name, head in (("query", self._head), ("key", shared), ("value", shared), ("mask", self._head))
+            getattr(job, name)
+            + (self._batch * getattr(job, f"{name}_batch") + head * getattr(job, f"{name}_head")) * 4
+            for name, head in (
+                ("query", self._head),
+                ("key", shared),
+                ("value", shared),
+                ("mask", self._head),
+            )
         )
 
     def _queries(self) -> Iterator[Value]:
@@ -84,18 +96,24 @@ class _Attention:
         counting = code.constant(vector(I32, _KEYS_AT_ONCE), list(range(_KEYS_AT_ONCE)))
         hidden, scale = code.constant(vector(F32, _KEYS_AT_ONCE), -math.inf), job.scale.as_float().to(F32)
         for key in code.loop(0, self._keys_seen_by(self._stop - 1).divided_up(LANES) * LANES, _KEYS_AT_ONCE):
-            sources = [self._key + (key + i).at_most(job.keys - 1) * job.key_row * 4 for i in range(_KEYS_AT_ONCE)]
+            sources = [
+                self._key + (key + i).at_most(job.keys - 1) * job.key_row * 4 for i in range(_KEYS_AT_ONCE)
+            ]
             # Most keys are seen by all the queries, and need no checks.
             plain_stop = self._first
             if not self._has_mask:
-                plain_stop = (key + _KEYS_AT_ONCE <= self._keys_seen_by(self._first)).where(self._stop, self._first)
+                plain_stop = (key + _KEYS_AT_ONCE <= self._keys_seen_by(self._first)).where(
+                    self._stop, self._first
+                )
             for query in () if self._has_mask else code.loop(self._first, plain_stop):
                 products = self._products(self._query + query * job.query_row * 4, sources)
                 code.store(self._memory(query).scores + key * 4, products * scale)
             for query in code.loop(plain_stop, self._stop):
                 bias = code.constant(hidden.type, 0)
                 if self._has_mask:
-                    bias = code.load_some(self._mask + (query * job.mask_row + key) * 4, F32, 8, job.keys - key)
+                    bias = code.load_some(
+                        self._mask + (query * job.mask_row + key) * 4, F32, 8, job.keys - key
+                    )
                 bias = (counting < (self._keys_seen_by(query) - key).to(I32)).where(bias, hidden)
                 is_hidden, scores = bias == hidden, code.variable(hidden)
                 with code.when(is_hidden.in_all_lanes() == 0):
@@ -156,7 +174,10 @@ class _Attention:
                 counts = [code.load(self._memory(each).totals, I64) for each in pair]
                 keys = [code.load(self._memory(each).keys + first * 4, I32, KEYS_A_BLOCK) for each in pair]
                 is_whole = counts[0].at_most(counts[1]) >= first + KEYS_A_BLOCK
-                with code.either(is_whole & (keys[0] == keys[1]).in_all_lanes() & (pair[1] > query)) as (both, apart):
+                with code.either(is_whole & (keys[0] == keys[1]).in_all_lanes() & (pair[1] > query)) as (
+                    both,
+                    apart,
+                ):
                     with both:
                         self._add_block(pair, first, first + KEYS_A_BLOCK)
                     with apart:
@@ -167,7 +188,10 @@ class _Attention:
             _, _, sums, totals = self._memory(query)
             out = job.out + self._result_row(query) * (self._value_width * 4)
             for offset in code.loop(0, self._value_width * 4, 32):
-                code.store(out + offset, (code.load(sums + offset, F32, 8).to(F64) * code.load(totals + 8, F64)).to(F32))
+                code.store(
+                    out + offset,
+                    (code.load(sums + offset, F32, 8).to(F64) * code.load(totals + 8, F64)).to(F32),
+                )
 
     def _add_block(self, queries: Sequence[Value], first: Value, stop: Value) -> None:
         """Add one block for some queries that have the same keys in it. Eight registers of sums keep a CPU busy."""
@@ -182,7 +206,9 @@ class _Attention:
                 for memory, total in zip(memories, totals, strict=True):
                     total.set(values.fma(code.load(memory.scores + place, F32), total.get()))
             for memory, total in zip(memories, totals, strict=True):
-                code.store(memory.sums + start * 4, code.load(memory.sums + start * 4, F32, lanes) + total.get())
+                code.store(
+                    memory.sums + start * 4, code.load(memory.sums + start * 4, F32, lanes) + total.get()
+                )
 
 
 def _write(code: Code, job: Job, width: int, value_width: int, has_mask: bool) -> None:
@@ -192,5 +218,9 @@ def _write(code: Code, job: Job, width: int, value_width: int, has_mask: bool) -
     attention.add_values()
 
 
-_STRIDES = " ".join(f"{name} {name}_batch {name}_head {name}_row" for name in ("query", "key", "value", "mask"))
-ATTENTION = Kernel(f"out log_sums heads heads_a_key queries keys causal scale room bytes_a_query {_STRIDES}", _write)
+_STRIDES = " ".join(
+    f"{name} {name}_batch {name}_head {name}_row" for name in ("query", "key", "value", "mask")
+)
+ATTENTION = Kernel(
+    f"out log_sums heads heads_a_key queries keys causal scale room bytes_a_query {_STRIDES}", _write
+)

@@ -33,7 +33,9 @@ def _in_name(kind: Type) -> str:
     return (f"v{kind.count}" if isinstance(kind, ir.VectorType) else "") + str(_element(kind).intrinsic_name)
 
 
-def _arithmetic(on_integers: str, on_floats: str = "", swapped: bool = False) -> Callable[[Value, Any], Value]:
+def _arithmetic(
+    on_integers: str, on_floats: str = "", swapped: bool = False
+) -> Callable[[Value, Any], Value]:
     def apply(self: Value, other: Any) -> Value:
         left, right = self.code.alike(self, other)[:: -1 if swapped else 1]
         emit = getattr(self.code.builder, on_floats if self.is_float else on_integers)
@@ -48,7 +50,9 @@ def _comparison(sign: str) -> Callable[[Value, Any], Any]:
         builder = self.code.builder
         # As in C, a NaN is unequal to everything, and fails every other comparison.
         on_floats = builder.fcmp_unordered if sign == "!=" else builder.fcmp_ordered
-        return Value(self.code, (on_floats if self.is_float else builder.icmp_signed)(sign, left.raw, right.raw))
+        return Value(
+            self.code, (on_floats if self.is_float else builder.icmp_signed)(sign, left.raw, right.raw)
+        )
 
     return compare
 
@@ -115,8 +119,12 @@ class Value:
         """Convert to another type. An integer is taken as unsigned."""
         if not self.is_float:
             is_wider = isinstance(element, ir.IntType) and element.width > _element(self.type).width
-            return self._cast("zext" if is_wider else "trunc" if isinstance(element, ir.IntType) else "sitofp", element)
-        return self._cast("fpext" if _BYTES[str(element)] > _BYTES[str(_element(self.type))] else "fptrunc", element)
+            return self._cast(
+                "zext" if is_wider else "trunc" if isinstance(element, ir.IntType) else "sitofp", element
+            )
+        return self._cast(
+            "fpext" if _BYTES[str(element)] > _BYTES[str(_element(self.type))] else "fptrunc", element
+        )
 
     def read_as(self, element: Type) -> Value:
         return self._cast("bitcast", element)
@@ -193,7 +201,9 @@ class Code:
         values = [thing for thing in things if isinstance(thing, Value)] or [self.constant(I64, 0)]
         widest = max(values, key=lambda value: value.lanes)
         return [
-            self.repeat(thing, widest.lanes) if isinstance(thing, Value) else self.constant(widest.type, thing)
+            self.repeat(thing, widest.lanes)
+            if isinstance(thing, Value)
+            else self.constant(widest.type, thing)
             for thing in things
         ]
 

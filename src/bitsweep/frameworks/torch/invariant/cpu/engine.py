@@ -60,7 +60,9 @@ class CpuEngine:
         kernel(items, threads, 0, out.data_ptr(), x.const_data_ptr(), count, length, each, *more)
 
     def add_up(self, x: Tensor, out: Tensor, terms: Terms, divisor: float, root: bool) -> None:
-        self._by_rows(self._kernel(rows.SUMS, terms), out, x, x.numel() // out.numel(), float_bits(divisor), root)
+        self._by_rows(
+            self._kernel(rows.SUMS, terms), out, x, x.numel() // out.numel(), float_bits(divisor), root
+        )
 
     def softmax(self, x: Tensor, log: bool) -> Tensor:
         out = torch.empty_like(x)
@@ -90,7 +92,10 @@ class CpuEngine:
     ) -> tuple[Tensor, Tensor]:
         batch, heads, queries, width = query.shape
         _, key_heads, keys, value_width = value.shape
-        out, log_sums = query.new_empty((batch, queries, heads, value_width)), query.new_empty((batch, queries, heads))
+        out, log_sums = (
+            query.new_empty((batch, queries, heads, value_width)),
+            query.new_empty((batch, queries, heads)),
+        )
         each = attention.bytes_a_query(keys, value_width)
         self._kernel(attention.ATTENTION, width, value_width, mask is not None)(
             batch * heads * -(-queries // attention.QUERIES_AN_ITEM),
@@ -98,7 +103,16 @@ class CpuEngine:
             each * min(queries, attention.QUERIES_AN_ITEM),
             out.data_ptr(),
             log_sums.data_ptr(),
-            *(heads, heads // key_heads, queries, keys, causal, float_bits(scale), attention.room_for(keys), each),
+            *(
+                heads,
+                heads // key_heads,
+                queries,
+                keys,
+                causal,
+                float_bits(scale),
+                attention.room_for(keys),
+                each,
+            ),
             *(query.const_data_ptr(), *query.stride()[:3]),
             *(key.const_data_ptr(), *key.stride()[:3]),
             *(value.const_data_ptr(), *value.stride()[:3]),

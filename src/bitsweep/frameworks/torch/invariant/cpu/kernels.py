@@ -45,7 +45,9 @@ class Kernel(NamedTuple):
 def text_of(kernel: Kernel, target: Target, options: Sequence[Any]) -> str:
     code = Code(NAME)
     names = kernel.arguments.split()
-    items, scratch, each, *given = (code.load(code.argument + 8 * i, I64) for i in range(2, _HEADER + len(names)))
+    items, scratch, each, *given = (
+        code.load(code.argument + 8 * i, I64) for i in range(2, _HEADER + len(names))
+    )
     own_scratch = scratch + each * code.take_number(code.argument + 8)
     item = code.variable(code.take_number(code.argument))
     with code.as_long_as(lambda: item.get() < items):
@@ -65,11 +67,7 @@ class Stored(NamedTuple):
 
     element: Type
     size: int
-
-    def widened(self, raw: Value) -> Value:
-        if self.element is I16:
-            return (raw.to(I32) << 16).read_as(F32)
-        return raw.to(F32) if self.element is F16 else raw
+    widened: Callable[[Value], Value]
 
     def load(self, code: Code, address: Value, lanes: int = 0) -> Value:
         return self.widened(code.load(address, self.element, lanes))
@@ -78,7 +76,26 @@ class Stored(NamedTuple):
         return self.widened(code.load_some(address, self.element, lanes, count))
 
 
-STORED = {torch.float32: Stored(F32, 4), torch.bfloat16: Stored(I16, 2), torch.float16: Stored(F16, 2)}
+def _float16_by_hand(raw: Value) -> Value:
+    """Move the fields to float32's places, and scale. That also makes a subnormal number normal."""
+    bits = raw.to(I32)
+    size = (bits & 0x7FFF) << 13
+    finite = (size.as_float() * 2.0**112).bits()
+    return ((size >= 0x7C00 << 13).where(size | 0x7F800000, finite) | ((bits & 0x8000) << 16)).as_float()
+
+
+_STORED = {
+    torch.float32: Stored(F32, 4, lambda raw: raw),
+    torch.bfloat16: Stored(I16, 2, lambda raw: (raw.to(I32) << 16).as_float()),
+    torch.float16: Stored(F16, 2, lambda raw: raw.to(F32)),
+}
+
+
+def stored_as(dtype: Any, target: Target) -> Stored:
+    # With no instruction for it, LLVM would call a function that this process may not have.
+    if dtype is torch.float16 and not target.reads_float16:
+        return Stored(I16, 2, _float16_by_hand)
+    return _STORED[dtype]
 
 
 class Memory:

@@ -10,7 +10,7 @@ import torch
 
 from bitsweep.frameworks.torch.invariant import order
 from bitsweep.frameworks.torch.invariant.cpu import few_rows, tiles, weights
-from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, STORED, Scratch
+from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, Scratch, Stored, stored_as
 from bitsweep.frameworks.torch.invariant.cpu.targets import Target
 from bitsweep.frameworks.torch.invariant.engine import Factor, Product, Tensor, count, offsets
 
@@ -43,17 +43,22 @@ def _share(size: int, most: int, parts: int) -> int:
 
 
 class FewRows:
-    def __init__(self, shape: Product, dtype: Any, threads: int, build: Build, dots: bool) -> None:
+    def __init__(self, shape: Product, stored: Stored, threads: int, build: Build, dots: bool) -> None:
         left, right = shape.left, shape.right
-        batch, rows, columns, terms = count(left.batch), count(left.lines), count(right.lines), count(left.terms)
+        batch, rows, columns, terms = (
+            count(left.batch),
+            count(left.lines),
+            count(right.lines),
+            count(left.terms),
+        )
         self._threads = threads if batch * rows * columns * terms >= _WORTH_THREADS else 1
         parts = _up(self._threads, batch)
         if dots:
-            self._kernel, at_once = build(few_rows.DOTS, STORED[dtype], rows == 1), few_rows.dots_at_once(rows == 1)
+            self._kernel, at_once = build(few_rows.DOTS, stored, rows == 1), few_rows.dots_at_once(rows == 1)
             each = _up(columns, parts * _ITEMS_A_THREAD * at_once) * at_once
             self._scratch = 0
         else:
-            self._kernel = build(few_rows.SCALED_ROWS, STORED[dtype])
+            self._kernel = build(few_rows.SCALED_ROWS, stored)
             each = _up(_share(columns, 4096 // rows, parts), few_rows.LANES) * few_rows.LANES
             self._scratch = (few_rows.LEVELS + 1) * rows * each * 4
         self._items = batch * _up(columns, each)
@@ -97,12 +102,17 @@ class _Panels:
 
 
 class Tiled:
-    def __init__(self, shape: Product, dtype: Any, threads: int, build: Build, target: Target) -> None:
-        self._shape, self._stored, self._build = shape, STORED[dtype], build
-        self._pack_left, self._multiply = build(tiles.PACK, self._stored, True), build(tiles.MULTIPLY, self._stored)
+    def __init__(self, shape: Product, stored: Stored, threads: int, build: Build, target: Target) -> None:
+        self._shape, self._stored, self._build = shape, stored, build
+        self._pack_left, self._multiply = (
+            build(tiles.PACK, self._stored, True),
+            build(tiles.MULTIPLY, self._stored),
+        )
         batch, rows, columns = count(shape.left.batch), count(shape.left.lines), count(shape.right.lines)
         self._left_matrices = count(shape.left_batch)
-        self._left = left = _Panels(shape.left._replace(batch=shape.left_batch), shape.chains, tiles.STRIP, target.tile_rows)
+        self._left = left = _Panels(
+            shape.left._replace(batch=shape.left_batch), shape.chains, tiles.STRIP, target.tile_rows
+        )
         self._right = right = _Panels(shape.right, shape.chains, target.tile_columns, target.tile_columns)
         self._threads = threads if batch * rows * columns * count(shape.left.terms) >= _WORTH_THREADS else 1
         parts = _up(self._threads, batch)
@@ -113,20 +123,34 @@ class Tiled:
         down = _share(left.count, _LEFT_BYTES // left.bytes, _up(parts, _up(right.count, across)))
         at_once = _share(across, at_once, 1)
         self._items = batch * _up(right.count, across) * _up(left.count, down)
-        self._scratch = tiles.stack_bytes(target.tile_rows, target.tile_columns) + _up(at_once * right.bytes, LINE) * LINE
+        self._scratch = (
+            tiles.stack_bytes(target.tile_rows, target.tile_columns) + _up(at_once * right.bytes, LINE) * LINE
+        )
         # A convolution's windows overlap, and are in the cache already.
         to_fetch = _up(count(shape.right.terms), down * shape.chains // order.FEWEST_CHAINS) * is_matrix
-        self._rest = (*right.arguments, right.pitch, rows, columns, self._left_matrices, down, across, at_once, to_fetch)
+        self._rest = (
+            *right.arguments,
+            right.pitch,
+            rows,
+            columns,
+            self._left_matrices,
+            down,
+            across,
+            at_once,
+            to_fetch,
+        )
         self._packed_stride = target.tile_columns * 4
         self._fetch_stride = (target.tile_columns if term_stride == 1 else term_stride) * self._stored.size
         # In a narrower type, packed weights would take twice the memory of the weights themselves.
-        self._may_keep = is_matrix and batch == 1 and dtype is torch.float32
+        self._may_keep = is_matrix and batch == 1 and stored.size == 4
         self._layout = (shape.right, shape.chains, target.tile_columns)
 
     def _pack_weights(self, weights: Tensor, address: int) -> None:
         self._pack(self._build(tiles.PACK, self._stored, False), self._right, 1, weights, address)
 
-    def _pack(self, kernel: Callable[..., None], panels: _Panels, matrices: int, x: Tensor, address: int) -> None:
+    def _pack(
+        self, kernel: Callable[..., None], panels: _Panels, matrices: int, x: Tensor, address: int
+    ) -> None:
         each = _up(panels.count, _up(self._threads * _ITEMS_A_THREAD, matrices))
         items = matrices * _up(panels.count, each)
         kernel(items, self._threads, 0, address, x.const_data_ptr(), *panels.arguments, panels.count, each)
@@ -151,13 +175,15 @@ class Tiled:
 
 
 def plan(shape: Product, dtype: Any, threads: int, build: Build, target: Target) -> FewRows | Tiled:
-    left, right = shape.left, shape.right
+    left, right, stored = shape.left, shape.right, stored_as(dtype, target)
     is_plain = all(len(loops) <= 1 for loops in (*left, *right)) and shape.bias_by == "column"
     if is_plain and shape.chains == order.CHAINS and left.terms[0][1] == 1:
         rows, (columns, column_stride) = count(left.lines), right.lines[0]
-        is_few = rows <= _ALWAYS_DOTS or (rows <= _FEW_ROWS and rows * count(left.terms) <= _MOST_ENTRIES_FOR_DOTS)
+        is_few = rows <= _ALWAYS_DOTS or (
+            rows <= _FEW_ROWS and rows * count(left.terms) <= _MOST_ENTRIES_FOR_DOTS
+        )
         if is_few and right.terms[0][1] == 1:
-            return FewRows(shape, dtype, threads, build, dots=True)
+            return FewRows(shape, stored, threads, build, dots=True)
         if rows <= _FEW_ROWS and column_stride == 1 and columns >= few_rows.LANES:
-            return FewRows(shape, dtype, threads, build, dots=False)
-    return Tiled(shape, dtype, threads, build, target)
+            return FewRows(shape, stored, threads, build, dots=False)
+    return Tiled(shape, stored, threads, build, target)

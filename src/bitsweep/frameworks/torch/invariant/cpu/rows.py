@@ -27,7 +27,9 @@ def _write_each(code: Code, job: Job, function: str, inputs: int) -> None:
     first = job.item * job.entries_an_item
     for start in code.loop(first, (first + job.entries_an_item).at_most(job.entries), LANES):
         values = [_wide(code, source, start, job.entries) for source in (job.x, job.y)[:inputs]]
-        code.store_some(job.out + start * 4, functions.BY_NAME[function](*values).to(F32), job.entries - start)
+        code.store_some(
+            job.out + start * 4, functions.BY_NAME[function](*values).to(F32), job.entries - start
+        )
 
 
 def sum_of(code: Code, row: Value, length: Value, term: Callable[[Value], Value] | None = None) -> Value:
@@ -45,7 +47,9 @@ def sum_of(code: Code, row: Value, length: Value, term: Callable[[Value], Value]
         totals.set(add(code.load(row + start * 4, F32, CHAINS)))
     with code.when(whole < length):
         exists = code.constant(vector(F64, CHAINS), list(range(CHAINS))) < (length - whole).to(F64)
-        totals.set(exists.where(add(code.load_some(row + whole * 4, F32, CHAINS, length - whole)), totals.get()))
+        totals.set(
+            exists.where(add(code.load_some(row + whole * 4, F32, CHAINS, length - whole)), totals.get())
+        )
     return totals.get().by_halves()
 
 

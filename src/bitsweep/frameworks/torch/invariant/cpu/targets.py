@@ -21,6 +21,10 @@ class Target:
     tile_rows: int
     tile_columns: int
 
+    @property
+    def reads_float16(self) -> bool:
+        return not {"+f16c", "+avx512f", "+neon"}.isdisjoint(self.features.split(","))
+
 
 def named(triple: str, cpu: str, features: str) -> Target:
     has = features.split(",")

@@ -99,7 +99,9 @@ class _Packer:
         code, stored = self._code, self._stored
         table = self._job.line_offsets + (self._first_line + panel * self._lines + strip) * 8
         start = self._matrix + term * stored.size
-        sources = [start + code.load(table + 8 * line, I64) * stored.size for line in range(min(self._lines, 8))]
+        sources = [
+            start + code.load(table + 8 * line, I64) * stored.size for line in range(min(self._lines, 8))
+        ]
         for source in sources:
             code.prefetch(source + 256)
         rows = [stored.load(code, source, 8) for source in sources]
@@ -108,7 +110,10 @@ class _Packer:
 
     def _one_by_one(self, panel: Value, strip: Value, start: Value, stop: Value) -> None:
         code, job, stored = self._code, self._job, self._stored
-        lines, counting = self._line_offsets(panel, strip), code.constant(vector(I64, STRIP), list(range(STRIP)))
+        lines, counting = (
+            self._line_offsets(panel, strip),
+            code.constant(vector(I64, STRIP), list(range(STRIP))),
+        )
         # The pixels of a strip lie in one run, or in two where an image's row ends.
         first_run, last_run = lines.lane(0), lines.lane(STRIP - 1) - (STRIP - 1)
         in_first = lines == counting + first_run
@@ -156,7 +161,11 @@ class _Tile:
 
     def __init__(self, code: Code, job: Job, left: Value, right: Value) -> None:
         self._code, self._job, self._left, self._right = code, job, left, right
-        self._rows, self._columns, self._lanes = job.target.tile_rows, job.target.tile_columns, job.target.lanes
+        self._rows, self._columns, self._lanes = (
+            job.target.tile_rows,
+            job.target.tile_columns,
+            job.target.lanes,
+        )
         zeros = code.constant(vector(F32, self._lanes), 0)
         starts = range(0, self._rows * self._columns, self._lanes)
         self._sums = {start: code.variable(zeros) for start in starts}
@@ -193,7 +202,9 @@ class _Tile:
 
     def _step(self, left: Value, right: Value, is_first: bool) -> None:
         code, lanes = self._code, self._lanes
-        across = {column: code.load(right + column * 4, F32, lanes) for column in range(0, self._columns, lanes)}
+        across = {
+            column: code.load(right + column * 4, F32, lanes) for column in range(0, self._columns, lanes)
+        }
         for row in range(self._rows):
             down = code.repeat(code.load(left + row * 4, F32), lanes)
             for column, values in across.items():
@@ -209,7 +220,15 @@ class _Tile:
             self._code.store(level + start * 4, total.get())
 
 
-def _store_tile(code: Code, job: Job, results: Value, batch: Value, left_matrix: Value, first_row: Value, first_column: Value) -> None:
+def _store_tile(
+    code: Code,
+    job: Job,
+    results: Value,
+    batch: Value,
+    left_matrix: Value,
+    first_row: Value,
+    first_column: Value,
+) -> None:
     rows, columns = job.target.tile_rows, job.target.tile_columns
     left_over = job.columns - first_column
     bias = code.variable(code.constant(vector(F32, columns), 0))
@@ -244,18 +263,28 @@ def _fetcher(code: Code, job: Job, start: Value, stored: Stored, part: Value) ->
 def _write_multiplying(code: Code, job: Job, stored: Stored) -> None:
     rows, columns = job.target.tile_rows, job.target.tile_columns
     left_panels, right_panels = job.rows.divided_up(rows), job.columns.divided_up(columns)
-    runs, blocks = right_panels.divided_up(job.panels_an_item), left_panels.divided_up(job.left_panels_an_item)
+    runs, blocks = (
+        right_panels.divided_up(job.panels_an_item),
+        left_panels.divided_up(job.left_panels_an_item),
+    )
     batch, left_matrix = job.item // (runs * blocks), job.item // (runs * blocks) % job.left_matrices
     start, top = job.item % runs * job.panels_an_item, job.item // runs % blocks * job.left_panels_an_item
-    stop, bottom = (start + job.panels_an_item).at_most(right_panels), (top + job.left_panels_an_item).at_most(left_panels)
+    stop, bottom = (
+        (start + job.panels_an_item).at_most(right_panels),
+        (top + job.left_panels_an_item).at_most(left_panels),
+    )
     matrix, is_packed = _matrix(code, job, stored, batch), job.packed_right != 0
     for first in code.loop(start, stop, job.panels_at_once):
         panels = (stop - first).at_most(job.panels_at_once)
-        right = is_packed.where(job.packed_right + first * job.panel_bytes, job.scratch + stack_bytes(rows, columns))
+        right = is_packed.where(
+            job.packed_right + first * job.panel_bytes, job.scratch + stack_bytes(rows, columns)
+        )
         with code.when(is_packed == 0):
             _Packer(code, job, stored, columns, columns).pack(matrix, first * columns, panels, right)
         for down in code.loop(top, bottom):
-            left = job.packed_left + (left_matrix * left_panels + down) * (job.chains * job.pitch * (STRIP * 4))
+            left = job.packed_left + (left_matrix * left_panels + down) * (
+                job.chains * job.pitch * (STRIP * 4)
+            )
             for across in code.loop(0, panels):
                 coming = (first + panels + across).at_most(stop - 1)
                 unpacked = matrix + code.load(job.line_offsets + coming * (columns * 8), I64) * stored.size

@@ -57,7 +57,10 @@ def _function(source: str, device: int) -> Any:
 
 def as_parameters(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     """Give a kernel's arguments as the bindings take them: their values, and their C types."""
-    values = tuple(x.const_data_ptr() if isinstance(x, torch.Tensor) else x if isinstance(x, float) else int(x) for x in arguments)
+    values = tuple(
+        x.const_data_ptr() if isinstance(x, torch.Tensor) else x if isinstance(x, float) else int(x)
+        for x in arguments
+    )
     return values, tuple(ctypes.c_double if isinstance(x, float) else ctypes.c_int64 for x in values)
 
 
@@ -68,6 +71,10 @@ def launch(source: str, groups: int, threads: int, arguments: Sequence[Any]) -> 
     _checked(driver.cuCtxPushCurrent(_context(card.index)))
     try:
         function, stream = _function(source, card.index), torch.cuda.current_stream(card).cuda_stream
-        _checked(driver.cuLaunchKernel(function, groups, 1, 1, threads, 1, 1, 0, stream, as_parameters(arguments), 0))
+        _checked(
+            driver.cuLaunchKernel(
+                function, groups, 1, 1, threads, 1, 1, 0, stream, as_parameters(arguments), 0
+            )
+        )
     finally:
         driver.cuCtxPopCurrent()

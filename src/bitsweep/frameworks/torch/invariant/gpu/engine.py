@@ -65,7 +65,15 @@ class GpuEngine:
     ) -> tuple[Tensor, Tensor, Tensor]:
         results = x.new_empty(x.shape), x.new_empty(by_row), x.new_empty(by_row)
         rows, parameters = results[1].numel(), (x if each is None else each for each in (weight, bias))
-        arguments = [*results, x, *parameters, x.numel() // rows, weight is not None, bias is not None, float(epsilon)]
+        arguments = [
+            *results,
+            x,
+            *parameters,
+            x.numel() // rows,
+            weight is not None,
+            bias is not None,
+            float(epsilon),
+        ]
         self._launch(source.of("LAYER_NORM"), rows, CHAINS, arguments)
         return results
 
@@ -73,7 +81,18 @@ class GpuEngine:
         self, x: Tensor, mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor, epsilon: float
     ) -> Tensor:
         out, entries, (batch, channels) = x.new_empty(x.shape), x.numel(), x.shape[:2]
-        arguments = [out, x, mean, variance, weight, bias, entries, entries // (batch * channels), channels, float(epsilon)]
+        arguments = [
+            out,
+            x,
+            mean,
+            variance,
+            weight,
+            bias,
+            entries,
+            entries // (batch * channels),
+            channels,
+            float(epsilon),
+        ]
         self._launch(source.of("BATCH_NORM"), -(-entries // _GROUP), _GROUP, arguments)
         return out
 
@@ -82,14 +101,21 @@ class GpuEngine:
     ) -> tuple[Tensor, Tensor]:
         batch, heads, queries, width = query.shape
         _, key_heads, keys, value_width = value.shape
-        out, log_sums = query.new_empty((batch, queries, heads, value_width)), query.new_empty((batch, queries, heads))
+        out, log_sums = (
+            query.new_empty((batch, queries, heads, value_width)),
+            query.new_empty((batch, queries, heads)),
+        )
         self._launch(
             source.of("ATTENTION", f"WIDTH {width}", f"VALUE_WIDTH {value_width}"),
             log_sums.numel(),
             CHAINS,
             [
                 *(out, log_sums),
-                *(part for x in (query, key, value, query if mask is None else mask) for part in (x, *x.stride()[:3])),
+                *(
+                    part
+                    for x in (query, key, value, query if mask is None else mask)
+                    for part in (x, *x.stride()[:3])
+                ),
                 *(heads, heads // key_heads, queries, keys, mask is not None, causal, float(scale)),
             ],
         )

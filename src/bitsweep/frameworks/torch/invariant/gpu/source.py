@@ -82,11 +82,16 @@ def _in_c(name: str, formula: Callable[..., Any], kind: str = "double", argument
 @functools.cache
 def of(*macros: str, function: str | None = None) -> str:
     """Give the source of the kernel that some macros choose, such as `SOFTMAX` or `WIDTH 64`."""
-    constants = {name: getattr(order, name) for name in ("CHAINS", "SCORE_CHAINS", "KEYS_A_BLOCK")} | {"TILE": TILE}
+    constants = {name: getattr(order, name) for name in ("CHAINS", "SCORE_CHAINS", "KEYS_A_BLOCK")} | {
+        "TILE": TILE
+    }
     files = resources.files(__package__)
     return "\n".join(
         [
-            *(f"#define {macro}" for macro in (*macros, *(f"{name} {value}" for name, value in constants.items()))),
+            *(
+                f"#define {macro}"
+                for macro in (*macros, *(f"{name} {value}" for name, value in constants.items()))
+            ),
             files.joinpath("dialects.cl").read_text(),
             _in_c("our_exp", functions.exp),
             _in_c("our_log", functions.log),

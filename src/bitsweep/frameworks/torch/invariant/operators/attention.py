@@ -37,20 +37,30 @@ def _attention(
     scale: float | None = None,
 ) -> Any:
     dtype = query.dtype
-    if dropout or dtype not in COVERED or not (dtype is key.dtype is value.dtype and query.ndim == key.ndim == value.ndim == 4):
+    if (
+        dropout
+        or dtype not in COVERED
+        or not (dtype is key.dtype is value.dtype and query.ndim == key.ndim == value.ndim == 4)
+    ):
         return NotImplemented
     batch, heads, queries, width = query.shape
     _, key_heads, keys, value_width = value.shape
-    if key.shape != (batch, key_heads, keys, width) or len(value) != batch or not query.numel() * value.numel():
+    if (
+        key.shape != (batch, key_heads, keys, width)
+        or len(value) != batch
+        or not query.numel() * value.numel()
+    ):
         return NotImplemented
     if heads % key_heads or (attn_mask is not None and attn_mask.dtype not in (dtype, FLOAT32)):
         return NotImplemented
     mask = None if attn_mask is None else _full_mask(attn_mask, (batch, heads, queries, keys))
     scale = 1 / math.sqrt(width) if scale is None else scale
     result, log_sums = engine.attention(_in_rows(query), _in_rows(key), _in_rows(value), mask, causal, scale)
-    if value_width % SCORE_CHAINS:
-        result = result[..., :value_width].contiguous()
-    return rounded(result, dtype).transpose(1, 2), log_sums.transpose(1, 2)
+    result = (result[..., :value_width] if value_width % SCORE_CHAINS else result).transpose(1, 2)
+    # torch lays its result out as the query is.
+    if value_width == width and result.stride() != query.stride():
+        result = torch.empty_like(query).copy_(result)
+    return rounded(result, dtype), log_sums.transpose(1, 2)
 
 
 def _on_gpu(engine: Engine, tensors: tuple[Tensor, ...], dropout: float, causal: bool, **options: Any) -> Any:

@@ -26,7 +26,11 @@ def rounded(x: Tensor, dtype: Any) -> Tensor:
 
 def as_float(x: Tensor) -> Tensor:
     """Give integers the type that torch computes a function of them in."""
-    return x if x.dtype in COVERED or x.is_floating_point() or x.is_complex() else x.to(torch.get_default_dtype())
+    return (
+        x
+        if x.dtype in COVERED or x.is_floating_point() or x.is_complex()
+        else x.to(torch.get_default_dtype())
+    )
 
 
 def fits(parameter: Tensor | None, x: Tensor, *shape: int) -> bool:

@@ -30,7 +30,9 @@ class _Lying(NamedTuple):
 def _shape(x: _Lying, weight: _Lying, steps: Sizes, dilations: Sizes, groups: int) -> Product | None:
     """Describe the convolution of an input that is padded already; None if the two do not go together."""
     (batch, channels, *image), (filters, depth, *window) = x.sizes, weight.sizes
-    places = [(n - d * (k - 1) - 1) // s + 1 for n, k, s, d in zip(image, window, steps, dilations, strict=True)]
+    places = [
+        (n - d * (k - 1) - 1) // s + 1 for n, k, s, d in zip(image, window, steps, dilations, strict=True)
+    ]
     if channels != depth * groups or filters % groups or min(places) < 1:
         return None
     each, along = filters // groups, x.strides[2:]
@@ -42,7 +44,10 @@ def _shape(x: _Lying, weight: _Lying, steps: Sizes, dilations: Sizes, groups: in
     windows = Factor(
         batch=((batch, x.strides[0]), (groups, depth * x.strides[1])),
         lines=tuple((n, step * stride) for n, step, stride in zip(places, steps, along, strict=True)),
-        terms=((depth, x.strides[1]), *((k, d * stride) for k, d, stride in zip(window, dilations, along, strict=True))),
+        terms=(
+            (depth, x.strides[1]),
+            *((k, d * stride) for k, d, stride in zip(window, dilations, along, strict=True)),
+        ),
     )
     chains = order.convolution_chains(depth * math.prod(window))
     return Product(weights, windows, chains, (batch, filters, *places), bias_by="row")
@@ -55,7 +60,9 @@ def _padded(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
 
 def _spread(x: Tensor, steps: Sizes) -> Tensor:
     """Put zeros between an input's entries, so that they are `steps` apart."""
-    spread = x.new_zeros((*x.shape[:2], *((n - 1) * step + 1 for n, step in zip(x.shape[2:], steps, strict=True))))
+    spread = x.new_zeros(
+        (*x.shape[:2], *((n - 1) * step + 1 for n, step in zip(x.shape[2:], steps, strict=True)))
+    )
     spread[(..., *(slice(None, None, step) for step in steps))] = x
     return spread
 
@@ -74,7 +81,9 @@ def convolution(
     *_choice_of_library: bool,
 ) -> Any:
     rank, dtype = x.ndim - 2, x.dtype
-    steps, before, dilations, extra = (_for_each(v, rank) for v in (stride, padding, dilation, output_padding))
+    steps, before, dilations, extra = (
+        _for_each(v, rank) for v in (stride, padding, dilation, output_padding)
+    )
     if not (
         dtype in COVERED
         and weight.dtype is dtype
@@ -85,14 +94,20 @@ def convolution(
         return NotImplemented
     layout, after = internals.layout_of_result(x, weight), before
     if transposed:
-        if len(weight) % groups or any(e >= max(s, d) for e, s, d in zip(extra, steps, dilations, strict=True)):
+        if len(weight) % groups or any(
+            e >= max(s, d) for e, s, d in zip(extra, steps, dilations, strict=True)
+        ):
             return NotImplemented
-        weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1).flip(list(range(2, rank + 2)))
+        weight = (
+            weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1).flip(list(range(2, rank + 2)))
+        )
         before = tuple(d * (k - 1) - p for d, k, p in zip(dilations, weight.shape[2:], before, strict=True))
         after = tuple(p + e for p, e in zip(before, extra, strict=True))
         x, steps = _spread(x, steps), (1,) * rank
     x = _padded(x.contiguous(), before, after)
-    shape = _shape(_Lying(x.shape, x.stride()), _Lying(weight.shape, weight.stride()), steps, dilations, groups)
+    shape = _shape(
+        _Lying(x.shape, x.stride()), _Lying(weight.shape, weight.stride()), steps, dilations, groups
+    )
     if shape is None or (bias is not None and (bias.shape != weight.shape[:1] or bias.dtype is not dtype)):
         return NotImplemented
     result = engine.product(shape, weight, x, None if bias is None else plain(bias))
@@ -127,7 +142,9 @@ def _avg_pool2d(
         return sums.along(engine, windows, (-2, -1))
 
     counted = torch.constant_pad_nd(
-        x.new_ones(x.shape[-2:], dtype=torch.float32), [before[1]] * 2 + [before[0]] * 2, int(count_include_pad)
+        x.new_ones(x.shape[-2:], dtype=torch.float32),
+        [before[1]] * 2 + [before[0]] * 2,
+        int(count_include_pad),
     )
     divisors = window_sums(counted)
     result = window_sums(_padded(x.float(), before, before))

@@ -8,7 +8,14 @@ from typing import Any
 import torch
 
 from bitsweep.frameworks.torch.invariant.engine import Engine, Tensor
-from bitsweep.frameworks.torch.invariant.operators.common import COVERED, FLOAT32, Replacement, as_float, plain, rounded
+from bitsweep.frameworks.torch.invariant.operators.common import (
+    COVERED,
+    FLOAT32,
+    Replacement,
+    as_float,
+    plain,
+    rounded,
+)
 
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p tanh erf sin cos sqrt rsqrt sigmoid"
 _OF_FLOATS_ALONE = "silu mish"

@@ -11,7 +11,14 @@ import torch
 from bitsweep.frameworks.torch.invariant import internals
 from bitsweep.frameworks.torch.invariant.engine import Engine, Tensor
 from bitsweep.frameworks.torch.invariant.operators import elementwise, sums
-from bitsweep.frameworks.torch.invariant.operators.common import COVERED, FLOAT32, Replacement, fits, plain, rounded
+from bitsweep.frameworks.torch.invariant.operators.common import (
+    COVERED,
+    FLOAT32,
+    Replacement,
+    fits,
+    plain,
+    rounded,
+)
 
 
 def _softmax(log: bool, engine: Engine, x: Tensor, dim: int, half_to_float: bool) -> Any:
@@ -26,14 +33,21 @@ def _softmax(log: bool, engine: Engine, x: Tensor, dim: int, half_to_float: bool
     return result if half_to_float else rounded(result, x.dtype)
 
 
-def _with_statistics(x: Tensor, parameter: Tensor | None, result: Tensor, means: Tensor, scales: Tensor) -> Any:
+def _with_statistics(
+    x: Tensor, parameter: Tensor | None, result: Tensor, means: Tensor, scales: Tensor
+) -> Any:
     """Round a layer's result, and give its means and scales the type that torch's backward pass expects."""
     dtype = FLOAT32 if x.is_cuda else (x if parameter is None else parameter).dtype
     return rounded(result, x.dtype), rounded(means, dtype), rounded(scales, dtype)
 
 
 def _layer_norm(
-    engine: Engine, x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, epsilon: float
+    engine: Engine,
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
 ) -> Any:
     if not (x.dtype in COVERED and x.numel() and shape and x.shape[-len(shape) :] == tuple(shape)):
         return NotImplemented
@@ -55,7 +69,9 @@ def _group_norm(
     groups: int,
     epsilon: float,
 ) -> Any:
-    if not (x.dtype in COVERED and x.numel() == batch * channels * pixels > 0 < groups and not channels % groups):
+    if not (
+        x.dtype in COVERED and x.numel() == batch * channels * pixels > 0 < groups and not channels % groups
+    ):
         return NotImplemented
     if not (fits(weight, x, channels) and fits(bias, x, channels)):
         return NotImplemented
@@ -65,7 +81,9 @@ def _group_norm(
         by_channel.mul_(weight[:, None])
     if bias is not None:
         by_channel.add_(bias[:, None])
-    return _with_statistics(x, weight, result.contiguous(memory_format=internals.layout_of_result(x)), *statistics)
+    return _with_statistics(
+        x, weight, result.contiguous(memory_format=internals.layout_of_result(x)), *statistics
+    )
 
 
 def _batch_norm(
@@ -84,7 +102,10 @@ def _batch_norm(
         return NotImplemented
     if not all(fits(each, x, x.shape[1]) for each in (weight, bias, mean, variance)):
         return NotImplemented
-    weight, bias = torch.ones_like(mean) if weight is None else weight, torch.zeros_like(mean) if bias is None else bias
+    weight, bias = (
+        torch.ones_like(mean) if weight is None else weight,
+        torch.zeros_like(mean) if bias is None else bias,
+    )
     result = engine.batch_norm(plain(x), plain(mean), plain(variance), plain(weight), plain(bias), epsilon)
     result = rounded(result, x.dtype).contiguous(memory_format=internals.layout_of_result(x))
     return result, mean.new_empty(0), mean.new_empty(0)
@@ -95,13 +116,17 @@ def _cudnn_batch_norm(engine: Engine, x: Tensor, *others: Any) -> Any:
     return results if results is NotImplemented else (*results, x.new_empty(0, dtype=torch.uint8))
 
 
-def _rms_norm(engine: Engine, x: Tensor, shape: Sequence[int], weight: Tensor | None, epsilon: float | None) -> Any:
+def _rms_norm(
+    engine: Engine, x: Tensor, shape: Sequence[int], weight: Tensor | None, epsilon: float | None
+) -> Any:
     """Take the steps that torch takes on a CPU, where it has no kernel for the whole."""
     if not (x.dtype in COVERED and x.numel() and shape and x.shape[-len(shape) :] == tuple(shape)):
         return NotImplemented
     wide = x.float()
     mean = sums.along(engine, wide * wide, range(-len(shape), 0), keep=True, less=0)
-    scale = elementwise.apply("rsqrt", engine, mean + (torch.finfo(FLOAT32).eps if epsilon is None else epsilon))
+    scale = elementwise.apply(
+        "rsqrt", engine, mean + (torch.finfo(FLOAT32).eps if epsilon is None else epsilon)
+    )
     return rounded(wide * scale if weight is None else wide * scale * weight, x.dtype), scale
 
 

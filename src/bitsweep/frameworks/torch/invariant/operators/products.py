@@ -66,7 +66,9 @@ def _added(multiply: Replacement) -> Replacement:
     this form or the product and then `add`, and the two must agree.
     """
 
-    def replacement(engine: Engine, plus: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
+    def replacement(
+        engine: Engine, plus: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1
+    ) -> Any:
         product = multiply(engine, left, right) if plus.dtype is left.dtype else NotImplemented
         if product is NotImplemented or plus.ndim > product.ndim:
             return NotImplemented

@@ -67,18 +67,34 @@ def _mean(engine: Engine, x: Tensor, dim: Dimensions, keepdim: bool = False, *, 
 
 
 def _spread(
-    root: bool, engine: Engine, x: Tensor, dim: Dimensions = None, *, correction: Any = None, keepdim: bool = False
+    root: bool,
+    engine: Engine,
+    x: Tensor,
+    dim: Dimensions = None,
+    *,
+    correction: Any = None,
+    keepdim: bool = False,
 ) -> Any:
-    return along(engine, x, dim, keepdim, "deviations", root=root, less=1 if correction is None else correction)
+    return along(
+        engine, x, dim, keepdim, "deviations", root=root, less=1 if correction is None else correction
+    )
 
 
 def _spread_and_mean(root: bool, engine: Engine, x: Tensor, dim: Dimensions = None, **options: Any) -> Any:
     spread = _spread(root, engine, x, dim, **options)
-    return spread if spread is NotImplemented else (spread, _mean(engine, x, dim, options.get("keepdim", False)))
+    return (
+        spread if spread is NotImplemented else (spread, _mean(engine, x, dim, options.get("keepdim", False)))
+    )
 
 
 def _norm(
-    engine: Engine, x: Tensor, power: Any = 2, dim: Dimensions = None, keepdim: bool = False, *, dtype: Any = None
+    engine: Engine,
+    x: Tensor,
+    power: Any = 2,
+    dim: Dimensions = None,
+    keepdim: bool = False,
+    *,
+    dtype: Any = None,
 ) -> Any:
     if x.dtype not in COVERED or not x.numel() or dtype not in (None, x.dtype, FLOAT32):
         return NotImplemented
