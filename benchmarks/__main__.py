@@ -7,7 +7,18 @@ import sys
 from bitsweep.core.errors import suggest
 from bitsweep.schedule import machine
 
-NAMES = ("speed", "scale", "memory", "scorecard", "verdicts", "exact", "driver", "viewing", "commands")
+NAMES = (
+    "speed",
+    "scale",
+    "memory",
+    "scorecard",
+    "verdicts",
+    "exact",
+    "driver",
+    "viewing",
+    "commands",
+    "invariant",
+)
 
 
 def main(names: list[str]) -> None:

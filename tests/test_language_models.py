@@ -106,6 +106,8 @@ def test_a_users_own_generate_keeps_its_model_as_loaded_and_gets_remedies_that_a
     assert_flips_as_the_loop_does(series.thresholds[0], loop)
     assert not series.casts
     held, failed = by_name(series.remedies), by_name(series.failed_remedies)
+    assert series.remedies[0] is held["invariant=true"]
+    assert printed_by(series.remedies[0].code + LOADING + GENERATING)["differs"] is False
     assert printed_by(LOADING + held["row by row"].code + GENERATING)["differs"] is False
     assert any("texts padded to a fixed" in name for name in held | failed)
     for padding in (remedy for name, remedy in held.items() if "texts padded" in name):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable
 
-import bitsweep
 from bitsweep.axes.declaration import Axis, Control, LiveBackend
 from bitsweep.core import values
 from bitsweep.protocol.settings import INVARIANT, RUNTIME
@@ -22,7 +22,7 @@ def uncovered(call: Callable[[], object]) -> tuple[str, ...]:
     """Make a call, if the switch is on, and list what the switch does not cover of it."""
     if not is_on():
         return ()
-    with bitsweep.invariant() as report:
+    with sys.modules[_SWITCH].invariant() as report:
         call()
     return tuple(report.uncovered)
 
@@ -30,7 +30,7 @@ def uncovered(call: Callable[[], object]) -> tuple[str, ...]:
 def _apply(backend: LiveBackend, on: bool) -> None:
     try:
         if on:
-            bitsweep.invariant().enable()
+            importlib.import_module(_SWITCH).invariant().enable()
     except ImportError as error:
         raise Unsupported(str(error)) from None
 

@@ -10,31 +10,32 @@ from collections.abc import Callable
 from typing import Any
 
 _MOVING = """
-    _lazy_clone _local_scalar_dense _nested_tensor_from_mask_left_aligned _pin_memory _to_copy _unsafe_index _unsafe_view
-    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d _assert_async _assert_scalar
-    _assert_tensor_metadata _efficientzerotensor _fused_sdp_choice _reshape_copy _resize_output block_diag cat
-    channel_shuffle clone constant_pad_nd copy diag_embed diagonal_scatter embedding empty empty_like empty_permuted
-    empty_strided eye fill flip full full_like gather im2col index index_copy index_fill index_put index_select
-    is_pinned is_same_size is_set_to lift_fresh_copy masked_fill masked_scatter masked_select narrow_copy new_empty
-    new_empty_strided new_full new_ones new_zeros ones ones_like pixel_shuffle pixel_unshuffle record_stream
+    as_strided as_strided_scatter _assert_async _assert_scalar _assert_tensor_metadata block_diag cat
+    channel_shuffle clone _coalesced constant_pad_nd copy dense_dim detach diag_embed diagonal_scatter
+    _efficientzerotensor embedding empty empty_like empty_permuted empty_strided eye fill flip full full_like
+    _fused_sdp_choice gather im2col index index_copy index_fill index_put index_select is_coalesced is_pinned
+    is_same_size is_set_to _lazy_clone lift lift_fresh_copy _local_scalar_dense masked_fill masked_scatter
+    masked_select narrow_copy _nested_tensor_from_mask_left_aligned new_empty new_empty_strided new_full new_ones
+    new_zeros _nnz nonzero_static ones ones_like _pin_memory pixel_shuffle pixel_unshuffle record_stream
     reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d replication_pad2d
-    replication_pad3d resize resize_as roll rot90 scatter select_scatter set slice_scatter stack take tril triu
-    unsafe_split unsafe_split_with_sizes upsample_nearest1d upsample_nearest2d upsample_nearest3d where zero zeros
-    zeros_like as_strided as_strided_scatter detach lift nonzero_static scalar_tensor squeeze t transpose unsqueeze
-    _coalesced _nnz dense_dim is_coalesced sparse_dim
+    replication_pad3d _reshape_copy resize resize_as _resize_output roll rot90 scalar_tensor scatter select_scatter
+    set slice_scatter sparse_dim squeeze stack t take _to_copy transpose tril triu _unsafe_index unsafe_split
+    unsafe_split_with_sizes _unsafe_view unsqueeze upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d where zero zeros zeros_like
 """
 _COMPARING = """
-    _is_all_true _is_any_true _unique2 allclose copysign cummax cummin abs adaptive_max_pool2d adaptive_max_pool3d all amax amin aminmax any argmax argmin bitwise_and
-    bitwise_not bitwise_or bitwise_xor bucketize clamp clamp_max clamp_min count_nonzero eq equal ge gt hardtanh isin
-    isinf isnan isneginf isposinf kthvalue le logical_and logical_not logical_or logical_xor lt max
-    max_pool2d_with_indices max_pool3d_with_indices maximum median min minimum nan_to_num ne neg nonzero relu
-    searchsorted sgn sign signbit sort threshold topk unique_consecutive unique_dim
+    abs adaptive_max_pool2d adaptive_max_pool3d all allclose amax amin aminmax any argmax argmin bitwise_and
+    bitwise_not bitwise_or bitwise_xor bucketize clamp clamp_max clamp_min copysign count_nonzero cummax cummin eq
+    equal ge gt hardtanh _is_all_true _is_any_true isin isinf isnan isneginf isposinf kthvalue le logical_and
+    logical_not logical_or logical_xor lt max max_pool2d_with_indices max_pool3d_with_indices maximum median min
+    minimum nan_to_num ne neg nonzero relu searchsorted sgn sign signbit sort threshold topk _unique2
+    unique_consecutive unique_dim
 """
 # For each entry, the same few operations of IEEE 754, none of which can be fused.
 _ARITHMETIC = "ceil div floor hardsigmoid hardswish leaky_relu mul reciprocal round trunc _prelu_kernel"
 # torch has a kernel for each of these, which only calls other operators.
 _CALLING_OTHERS = """
-    _euclidean_dist _native_batch_norm_legit_no_training _safe_softmax celu logsumexp linear matmul rsub selu
+    celu _euclidean_dist linear logsumexp matmul _native_batch_norm_legit_no_training rsub _safe_softmax selu
 """
 _NAMES = frozenset(f"{_MOVING} {_COMPARING} {_ARITHMETIC} {_CALLING_OTHERS}".split())
 _OVERLOADS = frozenset(

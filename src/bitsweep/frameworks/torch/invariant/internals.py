@@ -44,6 +44,11 @@ def operator_names() -> list[str]:
     return list(_C._dispatch_get_all_op_names())
 
 
+def sign_of_new_operators() -> object:
+    """Give something that nearly always changes when an operator is defined."""
+    return len(sys.modules), len(torch.library._defs), len(torch.ops.loaded_libraries)
+
+
 def computes_nothing(name: str) -> bool:
     """Tell whether an overload is a view, or leaves its work to other operators wherever it runs."""
     has = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, name)
@@ -51,7 +56,7 @@ def computes_nothing(name: str) -> bool:
         return True
     # Products of complex numbers are not exact, and this view is how a model comes by them.
     if not name.startswith("aten::") or name == "aten::view_as_complex":
-        return name.startswith("profiler::")
+        return name.startswith(("profiler::", "prims::"))
     results = schema_of(name).returns
     return bool(results) and all(each.alias_info and not each.alias_info.is_write for each in results)
 

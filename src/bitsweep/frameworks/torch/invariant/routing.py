@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -68,7 +69,7 @@ def _uncovered(name: str, has_replacement: bool, tensors: list[Any]) -> str | No
     """Name a call that torch's own kernel took; None if it had no floats to round."""
     floats = [x for x in tensors if x.numel() and (x.is_floating_point() or x.is_complex() or x.is_quantized)]
     short = name.removeprefix("aten::").partition(".")[0]
-    if not floats:
+    if not floats or (has_replacement and not tensors[0].numel()):
         return None
     if not has_replacement:
         return short
@@ -81,65 +82,67 @@ def _uncovered(name: str, has_replacement: bool, tensors: list[Any]) -> str | No
     return f"{short} ({unusual[0].removeprefix('torch.')})" if unusual else short
 
 
+def _passes(name: str) -> bool:
+    short = name.removeprefix("aten::")
+    return (short != name and exact_operators.is_exact(short)) or internals.computes_nothing(name)
+
+
 class Router:
+    """It takes the operators of the threads that turn its key on, or after `take_all_threads`, of all."""
+
     def __init__(self, engines: Mapping[str, Engine], note: Callable[[str], None]) -> None:
-        self._engines, self._note = engines, note
-        # A library's kernels go when it does.
-        self._libraries: dict[tuple[str, str], Any] = {}
-        self._destinations: dict[int, Destination] = {}
-        self._kernel = functools.cache(self._new_kernel)
-
-    def _library(self, namespace: str, key: str) -> Any:
-        if (namespace, key) not in self._libraries:
-            self._libraries[namespace, key] = torch.library.Library(namespace, "IMPL", key)
-        return self._libraries[namespace, key]
-
-    def register_for_blocks(self) -> None:
-        """Take every operator, those defined later too, in threads that turn the key on."""
         if internals.is_thread_key_taken():
             raise RuntimeError(
                 f"bitsweep.invariant() needs torch's dispatch key {internals.THREAD_KEY}, which another library or "
                 "this version of torch has taken"
             )
+        self._engines, self._note = engines, note
+        self._destinations: dict[int, Destination] = {}
+        self._kernel = functools.cache(self._new_kernel)
+        # A library's kernels go when it does.
+        self._library = functools.cache(lambda namespace, key: torch.library.Library(namespace, "IMPL", key))
+        # By dispatch key, the operators that have been dealt with.
+        self._taken: dict[str, set[str]] = {internals.THREAD_KEY: set()}
+        self._defined: object = None
+        self._lock = threading.RLock()
 
         @internals.never_compiled
-        def any_other(keys: Any, operator: Any, *args: Any, **kwargs: Any) -> Any:
+        def defined_since(keys: Any, operator: Any, *args: Any, **kwargs: Any) -> Any:
+            self._take_new_operators()
             return self._kernel(internals.name_of(operator))(keys, *args, **kwargs)
 
-        self._library("_", internals.THREAD_KEY).fallback(any_other, with_keyset=True)
-        for name in internals.operator_names():
-            if self._passes(name):
-                self._register(name, internals.THREAD_KEY, torch.library.fallthrough_kernel)
-            elif self._is_common(name):
-                self._register(name, internals.THREAD_KEY, self._kernel(name))
+        # torch cannot call such a fallback on the tensors that a compiler traces with, so it is a last resort.
+        self._library("_", internals.THREAD_KEY).fallback(defined_since, with_keyset=True)
 
-    def register_for_process(self) -> None:
-        """Take the operators that are defined by now, in all threads and for good."""
-        for name in internals.operator_names():
-            if not self._passes(name):
-                self._register(
-                    name,
-                    internals.PROCESS_KEY,
-                    self._kernel(name) if self._is_common(name) else self._late(name),
-                )
+    def keep_up(self) -> None:
+        """Take the operators that have been defined since the last call. It is quick if there are none."""
+        if self._defined != (now := internals.sign_of_new_operators()):
+            self._defined = now
+            self._take_new_operators()
 
-    def _register(self, name: str, key: str, kernel: Kernel) -> None:
+    def take_all_threads(self) -> None:
+        """It cannot be undone, since another thread may be in a kernel at any time."""
+        self._taken.setdefault(internals.PROCESS_KEY, set())
+        self._take_new_operators()
+
+    def _take_new_operators(self) -> None:
+        with self._lock:
+            names = internals.operator_names()
+            for key, taken in self._taken.items():
+                for name in (name for name in names if name not in taken):
+                    self._take(name, key)
+                    taken.add(name)
+
+    def _take(self, name: str, key: str) -> None:
         namespace, _, short = name.partition("::")
-        self._library(namespace, key).impl(short, kernel, with_keyset=True)
-
-    def _late(self, name: str) -> Kernel:
-        """Put off making a kernel, since most are never called."""
-        return internals.never_compiled(lambda *args, **kwargs: self._kernel(name)(*args, **kwargs))
-
-    @staticmethod
-    def _passes(name: str) -> bool:
-        return (
-            name.startswith("aten::") and exact_operators.is_exact(name[6:])
-        ) or internals.computes_nothing(name)
-
-    @staticmethod
-    def _is_common(name: str) -> bool:
-        return name[6:] in (*REPLACEMENTS, "add.Tensor", "add_.Tensor") and name.startswith("aten::")
+        if _passes(name):
+            kernel = torch.library.fallthrough_kernel if key == internals.THREAD_KEY else None
+        elif namespace == "aten" and (short in REPLACEMENTS or short == "add.Tensor"):
+            kernel = self._kernel(name)
+        else:  # Most are never called.
+            kernel = internals.never_compiled(lambda *args, **kwargs: self._kernel(name)(*args, **kwargs))
+        if kernel:
+            self._library(namespace, key).impl(short, kernel, with_keyset=True)
 
     def _new_kernel(self, name: str) -> Kernel:
         short = name.removeprefix("aten::")

@@ -107,8 +107,13 @@ def _router() -> Router:
     if not torch.backends.cuda.is_built():
         _require_llvmlite()
     router = Router(engines, _note)
-    router.register_for_blocks()
-    internals.on_entering_compiled_code(lambda: _note(COMPILED_REGION) if is_on() else None)
+
+    def entering_compiled_code() -> None:
+        if is_on():
+            router.keep_up()
+            _note(COMPILED_REGION)
+
+    internals.on_entering_compiled_code(entering_compiled_code)
     return router
 
 
@@ -117,8 +122,9 @@ def _begin(use: _Use) -> None:
     global _had_fast_path
     with _lock:
         router = _router()
-        if use.thread is None and all(other.thread is not None for other in _uses):
-            router.register_for_process()
+        router.keep_up()
+        if use.thread is None:
+            router.take_all_threads()
         # torch's fused transformer layers are taken or not by the batch's padding. Their plain path is covered.
         if not _uses:
             _had_fast_path = torch.backends.mha.get_fastpath_enabled()

@@ -80,7 +80,7 @@ class _Attention:
 
     def _keys_seen_by(self, query: Value) -> Value:
         job = self._job
-        return (job.causal != 0).where((query + 1).at_most(job.keys), job.keys)  # type: ignore[no-any-return]
+        return (job.causal != 0).where((query + 1).at_most(job.keys), job.keys)
 
     def _memory(self, query: Value) -> _Memory:
         job = self._job
@@ -89,7 +89,7 @@ class _Attention:
         return _Memory(scores, scores + job.room * 4, sums, sums + self._value_width * 4)
 
     def _result_row(self, query: Value) -> Value:
-        return (self._batch * self._job.queries + query) * self._job.heads + self._head  # type: ignore[no-any-return]
+        return (self._batch * self._job.queries + query) * self._job.heads + self._head
 
     def score(self) -> None:
         code, job = self._code, self._job

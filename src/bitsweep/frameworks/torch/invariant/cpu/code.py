@@ -44,7 +44,7 @@ def _arithmetic(
     return apply
 
 
-def _comparison(sign: str) -> Callable[[Value, Any], Any]:
+def _comparison(sign: str) -> Callable[[Value, Any], Value]:
     def compare(self: Value, other: Any) -> Value:
         left, right = self.code.alike(self, other)
         builder = self.code.builder
@@ -73,7 +73,12 @@ class Value:
     __and__, __or__ = _arithmetic("and_"), _arithmetic("or_")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("lshr")
     __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+
+    def __eq__(self, other: object) -> Value:  # type: ignore[override]
+        return _comparison("==")(self, other)
+
+    def __ne__(self, other: object) -> Value:  # type: ignore[override]
+        return _comparison("!=")(self, other)
 
     def __neg__(self) -> Value:
         return Value(self.code, self.code.builder.fneg(self.raw))
@@ -101,14 +106,14 @@ class Value:
         first, second = self.code.alike(if_true, if_false)
         return Value(self.code, self.code.builder.select(self.raw, first.raw, second.raw))
 
-    def at_most(self, limit: Any) -> Value:
+    def at_most(self, limit: Value | float) -> Value:
         return (self < limit).where(self, limit)
 
-    def at_least(self, limit: Any) -> Value:
+    def at_least(self, limit: Value | float) -> Value:
         """Give the larger, or `limit` if this is NaN."""
         return (self > limit).where(self, limit)
 
-    def divided_up(self, divisor: Any) -> Value:
+    def divided_up(self, divisor: Value | int) -> Value:
         return (self + divisor - 1) // divisor
 
     def _cast(self, instruction: str, element: Type) -> Value:

@@ -12,7 +12,6 @@ import struct
 import threading
 from array import array
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +30,16 @@ _HEADER = 5
 _MOST_SCRATCH_KEPT = 2**26
 
 
-class Job(SimpleNamespace):
-    """A kernel's arguments by name, with its `target`, the `item` to do and this thread's `scratch` memory."""
+class Job:
+    """What the code for one item has to go on. The kernel's arguments are attributes too, by their names."""
+
+    def __init__(self, target: Target, item: Value, scratch: Value, arguments: dict[str, Value]) -> None:
+        self.target, self.item, self._arguments = target, item, arguments
+        # The address of this thread's own memory.
+        self.scratch = scratch
+
+    def __getattr__(self, name: str) -> Value:
+        return self._arguments[name]
 
 
 class Kernel(NamedTuple):
@@ -51,7 +58,7 @@ def text_of(kernel: Kernel, target: Target, options: Sequence[Any]) -> str:
     own_scratch = scratch + each * code.take_number(code.argument + 8)
     item = code.variable(code.take_number(code.argument))
     with code.as_long_as(lambda: item.get() < items):
-        job = Job(target=target, item=item.get(), scratch=own_scratch, **dict(zip(names, given, strict=True)))
+        job = Job(target, item.get(), own_scratch, dict(zip(names, given, strict=True)))
         kernel.write(code, job, *options)
         item.set(code.take_number(code.argument))
     return code.finish()

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,7 +85,7 @@ class _Packer:
             for term in code.loop(job.terms, job.steps * job.chains):
                 code.store(self._place(panel, 0, term), code.constant(vector(F32, self._width), 0))
 
-    def _place(self, panel: Value, strip: Any, term: Value) -> Value:
+    def _place(self, panel: Value, strip: Value | int, term: Value) -> Value:
         step = self._code.load(self._job.places + term * 8, I64)
         return self._target + panel * self._job.panel_bytes + (step * self._width + strip) * 4
 
@@ -140,7 +139,7 @@ _FACTOR = "source batch_offsets line_offsets term_offsets terms_adjoin terms cha
 
 
 def _matrix(code: Code, job: Job, stored: Stored, batch: Value) -> Value:
-    return job.source + code.load(job.batch_offsets + batch * 8, I64) * stored.size  # type: ignore[no-any-return]
+    return job.source + code.load(job.batch_offsets + batch * 8, I64) * stored.size
 
 
 def _write_packing(code: Code, job: Job, stored: Stored, is_left: bool) -> None:

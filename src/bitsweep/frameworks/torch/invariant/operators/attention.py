@@ -67,7 +67,8 @@ def _on_gpu(engine: Engine, tensors: tuple[Tensor, ...], dropout: float, causal:
     """Only inference is covered, since each backend's backward pass wants other things from the forward one."""
     if any(x.requires_grad for x in tensors):
         return NotImplemented
-    return _attention(engine, *tensors, dropout, causal, **options)
+    query, key, value = tensors
+    return _attention(engine, query, key, value, dropout, causal, **options)
 
 
 def _efficient(
