@@ -102,6 +102,11 @@ ROWWISE = {
     "pooling": lambda x, w: F.normalize(x.sum(1)),
     "softmax across": lambda x, w: x.softmax(1),
     "logsumexp": lambda x, w: x.logsumexp((1, 2)),
+    "einsum of three": lambda x, w: torch.einsum("bi,ij,jk->bk", x[:, 0], w, w[:, :3]),
+    "times a count": lambda x, w: x[:, 0] * (x[:, 0, :1] * 1001).long(),
+    "over a count": lambda x, w: x[:, 0] / (x[:, 0, :1] * 1001).long(),
+    "plus a count": lambda x, w: x[:, 0] + (x[:, 0, :1] * 1001).long(),
+    "unfused attention": lambda x, w: F.scaled_dot_product_attention(x, x, x[..., :9], is_causal=True),
     "gates": lambda x, w: F.glu(x) * F.selu(x[..., :20]),
 }
 
@@ -161,6 +166,31 @@ def test_arithmetic_that_is_left_to_torch_gives_each_entry_the_bits_that_it_has_
             parts = [other[i : i + 1] if other is y else other for i in range(len(x))]
             alone = torch.cat([EXACT[name](x[i : i + 1], part) for i, part in enumerate(parts)])
             assert same_bits(EXACT[name](x, other), alone)
+
+
+def test_an_expanded_weight_a_scaled_half_product_and_a_narrow_mean_are_right():
+    x, weight, bias = torch.randn(2, 4, 8, 8), torch.randn(1, 1, 3, 3).expand(4, 1, 3, 3), torch.arange(4.0)
+    large = torch.full((1, 2, 64), 40.0).half()
+    calls = [
+        lambda: F.conv2d(x, weight, bias, groups=4),
+        lambda: torch.baddbmm(large[..., :2], large, large.mT, beta=0, alpha=0.125),
+        lambda: torch.addmm(bias, weight[:, 0, 0] / 0, weight[:, 0, 0].T, alpha=0),
+        lambda: torch.tensor([1e5, -1e5, 3]).mean(0, dtype=torch.float16),
+        lambda: (x[0, 0].abs().T ** 1.5).T.view(-1),
+    ]
+    for call in calls:
+        torch.testing.assert_close(switched(call), call())
+
+
+def test_a_mixture_of_experts_and_a_normalised_weight_mean_what_torchs_do():
+    rows, experts, ends = torch.randn(30, 16), torch.randn(4, 16, 8), torch.tensor([3, 3, 25, 30]).int()
+    torch.testing.assert_close(
+        switched(F.grouped_mm, rows, experts, offs=ends), F.grouped_mm(rows, experts, offs=ends)
+    )
+    for dim in (0, 2):
+        layer = nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 6, 5), dim=dim)
+        layer.parametrizations.weight.original0.add_(1)
+        torch.testing.assert_close(switched(lambda: layer.weight), layer.weight)  # noqa: B023
 
 
 def test_forms_that_write_to_a_tensor_give_the_same_bits():

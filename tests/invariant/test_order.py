@@ -98,15 +98,15 @@ def test_softmax_scales_its_rounded_weights_by_their_sum():
 
 
 @pytest.mark.parametrize("scale", [0.2, 9.0])
-def test_attention_adds_the_keys_that_have_weight_in_blocks_of_32(scale):
+def test_attention_adds_the_keys_that_have_weight_in_blocks_of_64(scale):
     query, key, value = drawn(5, 24), drawn(150, 24), drawn(150, 24)
     mask = np.where(RANDOM.random((5, 150)) < 0.2, -np.inf, drawn(5, 150)).astype(np.float32)
     expected = []
     for scores in product(query, key.T, 8) * np.float32(scale) + mask:
         weights = weight_of(np.maximum(scores - scores.max(), -100))
-        kept, total = np.flatnonzero(weights), np.zeros(24, np.float32)
-        for start in range(0, len(kept), 32):
-            block = kept[start : start + 32]
+        kept, total = np.flatnonzero(weights), np.zeros(24)
+        for start in range(0, len(kept), 64):
+            block = kept[start : start + 64]
             total += product(weights[None, block], value[block], 1)[0]
         expected.append((total * (1 / row_sum(weights[kept]))).astype(np.float32))
     heads = (x[None, None] for x in (query, key, value, mask))

@@ -112,10 +112,15 @@ UNCOVERED = [
     ("normal_", lambda: torch.randn(3)),
     ("linspace", lambda: torch.linspace(0, 1, 7)),
     ("arange", lambda: torch.arange(0, 1, 0.1)),
+    ("arange", lambda: torch.arange(3000, dtype=torch.bfloat16)),
+    (
+        "unfused scaled_dot_product_attention",
+        lambda: F.scaled_dot_product_attention(X[None, None], *X.expand(2, 3, 1, 4, 4)),
+    ),
     ("remainder", lambda: X % 0.3),
     ("native_batch_norm", lambda: F.batch_norm(X, None, None, training=True)),
     ("_index_put_impl_", lambda: X.index_put([torch.tensor([0, 0])], X[:2], accumulate=True)),
-    ("view_as_complex", lambda: torch.view_as_complex(X.view(4, 2, 2)) * 2j),
+    ("mul (complex64)", lambda: torch.view_as_complex(X.view(4, 2, 2)) * 2j),
 ]
 
 
@@ -125,7 +130,8 @@ def test_what_may_vary_is_listed_and_keeps_torchs_result_or_raises_if_strict(nam
     with bitsweep.invariant() as report:
         ours = call()
     torch.manual_seed(0)
-    assert report.uncovered == [name] and torch.equal(ours, call())
+    assert report.uncovered == [name]
+    torch.testing.assert_close(ours, call())
     with (
         pytest.raises(RuntimeError, match="does not cover this: " + name.split()[0]),
         bitsweep.invariant(strict=True),

@@ -61,7 +61,7 @@ def convolutions(case):
 
 def attention(case):
     calls = []
-    for heads, key_heads, queries, keys, width in (4, 2, 37, 37, 64), (2, 2, 1, 101, 32), (1, 1, 18, 70, 12):
+    for heads, key_heads, queries, keys, width in (4, 2, 37, 37, 64), (2, 2, 1, 201, 32), (1, 1, 18, 170, 12):
         tensors = case.randn(2, heads, queries, width), *(case.randn(2, key_heads, keys, width) for _ in "kv")
         seen = case.rand(2, 1, queries, keys) > 0.25
         bias = case.randn(1, heads, queries, keys)

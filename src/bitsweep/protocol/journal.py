@@ -171,6 +171,8 @@ class SettingsAttempted:
     series: str
     remedy: NewSettings
     attempt: Attempt
+    # One that is made first belongs instead to the coming `WrappersAttempted` with these `symptoms`.
+    ahead_of: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

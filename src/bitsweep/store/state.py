@@ -108,7 +108,8 @@ class SweepState:
                 self.crossing_starts[record.series] = record.start
             case WrappersAttempted():
                 self.wrappers_attempted[record.series] = record
-                self.settings_attempted[record.series] = []
+                made = self.settings_attempted.get(record.series, [])
+                self.settings_attempted[record.series] = [e for e in made if e.ahead_of == record.symptoms]
             case SettingsAttempted():
                 self.settings_attempted.setdefault(record.series, []).append(record)
             case TriedRemedies() | WordedRemedies():

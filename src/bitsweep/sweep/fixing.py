@@ -91,6 +91,7 @@ class _Fixer:
         self._ledger, self._herald = Ledger(sweep), _Herald(sweep)
         # How many settings each series still waits for.
         self._unanswered: Counter[str] = Counter()
+        # The attempts with the invariant switch, of the series whose wrappers are being tried.
         self._with_switch: dict[str, Attempt] = {}
 
     def try_wrappers(self, changing: list[Series]) -> None:
@@ -117,30 +118,35 @@ class _Fixer:
             if isinstance(outcome, Ok):
                 asked = _identify(requests[name].symptoms)
                 self._sweep.record(WrappersAttempted(series=name, symptoms=asked, found=outcome.reply))
-                if attempt := self._with_switch.get(name):
-                    self._sweep.record(SettingsAttempted(series=name, remedy=SWITCH_ON, attempt=attempt))
                 if self._take_wrappers(name, outcome.reply):
                     self._ledger.record_with_partners(name)
-                    if attempt:
+                    if attempt := self._with_switch.get(name):
                         self._herald.of_attempt(name, SWITCH_ON, attempt, outcome.reply.baseline)
             else:
                 self._ledger.tried.pop(name, None)
                 self._give_up(name, because("told", message=outcome.reason))
 
     def _try_the_switch(self, coming: dict[str, WrapperRequest]) -> None:
-        """Its attempts are journalled once their baselines are. Any that is left out is made with the other settings."""
+        """Try it where wrappers are about to be. A series that is left out gets it with the other settings."""
         requests = {}
         for name, request in coming.items():
-            series = self._state.observed(name).series
+            series, asked = self._state.observed(name).series, _identify(request.symptoms)
             offered = catalog.remedies(series.settings["framework"], series.settings["device"])
             is_due = SWITCH_ON.changes in offered and would_change(series, SWITCH_ON)
-            if is_due and not _by_process(self._state, series):
+            stored = [each for each in self._state.settings_attempted.get(name, ()) if each.ahead_of == asked]
+            if stored:
+                self._with_switch[name] = stored[0].attempt
+            elif is_due and not _by_process(self._state, series):
                 requests[name] = SettingsRequest(
                     series=name, symptoms=request.symptoms, remedy=SWITCH_ON, baseline_seconds={}
                 )
         for name, outcome in self._sweep.ask(CAPTION, requests):
             if isinstance(outcome, (Ok, Unsupported)):
-                self._with_switch[name] = _attempt(outcome)
+                attempt = self._with_switch[name] = _attempt(outcome)
+                asked = _identify(requests[name].symptoms)
+                self._sweep.record(
+                    SettingsAttempted(series=name, remedy=SWITCH_ON, attempt=attempt, ahead_of=asked)
+                )
 
     def _give_up(self, name: str, reason: Reason) -> None:
         self._ledger.open.discard(name)

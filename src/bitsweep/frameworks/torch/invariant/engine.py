@@ -55,9 +55,12 @@ class Product:
     def left_batch(self) -> Loops:
         """Loop over the left factor's distinct matrices, which the whole batch goes through again and again."""
         loops = self.left.batch
-        while loops and not loops[0][1]:
-            loops = loops[1:]
-        return loops
+        return loops[1:] if loops and not loops[0][1] else loops
+
+    @functools.cached_property
+    def sizes(self) -> tuple[int, int, int, int]:
+        """Count the products, and the rows, columns and terms of each."""
+        return count(self.left.batch), count(self.left.lines), count(self.right.lines), count(self.left.terms)
 
 
 class Engine(Protocol):

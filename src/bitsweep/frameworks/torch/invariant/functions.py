@@ -183,6 +183,7 @@ BY_NAME: dict[str, Callable[..., Number]] = {
     "gelu_tanh": _gelu_by_tanh,
     "softplus": _softplus,
     "mish": lambda x: x * (x < -_EXP_LIMIT).where(0.0, tanh(_softplus(x))),
+    "square": lambda x: x * x,
     "cube": lambda x: x * x * x,
     "pow": _power,
 }

@@ -7,10 +7,10 @@ subclasses, and before torch's own kernels. An exact operator falls through such
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import torch
@@ -54,8 +54,7 @@ def computes_nothing(name: str) -> bool:
     has = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, name)
     if has(PROCESS_KEY) or (has("CompositeImplicitAutograd") and not (has("CPU") or has("CUDA"))):
         return True
-    # Products of complex numbers are not exact, and this view is how a model comes by them.
-    if not name.startswith("aten::") or name == "aten::view_as_complex":
+    if not name.startswith("aten::"):
         return name.startswith(("profiler::", "prims::"))
     results = schema_of(name).returns
     return bool(results) and all(each.alias_info and not each.alias_info.is_write for each in results)
@@ -99,7 +98,7 @@ def stock_call(name: str) -> Callable[..., Any]:
         )
         return handle.redispatch_boxed(to.keys, *given, **kwargs)
 
-    if operator not in ("aten::add", "aten::add_", "aten::sub", "aten::sub_"):
+    if operator.removesuffix("_") not in ("aten::add", "aten::sub", "aten::mul", "aten::div"):
         return call
     # These are common. This way is quicker and takes numbers, but finds only a device's own kernels.
     with_key = _C._get_operation_overload(operator, overload)[1]
@@ -158,20 +157,9 @@ def base_of(x: Any) -> Any:
     return x if x._base is None else x._base
 
 
-def mark_as_unwritten(x: Any) -> bool:
-    """Mark a tensor's storage until torch next hands it out for writing, by any route. Tell whether that worked.
-
-    The mark is that of copy-on-write. With the other copy dropped at once, nothing is ever copied. Storage that is
-    shared with NumPy, a file or a process can be written behind torch's back, and is also that which cannot grow.
-    """
-    if x.untyped_storage().resizable():
-        with suppress(RuntimeError):
-            torch._lazy_clone(x)
-    return is_unwritten(x)
-
-
-def is_unwritten(x: Any) -> bool:
-    return bool(_C._is_cow_tensor(x) and x.untyped_storage().resizable())
+def openmp_call() -> Any:
+    """Find the call that runs a function on torch's own OpenMP threads; None if torch was built without them."""
+    return getattr(ctypes.CDLL(_C.__file__), "GOMP_parallel", None)
 
 
 def layout_of_result(*inputs: Any) -> Any:

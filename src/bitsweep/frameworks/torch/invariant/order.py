@@ -12,7 +12,7 @@ CHAINS = 32
 # Of the product of a query and a key.
 SCORE_CHAINS = 8
 # Attention adds up the values of this many keys at a time, counting only the keys that have some weight.
-KEYS_A_BLOCK = 32
+KEYS_A_BLOCK = 64
 # A convolution's terms are never padded, so it takes the fewest chains that are short enough, from 4 to 32.
 FEWEST_CHAINS = 4
 _LONGEST_CONVOLUTION_CHAIN = 64

@@ -16,6 +16,7 @@ from bitsweep.frameworks.torch.invariant.operators import REPLACEMENTS
 from bitsweep.frameworks.torch.invariant.operators.common import COVERED, Replacement
 
 BACKWARD_PASS = "backward pass"
+_KNOWN_AS = {"_safe_softmax": "unfused scaled_dot_product_attention"}
 
 Kernel = Callable[..., Any]
 
@@ -73,6 +74,7 @@ def _uncovered(name: str, has_replacement: bool, tensors: list[Any]) -> str | No
         return None
     if not has_replacement:
         return short
+    short = _KNOWN_AS.get(short, short)
     unusual = (
         *(str(x.dtype) for x in floats if x.dtype not in COVERED),
         *(str(x.layout) for x in floats if x.layout != torch.strided),
@@ -137,7 +139,7 @@ class Router:
         namespace, _, short = name.partition("::")
         if _passes(name):
             kernel = torch.library.fallthrough_kernel if key == internals.THREAD_KEY else None
-        elif namespace == "aten" and (short in REPLACEMENTS or short == "add.Tensor"):
+        elif namespace == "aten" and (short in REPLACEMENTS or short in ("add.Tensor", "add_.Tensor")):
             kernel = self._kernel(name)
         else:  # Most are never called.
             kernel = internals.never_compiled(lambda *args, **kwargs: self._kernel(name)(*args, **kwargs))

@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import sys
 import threading
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import torch
@@ -55,7 +56,8 @@ class _Use(NamedTuple):
 
 _uses: list[_Use] = []
 _lock = threading.RLock()
-_had_fast_path = True
+# It holds torch's process-wide flags for as long as there is any use.
+_flags = ExitStack()
 
 
 def _own_uses() -> list[_Use]:
@@ -117,18 +119,23 @@ def _router() -> Router:
     return router
 
 
+def _keep_torch_from_choosing_by_shape() -> None:
+    """Turn off its fused transformer layers, and its search for the cheapest order of an `einsum`."""
+    _flags.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+    torch.backends.mha.set_fastpath_enabled(False)
+    _flags.callback(setattr, torch.backends.opt_einsum, "enabled", torch.backends.opt_einsum.enabled)
+    torch.backends.opt_einsum.enabled = False
+
+
 @internals.never_compiled
 def _begin(use: _Use) -> None:
-    global _had_fast_path
     with _lock:
         router = _router()
         router.keep_up()
         if use.thread is None:
             router.take_all_threads()
-        # torch's fused transformer layers are taken or not by the batch's padding. Their plain path is covered.
         if not _uses:
-            _had_fast_path = torch.backends.mha.get_fastpath_enabled()
-            torch.backends.mha.set_fastpath_enabled(False)
+            _keep_torch_from_choosing_by_shape()
         _uses.append(use)
         internals.turn_on_in_this_thread(True)
     try:
@@ -149,7 +156,7 @@ def _end(use: _Use) -> None:
         _uses.remove(use)
         internals.turn_on_in_this_thread(is_on())
         if not _uses:
-            torch.backends.mha.set_fastpath_enabled(_had_fast_path)
+            _flags.close()
 
 
 def invariant(*, strict: bool = False) -> Invariant:

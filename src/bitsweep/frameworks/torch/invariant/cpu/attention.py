@@ -23,19 +23,19 @@ class _Memory(NamedTuple):
     scores: Value
     # The key of each of those weights.
     keys: Value
-    # Of the values so far.
+    # Of the values so far, in float64.
     sums: Value
     # The number of weights, and then the reciprocal of their sum.
     totals: Value
 
 
 def room_for(keys: int) -> int:
-    """Count the entries of a query's scores. The weights are followed by zeros, up to a whole set of chains."""
-    return -(-keys // LANES) * LANES + CHAINS
+    """Count the entries of a query's scores. Zeros follow the weights, and a list is read a whole block at a time."""
+    return -(-keys // LANES) * LANES + KEYS_A_BLOCK
 
 
 def bytes_a_query(keys: int, value_width: int) -> int:
-    lines = -(-(8 * room_for(keys) + 4 * value_width + 16) // LINE)
+    lines = -(-(8 * room_for(keys) + 8 * value_width + 16) // LINE)
     return (lines | 1) * LINE  # An odd number of lines spreads the queries over the cache.
 
 
@@ -86,7 +86,7 @@ class _Attention:
         job = self._job
         scores = job.scratch + (query - self._first) * job.bytes_a_query
         sums = scores + job.room * 8
-        return _Memory(scores, scores + job.room * 4, sums, sums + self._value_width * 4)
+        return _Memory(scores, scores + job.room * 4, sums, sums + self._value_width * 8)
 
     def _result_row(self, query: Value) -> Value:
         return (self._batch * self._job.queries + query) * self._job.heads + self._head
@@ -147,7 +147,7 @@ class _Attention:
             is_empty = count.get() == 0
             code.store(totals, count.get())
             code.store(totals + 8, is_empty.where(0.0, 1.0 / total))
-            code.store(sums, code.constant(vector(F32, self._value_width), 0))
+            code.store(sums, code.constant(vector(F64, self._value_width), 0))
             log_sum = is_empty.where(0.0, largest.to(F64) + functions.log(total))
             code.store(job.log_sums + self._result_row(query) * 4, log_sum.to(F32))
 
@@ -174,10 +174,8 @@ class _Attention:
                 counts = [code.load(self._memory(each).totals, I64) for each in pair]
                 keys = [code.load(self._memory(each).keys + first * 4, I32, KEYS_A_BLOCK) for each in pair]
                 is_whole = counts[0].at_most(counts[1]) >= first + KEYS_A_BLOCK
-                with code.either(is_whole & (keys[0] == keys[1]).in_all_lanes() & (pair[1] > query)) as (
-                    both,
-                    apart,
-                ):
+                are_alike = is_whole & (keys[0] == keys[1]).in_all_lanes() & (pair[1] > query)
+                with code.either(are_alike) as (both, apart):
                     with both:
                         self._add_block(pair, first, first + KEYS_A_BLOCK)
                     with apart:
@@ -188,10 +186,8 @@ class _Attention:
             _, _, sums, totals = self._memory(query)
             out = job.out + self._result_row(query) * (self._value_width * 4)
             for offset in code.loop(0, self._value_width * 4, 32):
-                code.store(
-                    out + offset,
-                    (code.load(sums + offset, F32, 8).to(F64) * code.load(totals + 8, F64)).to(F32),
-                )
+                result = code.load(sums + offset * 2, F64, 8) * code.load(totals + 8, F64)
+                code.store(out + offset, result.to(F32))
 
     def _add_block(self, queries: Sequence[Value], first: Value, stop: Value) -> None:
         """Add one block for some queries that have the same keys in it. Eight registers of sums keep a CPU busy."""
@@ -206,9 +202,8 @@ class _Attention:
                 for memory, total in zip(memories, totals, strict=True):
                     total.set(values.fma(code.load(memory.scores + place, F32), total.get()))
             for memory, total in zip(memories, totals, strict=True):
-                code.store(
-                    memory.sums + start * 4, code.load(memory.sums + start * 4, F32, lanes) + total.get()
-                )
+                place = memory.sums + start * 8
+                code.store(place, code.load(place, F64, lanes) + total.get().to(F64))
 
 
 def _write(code: Code, job: Job, width: int, value_width: int, has_mask: bool) -> None:

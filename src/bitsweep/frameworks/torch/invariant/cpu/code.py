@@ -134,6 +134,10 @@ class Value:
     def read_as(self, element: Type) -> Value:
         return self._cast("bitcast", element)
 
+    def read_in_pairs(self) -> Value:
+        """Read each two lanes of 32 bits as one integer."""
+        return Value(self.code, self.code.builder.bitcast(self.raw, vector(I64, self.lanes // 2)))
+
     def bits(self) -> Value:
         return self.read_as(I64 if _element(self.type) == F64 else I32)
 

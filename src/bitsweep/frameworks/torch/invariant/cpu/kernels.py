@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from llvmlite import binding as llvm
 
+from bitsweep.frameworks.torch.invariant import internals
 from bitsweep.frameworks.torch.invariant.cpu import targets
 from bitsweep.frameworks.torch.invariant.cpu.code import F16, F32, I16, I32, I64, Code, Type, Value
 from bitsweep.frameworks.torch.invariant.cpu.targets import Target
@@ -128,8 +129,8 @@ class Scratch(threading.local):
 
 @functools.cache
 def _in_parallel() -> Any:
-    """Find the call that runs a function on torch's own OpenMP threads. Other threads would compete with those."""
-    run = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    """Threads of our own would compete with torch's, which spin while they wait."""
+    run = internals.openmp_call()
     if run:
         run.argtypes, run.restype = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
     return run

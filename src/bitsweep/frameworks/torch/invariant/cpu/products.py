@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from bitsweep.frameworks.torch.invariant import order
 from bitsweep.frameworks.torch.invariant.cpu import few_rows, tiles, weights
-from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, Scratch, Stored, stored_as
+from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, Memory, Scratch, Stored, stored_as
 from bitsweep.frameworks.torch.invariant.cpu.targets import Target
 from bitsweep.frameworks.torch.invariant.engine import Factor, Product, Tensor, count, offsets
 
@@ -25,8 +26,13 @@ _ALWAYS_DOTS, _MOST_ENTRIES_FOR_DOTS = 8, 2**14
 _WORTH_THREADS = 2**17
 # Bytes of an item's right panels, which stay in the second cache, and of its left ones, which stay in the third.
 _RIGHT_BYTES, _LEFT_BYTES = 160 * 2**10, 4 * 2**20
-# Where a panel is a short piece of each of the weights' rows, few rows gain more from reading longer pieces.
-_MOST_FOR_WIDE_GROUPS, _WIDE_BYTES = 128, 2 * 2**20
+# With more rows, packing the weights takes too little of the time to be worth any memory.
+_MOST_WHERE_PACKING_SHOWS = 128
+# With fewer, where a panel is a short piece of each of the weights' rows, it pays to pack this many bytes at once.
+_WIDE_BYTES = 2 * 2**20
+# A packed copy must be checked before each use. That beats packing again only for weights that lie input by output, as
+# GPT-2's do, in rows this long. `Linear`'s lie the other way.
+_COLUMNS_WORTH_A_COPY = 1024
 _ITEMS_A_THREAD = 4
 
 _CHAIN_ORDER = np.array(order.in_order_of_adding(order.CHAINS), np.int64)
@@ -45,13 +51,8 @@ def _share(size: int, most: int, parts: int) -> int:
 class FewRows:
     def __init__(self, shape: Product, stored: Stored, threads: int, build: Build, dots: bool) -> None:
         left, right = shape.left, shape.right
-        batch, rows, columns, terms = (
-            count(left.batch),
-            count(left.lines),
-            count(right.lines),
-            count(left.terms),
-        )
-        self._threads = threads if batch * rows * columns * terms >= _WORTH_THREADS else 1
+        batch, rows, columns, terms = shape.sizes
+        self._threads = threads if math.prod(shape.sizes) >= _WORTH_THREADS else 1
         parts = _up(self._threads, batch)
         if dots:
             self._kernel, at_once = build(few_rows.DOTS, stored, rows == 1), few_rows.dots_at_once(rows == 1)
@@ -101,52 +102,59 @@ class _Panels:
         self.arguments = (*sources, adjoin, terms, chains, steps, places, self.bytes)
 
 
+class _Cut(NamedTuple):
+    """How a tiled product is cut up, in panels."""
+
+    left_an_item: int
+    right_an_item: int
+    right_at_once: int
+
+
+def _cut(left: _Panels, right: _Panels, parts: int, right_bytes: int) -> _Cut:
+    """Cut one product into at least `parts` items, by columns if there are enough."""
+    at_once = max(min(right_bytes // right.bytes, 16), 1)
+    has_plenty = parts > 1 and right.count >= 4 * parts * at_once
+    across = _up(right.count, 2 * parts if has_plenty else parts)
+    down = _share(left.count, _LEFT_BYTES // left.bytes, _up(parts, _up(right.count, across)))
+    return _Cut(down, across, _share(across, at_once, 1))
+
+
 class Tiled:
     def __init__(self, shape: Product, stored: Stored, threads: int, build: Build, target: Target) -> None:
         self._shape, self._stored, self._build = shape, stored, build
-        self._pack_left, self._multiply = (
-            build(tiles.PACK, self._stored, True),
-            build(tiles.MULTIPLY, self._stored),
-        )
-        batch, rows, columns = count(shape.left.batch), count(shape.left.lines), count(shape.right.lines)
-        self._left_matrices = count(shape.left_batch)
-        self._left = left = _Panels(
-            shape.left._replace(batch=shape.left_batch), shape.chains, tiles.STRIP, target.tile_rows
-        )
+        self._pack_left, self._multiply = build(tiles.PACK, stored, True), build(tiles.MULTIPLY, stored)
+        batch, rows, columns, terms = shape.sizes
+        self._threads = threads if math.prod(shape.sizes) >= _WORTH_THREADS else 1
+        self._left_matrices, distinct = count(shape.left_batch), shape.left._replace(batch=shape.left_batch)
+        self._left = left = _Panels(distinct, shape.chains, tiles.STRIP, target.tile_rows)
         self._right = right = _Panels(shape.right, shape.chains, target.tile_columns, target.tile_columns)
-        self._threads = threads if batch * rows * columns * count(shape.left.terms) >= _WORTH_THREADS else 1
-        parts = _up(self._threads, batch)
+
+        # A convolution's windows overlap, so they are in the cache already, and need no fetching.
         is_matrix, term_stride = shape.bias_by == "column", shape.right.terms[0][1]
-        is_read_in_pieces = is_matrix and term_stride != 1 and rows <= _MOST_FOR_WIDE_GROUPS
-        at_once = max(min((_WIDE_BYTES if is_read_in_pieces else _RIGHT_BYTES) // right.bytes, 16), 1)
-        across = _up(right.count, parts * (2 if parts > 1 and right.count >= 4 * parts * at_once else 1))
-        down = _share(left.count, _LEFT_BYTES // left.bytes, _up(parts, _up(right.count, across)))
-        at_once = _share(across, at_once, 1)
-        self._items = batch * _up(right.count, across) * _up(left.count, down)
-        self._scratch = (
-            tiles.stack_bytes(target.tile_rows, target.tile_columns) + _up(at_once * right.bytes, LINE) * LINE
-        )
-        # A convolution's windows overlap, and are in the cache already.
-        to_fetch = _up(count(shape.right.terms), down * shape.chains // order.FEWEST_CHAINS) * is_matrix
-        self._rest = (
-            *right.arguments,
-            right.pitch,
-            rows,
-            columns,
-            self._left_matrices,
-            down,
-            across,
-            at_once,
-            to_fetch,
-        )
+        packing_shows = is_matrix and rows <= _MOST_WHERE_PACKING_SHOWS
+        right_bytes = _WIDE_BYTES if packing_shows and term_stride != 1 else _RIGHT_BYTES
+        cut = _cut(left, right, _up(self._threads, batch), right_bytes)
+        self._items = batch * _up(right.count, cut.right_an_item) * _up(left.count, cut.left_an_item)
+        panel_bytes = _up(cut.right_at_once * right.bytes, LINE) * LINE
+        self._scratch = tiles.stack_bytes(target.tile_rows, target.tile_columns) + panel_bytes
+        to_fetch = _up(terms, cut.left_an_item * shape.chains // order.FEWEST_CHAINS) * is_matrix
+        self._rest = (*right.arguments, right.pitch, rows, columns, self._left_matrices, *cut, to_fetch)
         self._packed_stride = target.tile_columns * 4
-        self._fetch_stride = (target.tile_columns if term_stride == 1 else term_stride) * self._stored.size
-        # In a narrower type, packed weights would take twice the memory of the weights themselves.
-        self._may_keep = is_matrix and batch == 1 and stored.size == 4
+        self._fetch_stride = (target.tile_columns if term_stride == 1 else term_stride) * stored.size
+
+        # In a narrower type, a packed copy would take twice the memory of the weights themselves.
+        is_slow_to_pack = shape.right.lines[0][1] == 1 and term_stride == columns >= _COLUMNS_WORTH_A_COPY
+        self._may_keep = packing_shows and is_slow_to_pack and batch == 1 and stored.size == 4
         self._layout = (shape.right, shape.chains, target.tile_columns)
 
-    def _pack_weights(self, weights: Tensor, address: int) -> None:
-        self._pack(self._build(tiles.PACK, self._stored, False), self._right, 1, weights, address)
+    def _kept(self, x: Tensor) -> Memory | None:
+        def pack(x: Tensor, address: int) -> None:
+            self._pack(self._build(tiles.PACK, self._stored, False), self._right, 1, x, address)
+
+        def digest(x: Tensor) -> bytes:
+            return weights.hashed(self._build(weights.HASH), self._threads, x)
+
+        return weights.packed(x, self._layout, self._right.count * self._right.bytes, digest, pack)
 
     def _pack(
         self, kernel: Callable[..., None], panels: _Panels, matrices: int, x: Tensor, address: int
@@ -158,8 +166,7 @@ class Tiled:
     def run(self, out: Tensor, left: Tensor, right: Tensor, bias: int) -> None:
         packed_left = _packed_left.take(self._left_matrices * self._left.count * self._left.bytes)
         self._pack(self._pack_left, self._left, self._left_matrices, left, packed_left.address)
-        size = self._right.count * self._right.bytes
-        kept = weights.packed(right, self._layout, size, self._pack_weights) if self._may_keep else None
+        kept = self._kept(right) if self._may_keep else None
         biases = (bias, 0) if self._shape.bias_by == "row" else (0, bias)
         self._multiply(
             self._items,

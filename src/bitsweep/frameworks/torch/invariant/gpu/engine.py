@@ -31,17 +31,17 @@ class GpuEngine:
 
     def product(self, shape: Product, left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
         out = left.new_empty(shape.shape, dtype=torch.float32)
-        rows, columns = count(shape.left.lines), count(shape.right.lines)
+        batch, rows, columns, terms = shape.sizes
         stored = str(right.dtype).removeprefix("torch.").upper()
         self._launch(
             source.of("PRODUCT", f"STORED_{stored}", f"OWN_CHAINS {shape.chains}"),
-            count(shape.left.batch) * -(-rows // TILE) * -(-columns // TILE),
+            batch * -(-rows // TILE) * -(-columns // TILE),
             _GROUP,
             [
                 *(out, out if bias is None else bias),
                 *(left, *(_table(loops, out.device) for loops in shape.left)),
                 *(right, *(_table(loops, out.device) for loops in shape.right)),
-                *(rows, columns, count(shape.left.terms), count(shape.left_batch)),
+                *(rows, columns, terms, count(shape.left_batch)),
                 *(bias is not None and shape.bias_by == along for along in ("row", "column")),
             ],
         )

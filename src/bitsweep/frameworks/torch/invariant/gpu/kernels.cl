@@ -196,7 +196,8 @@ KERNEL run(GLOBAL float *out, GLOBAL float *log_sums,
     }
     const float largest = largest_in_group(own, all);
 
-    float sums[OWN_COLUMNS], block[OWN_COLUMNS];
+    double sums[OWN_COLUMNS];
+    float block[OWN_COLUMNS];
     for (int c = 0; c < OWN_COLUMNS; c++) sums[c] = block[c] = 0.0f;
     double own_total = 0.0;
     i64 count = 0;
@@ -214,7 +215,7 @@ KERNEL run(GLOBAL float *out, GLOBAL float *log_sums,
                     const int column = c * CHAINS + THREAD;
                     if (column < VALUE_WIDTH) block[c] = fma(value[(first + step) * value_row + column], weight, block[c]);
                     if (count % KEYS_A_BLOCK == 0) {
-                        sums[c] += block[c];
+                        sums[c] += (double)block[c];
                         block[c] = 0.0f;
                     }
                 }
@@ -226,7 +227,7 @@ KERNEL run(GLOBAL float *out, GLOBAL float *log_sums,
     for (int c = 0; c < OWN_COLUMNS; c++) {
         const int column = c * CHAINS + THREAD;
         if (column < VALUE_WIDTH)
-            out[GROUP * VALUE_WIDTH + column] = (float)((double)(sums[c] + block[c]) * (count ? 1.0 / total : 0.0));
+            out[GROUP * VALUE_WIDTH + column] = (float)((sums[c] + (double)block[c]) * (count ? 1.0 / total : 0.0));
     }
     if (THREAD == 0) log_sums[GROUP] = count ? (float)((double)largest + our_log(total)) : 0.0f;
 }

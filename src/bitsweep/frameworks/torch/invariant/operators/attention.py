@@ -1,4 +1,4 @@
-"""The fused kernels behind `scaled_dot_product_attention`. Its math backend is made of operators that are covered."""
+"""The fused kernels behind `scaled_dot_product_attention`. Its math backend is made of other operators."""
 
 from __future__ import annotations
 

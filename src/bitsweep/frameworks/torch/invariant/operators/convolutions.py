@@ -89,7 +89,7 @@ def convolution(
         and weight.dtype is dtype
         and len(steps) == len(before) == len(dilations) == len(extra) == weight.ndim - 2 == rank > 0
         and min(*steps, *dilations, groups) > 0 <= min(before + extra)
-        and x.numel() * weight.numel()
+        and x.numel() * weight.numel() * weight.const_data_ptr()
     ):
         return NotImplemented
     layout, after = internals.layout_of_result(x, weight), before

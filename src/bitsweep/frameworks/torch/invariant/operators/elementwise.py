@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,13 +14,12 @@ from bitsweep.frameworks.torch.invariant.operators.common import (
     FLOAT32,
     Replacement,
     as_float,
-    plain,
     rounded,
 )
 
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p tanh erf sin cos sqrt rsqrt sigmoid"
 _OF_FLOATS_ALONE = "silu mish"
-_BY_EXPONENT = {3: "cube", 0.5: "sqrt", -0.5: "rsqrt"}
+_BY_EXPONENT = {2: "square", 3: "cube", 0.5: "sqrt", -0.5: "rsqrt"}
 
 
 def apply(function: str, engine: Engine, x: Tensor) -> Any:
@@ -79,22 +79,32 @@ def _pow(engine: Engine, base: Any, exponent: Any) -> Any:
         return NotImplemented
     if not isinstance(exponent, torch.Tensor):
         base = base if base.dtype is dtype else base.to(dtype)
-        if exponent == 2:
-            return base * base
         if exponent in _BY_EXPONENT:
             return apply(_BY_EXPONENT[exponent], engine, base)
     device = (base if isinstance(base, torch.Tensor) else exponent).device
-    both = (torch.as_tensor(x, dtype=FLOAT32, device=device) for x in (base, exponent))
-    inputs = [plain(x) for x in torch.broadcast_tensors(*both)]
-    out = torch.empty_like(inputs[0])
+    inputs = torch.broadcast_tensors(
+        *(torch.as_tensor(x, dtype=FLOAT32, device=device) for x in (base, exponent))
+    )
+    out = torch.empty_like(inputs[0] if isinstance(base, torch.Tensor) else inputs[1])
     if out.numel():
-        engine.each("pow", out, *inputs)
+        engine.each("pow", out, *(torch.empty_like(out).copy_(x) for x in inputs))
     return rounded(out, dtype)
+
+
+def _by_integers(operate: Callable[[Tensor, Tensor], Tensor], engine: Engine, x: Tensor, y: Any) -> Any:
+    """torch rounds many integers to a half type, but not a single one, such as the count in a batch of 1."""
+    return (
+        operate(x, y.to(x.dtype))
+        if x.dtype in COVERED and isinstance(y, torch.Tensor) and not y.is_complex()
+        else NotImplemented
+    )
 
 
 REPLACEMENTS: dict[str, Replacement] = {
     **{name: functools.partial(_promoting, name) for name in _SAME_NAME.split()},
     **{name: functools.partial(apply, name) for name in _OF_FLOATS_ALONE.split()},
+    "mul.Tensor": functools.partial(_by_integers, torch.mul),
+    "div.Tensor": functools.partial(_by_integers, torch.div),
     "gelu": gelu,
     "softplus": _softplus,
     "log_sigmoid_forward": _log_sigmoid,

@@ -130,6 +130,25 @@ def _rms_norm(
     return rounded(wide * scale if weight is None else wide * scale * weight, x.dtype), scale
 
 
+def _weight_norm(engine: Engine, direction: Tensor, length: Tensor, dim: int = 0) -> Any:
+    others = [d for d in range(direction.ndim) if d != dim % direction.ndim]
+    if direction.dtype not in COVERED or not (others and direction.numel()):
+        return NotImplemented
+    norms = sums.along(engine, direction.float(), others, keep=True, terms="squares", root=True)
+    return rounded(direction * (length.reshape(norms.shape) / norms), direction.dtype), norms.view(
+        length.shape
+    )
+
+
+def _softmax_of_unfused_attention(engine: Engine, x: Tensor, dim: int, dtype: Any = None) -> Any:
+    """Only attention's math backend calls this. Where torch chose that over the fused kernel by the arguments' shapes
+    or strides, another batch may get the fused one, which adds in another order."""
+    if x.ndim == 4 and torch.backends.cuda.flash_sdp_enabled():
+        return NotImplemented
+    result = _softmax(False, engine, x.to(dtype) if dtype else x, dim, False)
+    return result if result is NotImplemented else result.masked_fill_(x.isneginf().all(dim, keepdim=True), 0)
+
+
 REPLACEMENTS: dict[str, Replacement] = {
     "_softmax": functools.partial(_softmax, False),
     "_log_softmax": functools.partial(_softmax, True),
@@ -138,4 +157,6 @@ REPLACEMENTS: dict[str, Replacement] = {
     "native_batch_norm": _batch_norm,
     "cudnn_batch_norm": _cudnn_batch_norm,
     "_fused_rms_norm": _rms_norm,
+    "_weight_norm_interface": _weight_norm,
+    "_safe_softmax": _softmax_of_unfused_attention,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Any
 
 from bitsweep.frameworks.torch.invariant import order
@@ -29,62 +30,104 @@ def _shape(rank: int, left: Sizes, left_strides: Sizes, right: Sizes, right_stri
 
 
 def _product(engine: Engine, rank: int, left: Tensor, right: Tensor, bias: Tensor | None = None) -> Any:
+    """This and the three after it give float32."""
     shape, dtype = _shape(rank, left.shape, left.stride(), right.shape, right.stride()), left.dtype
     if shape is None or dtype not in COVERED or right.dtype is not dtype:
         return NotImplemented
     if not (left.numel() and right.numel()):
-        return left.new_zeros(shape.shape) if bias is None else left.new_zeros(shape.shape) + bias
-    return rounded(engine.product(shape, left, right, bias), dtype)
+        zeros = left.new_zeros(shape.shape, dtype=FLOAT32)
+        return zeros if bias is None else zeros + bias
+    # Offloading frees the memory of weights that keep their shape.
+    return engine.product(shape, left, right, bias) if right.const_data_ptr() else NotImplemented
 
 
-def mm(engine: Engine, left: Tensor, right: Tensor) -> Any:
-    return _product(engine, 2, left, right)
-
-
-def bmm(engine: Engine, left: Tensor, right: Tensor) -> Any:
+def _bmm(engine: Engine, left: Tensor, right: Tensor) -> Any:
     if left.ndim == right.ndim == 3 and len(left) == len(right) > 1 and not right.stride(0):
         # `matmul` repeats a layer's weights like this, and one product reads them only once.
-        product = mm(engine, left.flatten(0, 1), right[0])
+        product = _product(engine, 2, left.flatten(0, 1), right[0])
         return product if product is NotImplemented else product.unflatten(0, left.shape[:2])
     return _product(engine, 3, left, right)
 
 
-def mv(engine: Engine, matrix: Tensor, vector: Tensor) -> Any:
-    product = mm(engine, vector[None], matrix.t()) if (matrix.ndim, vector.ndim) == (2, 1) else NotImplemented
+def _mv(engine: Engine, matrix: Tensor, vector: Tensor) -> Any:
+    product = _product(engine, 2, vector[None], matrix.t()) if matrix.ndim == 2 else NotImplemented
     return product if product is NotImplemented else product[0]
 
 
-def dot(engine: Engine, left: Tensor, right: Tensor) -> Any:
-    product = mv(engine, left[None], right)
+def _dot(engine: Engine, left: Tensor, right: Tensor) -> Any:
+    product = _mv(engine, left[None], right)
     return product if product is NotImplemented else product[0]
 
 
-def _added(multiply: Replacement) -> Replacement:
-    """Make the form that adds a tensor to a product.
-
-    The product is rounded to its type first. By a tensor's strides, and so by its batch size, `linear` calls either
-    this form or the product and then `add`, and the two must agree.
-    """
-
-    def replacement(
-        engine: Engine, plus: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1
-    ) -> Any:
-        product = multiply(engine, left, right) if plus.dtype is left.dtype else NotImplemented
-        if product is NotImplemented or plus.ndim > product.ndim:
-            return NotImplemented
-        product = product if alpha == 1 else product.mul_(alpha)
-        return product if beta == 0 else product.add_(plus if beta == 1 else plus * beta)
+def _rounding(multiply: Replacement) -> Replacement:
+    def replacement(engine: Engine, left: Tensor, right: Tensor) -> Any:
+        product = multiply(engine, left, right)
+        return product if product is NotImplemented else rounded(product, left.dtype)
 
     return replacement
 
 
-_mm_added = _added(mm)
+def _adding(multiply: Replacement) -> Replacement:
+    def replacement(
+        engine: Engine, plus: Tensor, left: Tensor, right: Tensor, *, beta: Any = 1, alpha: Any = 1
+    ) -> Any:
+        product = multiply(engine, left, right) if plus.dtype is left.dtype else NotImplemented
+        if product is NotImplemented:
+            return product
+        plus = plus.expand(product.shape)
+        # A factor of 0 means that its term is not read, NaN or not.
+        product = product if alpha == 1 else product.mul_(alpha) if alpha else product.zero_()
+        if beta:
+            product.add_(plus if beta == 1 else plus.float() * beta)
+        return rounded(product, left.dtype)
+
+    return replacement
+
+
+def mm(engine: Engine, left: Tensor, right: Tensor) -> Any:
+    product = _product(engine, 2, left, right)
+    return product if product is NotImplemented else rounded(product, left.dtype)
+
+
+_scaled_addmm = _adding(lambda engine, left, right: _product(engine, 2, left, right))
 
 
 def addmm(engine: Engine, plus: Tensor, left: Tensor, right: Tensor, **scales: Any) -> Any:
-    if not scales and plus.dtype is left.dtype is FLOAT32 and plus.shape == right.shape[1:]:
+    """By a tensor's strides, and so by its batch size, `linear` calls either this or `mm` and then `add`. The two must
+    agree, so a product is rounded to its type before a bias is added."""
+    if scales or plus.dtype is not left.dtype or plus.shape != right.shape[1:]:
+        return _scaled_addmm(engine, plus, left, right, **scales)
+    if plus.dtype is FLOAT32:
         return _product(engine, 2, left, right, plus.contiguous())
-    return _mm_added(engine, plus, left, right, **scales)
+    product = mm(engine, left, right)
+    return product if product is NotImplemented else product.add_(plus)
+
+
+def _grouped_mm(
+    engine: Engine,
+    rows: Tensor,
+    experts: Tensor,
+    ends: Tensor | None = None,
+    bias: Any = None,
+    dtype: Any = None,
+) -> Any:
+    """The form that a mixture of experts takes: each matrix multiplies its own stretch of the rows."""
+    if (
+        (rows.ndim, experts.ndim) != (2, 3)
+        or ends is None
+        or bias is not None
+        or dtype not in (None, rows.dtype)
+    ):
+        return NotImplemented
+    stretches = list(itertools.pairwise([0, *ends.tolist()]))
+    if len(stretches) != len(experts):
+        return NotImplemented
+    result = rows.new_zeros((len(rows), experts.shape[2]))
+    for (start, stop), expert in zip(stretches, experts.unbind(), strict=True):
+        if (product := mm(engine, rows[start:stop], expert)) is NotImplemented:
+            return product
+        result[start:stop] = product
+    return result
 
 
 def _addmm_activation(engine: Engine, *tensors: Tensor, use_gelu: bool = False, **scales: Any) -> Any:
@@ -96,12 +139,13 @@ def _addmm_activation(engine: Engine, *tensors: Tensor, use_gelu: bool = False, 
 
 REPLACEMENTS: dict[str, Replacement] = {
     "mm": mm,
-    "bmm": bmm,
-    "mv": mv,
-    "dot": dot,
-    "vdot": dot,
+    "bmm": _rounding(_bmm),
+    "mv": _rounding(_mv),
+    "dot": _rounding(_dot),
+    "vdot": _rounding(_dot),
     "addmm": addmm,
-    "baddbmm": _added(bmm),
-    "addmv": _added(mv),
+    "baddbmm": _adding(_bmm),
+    "addmv": _adding(_mv),
+    "_grouped_mm": _grouped_mm,
     "_addmm_activation": _addmm_activation,
 }

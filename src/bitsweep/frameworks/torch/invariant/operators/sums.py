@@ -58,12 +58,22 @@ def along(
     return rounded(out, x.dtype)
 
 
-def _sum(engine: Engine, x: Tensor, dim: Dimensions, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return along(engine, x.to(dtype), dim, keepdim) if dtype else along(engine, x, dim, keepdim)
+def _total(
+    less: float | None,
+    engine: Engine,
+    x: Tensor,
+    dim: Dimensions,
+    keepdim: bool = False,
+    *,
+    dtype: Any = None,
+) -> Any:
+    if dtype is None:
+        return along(engine, x, dim, keepdim, less=less)
+    result = along(engine, x.float(), dim, keepdim, less=less) if dtype in COVERED else NotImplemented
+    return result if result is NotImplemented else rounded(result, dtype)
 
 
-def _mean(engine: Engine, x: Tensor, dim: Dimensions, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    return along(engine, x.to(dtype) if dtype else x, dim, keepdim, less=0)
+_sum, _mean = functools.partial(_total, None), functools.partial(_total, 0)
 
 
 def _spread(
