@@ -20,8 +20,15 @@ THREADS = (1, 2)
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 DECODERS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024)
-# Inputs and outputs of layers of those models, and of a larger one.
-LAYERS = ((384, 1536), (576, 1536), (1536, 576), (4096, 4096))
+# Inputs and outputs of layers of those models, of a larger one and of a very small one; and whether it is a `Linear`.
+LAYERS = (
+    (384, 1536, True),
+    (576, 1536, True),
+    (1536, 576, True),
+    (768, 3072, False),
+    (4096, 4096, True),
+    (64, 4096, True),
+)
 # More than a CPU's caches hold, so that weights come from memory as a model's do.
 WEIGHT_BYTES = 2**27
 FIRST_USE = f"""
@@ -98,19 +105,20 @@ def _models() -> Iterator[list[str]]:
 
 
 def _products() -> Iterator[list[str]]:
-    for inputs, outputs in LAYERS:
-        plain = [torch.randn(outputs, inputs) for _ in range(WEIGHT_BYTES // (4 * inputs * outputs))]
-        for kind, weights in (
-            ("packed once", [torch.nn.Parameter(w.clone()) for w in plain]),
-            ("each call", plain),
-        ):
-            for threads in THREADS:
-                torch.set_num_threads(threads)
-                ratios = []
-                for rows in ROWS:
-                    x, some = torch.randn(rows, inputs), weights[: -(-len(weights) * 32 // max(rows, 32))]
-                    ratios.append(_ratio(lambda: [F.linear(x, w).shape for w in some], seconds=0.4))  # noqa: B023
-                yield [f"{inputs} → {outputs}", kind, str(threads), *(f"{ratio:.2f}" for ratio in ratios)]
+    for inputs, outputs, is_linear in LAYERS:
+        shape = (outputs, inputs) if is_linear else (inputs, outputs)
+        stored = [
+            torch.nn.Parameter(torch.randn(shape)) for _ in range(WEIGHT_BYTES // (4 * inputs * outputs))
+        ]
+        weights = [each.T if is_linear else each for each in stored]
+        for threads in THREADS:
+            torch.set_num_threads(threads)
+            ratios = []
+            for rows in ROWS:
+                x, some = torch.randn(rows, inputs), weights[: -(-len(weights) * 32 // max(rows, 32))]
+                ratios.append(_ratio(lambda: [(x @ each).shape for each in some], seconds=0.6))  # noqa: B023
+            name = f"{inputs} → {outputs}" + ", as in GPT-2" * (not is_linear)
+            yield [name, str(threads), *(f"{ratio:.2f}" for ratio in ratios)]
 
 
 def _errors() -> Iterator[list[str]]:
@@ -145,9 +153,7 @@ def run() -> str:
             [
                 f"Entering first takes {entering:.2f} s, and building SmolLM2's kernels in its first call {building:.2f} s.",
                 table(["Time over stock torch's", "", "1 thread", "2 threads"], _models()),
-                table(
-                    ["Time over MKL's", "Weights", "Threads", *(f"{rows:,}" for rows in ROWS)], _products()
-                ),
+                table(["Time over MKL's", "Threads", *(f"{rows:,}" for rows in ROWS)], _products()),
                 table(["Error over stock torch's", "float32", "bfloat16", "float16"], _errors()),
             ]
         )

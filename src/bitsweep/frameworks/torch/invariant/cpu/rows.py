@@ -19,17 +19,17 @@ def _own_rows(code: Code, job: Job) -> Iterator[Value]:
     return code.loop(first, (first + job.rows_an_item).at_most(job.rows))
 
 
-def _wide(code: Code, row: Value, start: Value, length: Value, fill: float = 0) -> Value:
-    return code.load_some(row + start * 4, F32, LANES, length - start, fill).to(F64)
+def _wide(code: Code, row: Value, start: Value, length: Value, lanes: int = LANES) -> Value:
+    return code.load_some(row + start * 4, F32, lanes, length - start).to(F64)
 
 
 def _write_each(code: Code, job: Job, function: str, inputs: int) -> None:
-    first = job.item * job.entries_an_item
-    for start in code.loop(first, (first + job.entries_an_item).at_most(job.entries), LANES):
-        values = [_wide(code, source, start, job.entries) for source in (job.x, job.y)[:inputs]]
-        code.store_some(
-            job.out + start * 4, functions.BY_NAME[function](*values).to(F32), job.entries - start
-        )
+    # erf's polynomial is long, and each step waits for the last. More lanes fill the wait.
+    first, lanes = job.item * job.entries_an_item, 2 * LANES if function in ("erf", "gelu") else LANES
+    for start in code.loop(first, (first + job.entries_an_item).at_most(job.entries), lanes):
+        values = [_wide(code, source, start, job.entries, lanes) for source in (job.x, job.y)[:inputs]]
+        result = functions.BY_NAME[function](*values)
+        code.store_some(job.out + start * 4, result.to(F32), job.entries - start)
 
 
 def sum_of(code: Code, row: Value, length: Value, term: Callable[[Value], Value] | None = None) -> Value:
