@@ -12,7 +12,7 @@ from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, Job, Kernel
 from bitsweep.frameworks.torch.invariant.cpu.rows import LANES, largest_of, sum_of
 from bitsweep.frameworks.torch.invariant.order import CHAINS, KEYS_A_BLOCK, SCORE_CHAINS
 
-QUERIES_AN_ITEM = 16
+QUERIES_AN_ITEM = 32
 _KEYS_AT_ONCE = 8
 
 
@@ -93,43 +93,37 @@ class _Attention:
 
     def score(self) -> None:
         code, job = self._code, self._job
-        counting = code.constant(vector(I32, _KEYS_AT_ONCE), list(range(_KEYS_AT_ONCE)))
-        hidden, scale = code.constant(vector(F32, _KEYS_AT_ONCE), -math.inf), job.scale.as_float().to(F32)
+        scale = job.scale.as_float().to(F32)
         for key in code.loop(0, self._keys_seen_by(self._stop - 1).divided_up(LANES) * LANES, _KEYS_AT_ONCE):
-            sources = [
-                self._key + (key + i).at_most(job.keys - 1) * job.key_row * 4 for i in range(_KEYS_AT_ONCE)
-            ]
-            # Most keys are seen by all the queries, and need no checks.
-            plain_stop = self._first
+            rows = [(key + i).at_most(job.keys - 1) for i in range(_KEYS_AT_ONCE)]
+            sources, done = [self._key + row * job.key_row * 4 for row in rows], self._first
             if not self._has_mask:
-                plain_stop = (key + _KEYS_AT_ONCE <= self._keys_seen_by(self._first)).where(
-                    self._stop, self._first
-                )
-            for query in () if self._has_mask else code.loop(self._first, plain_stop):
-                products = self._products(self._query + query * job.query_row * 4, sources)
-                code.store(self._memory(query).scores + key * 4, products * scale)
-            for query in code.loop(plain_stop, self._stop):
-                bias = code.constant(hidden.type, 0)
-                if self._has_mask:
-                    bias = code.load_some(
-                        self._mask + (query * job.mask_row + key) * 4, F32, 8, job.keys - key
-                    )
-                bias = (counting < (self._keys_seen_by(query) - key).to(I32)).where(bias, hidden)
-                is_hidden, scores = bias == hidden, code.variable(hidden)
-                with code.when(is_hidden.in_all_lanes() == 0):
-                    products = self._products(self._query + query * job.query_row * 4, sources)
-                    scores.set(is_hidden.where(hidden, products * scale + bias))
-                code.store(self._memory(query).scores + key * 4, scores.get())
+                # Most keys are seen by all the queries, and need no checks.
+                done = (key + _KEYS_AT_ONCE <= self._keys_seen_by(self._first)).where(self._stop, self._first)
+                for query in code.loop(self._first, done):
+                    code.store(self._memory(query).scores + key * 4, self._products(query, sources) * scale)
+            for query in code.loop(done, self._stop):
+                self._score_with_checks(query, key, sources, scale)
+
+    def _score_with_checks(self, query: Value, key: Value, sources: list[Value], scale: Value) -> None:
+        code, job = self._code, self._job
+        counting = code.constant(vector(I32, _KEYS_AT_ONCE), list(range(_KEYS_AT_ONCE)))
+        hidden, bias = (code.constant(vector(F32, _KEYS_AT_ONCE), value) for value in (-math.inf, 0))
+        if self._has_mask:
+            bias = code.load_some(
+                self._mask + (query * job.mask_row + key) * 4, F32, _KEYS_AT_ONCE, job.keys - key
+            )
+        bias = (counting < (self._keys_seen_by(query) - key).to(I32)).where(bias, hidden)
+        is_hidden, scores = bias == hidden, code.variable(hidden)
+        with code.when(is_hidden.in_all_lanes() == 0):
+            scores.set(is_hidden.where(hidden, self._products(query, sources) * scale + bias))
+        code.store(self._memory(query).scores + key * 4, scores.get())
 
     def _products(self, query: Value, keys: list[Value]) -> Value:
-        code = self._code
-        chains = [code.constant(vector(F32, SCORE_CHAINS), 0)] * len(keys)
+        code, row, chains = self._code, self._query + query * self._job.query_row * 4, list[Value]()
         for offset in range(0, self._width * 4, SCORE_CHAINS * 4):
-            own = code.load(query + offset, F32, SCORE_CHAINS)
-            chains = [
-                own.fma(code.load(key + offset, F32, SCORE_CHAINS), total)
-                for key, total in zip(keys, chains, strict=True)
-            ]
+            own, *others = (code.load(source + offset, F32, SCORE_CHAINS) for source in (row, *keys))
+            chains = [own.fma(other, chains[i]) if chains else own * other for i, other in enumerate(others)]
         return _eight_sums(chains)
 
     def weigh(self) -> None:

@@ -37,17 +37,19 @@ def _write_dots(code: Code, job: Job, stored: Stored, is_one_row: bool) -> None:
     at_once = dots_at_once(is_one_row)
     # While several rows are multiplied, the next columns are fetched at an even pace.
     pace = code.constant(I64, CHAINS * stored.size).divided_up(job.rows)
-    for column in code.loop(first, stop, at_once):
-        chosen = [(column + i).at_most(stop - 1) for i in range(at_once)]
+    # The columns that are taken together lie far apart, so that each is part of one long stretch of memory.
+    apart = (stop - first).divided_up(at_once)
+    for column in code.loop(first, first + apart):
+        chosen = [(column + apart * i).at_most(stop - 1) for i in range(at_once)]
         sources = [right + each * stride for each in chosen]
-        ahead = code.variable(sources[0] + stride * at_once)
+        ahead = code.variable(stride)
         for row in code.loop(0, job.rows):
             own = left + row * job.left_stride * 4
             sums = [code.variable(code.constant(vector(F32, CHAINS), 0)) for _ in chosen]
             for term in code.loop(0, whole, CHAINS):
-                for i in () if is_one_row else range(at_once):
+                for source in () if is_one_row else sources:
                     for line in range(0, CHAINS * stored.size, LINE):
-                        code.prefetch(ahead.get() + i * stride + line)
+                        code.prefetch(source + ahead.get() + line)
                 ahead.set(ahead.get() + pace)
                 values = code.load(own + term * 4, F32, CHAINS)
                 for source, total in zip(sources, sums, strict=True):

@@ -56,7 +56,7 @@ class FewRows:
         parts = _up(self._threads, batch)
         if dots:
             self._kernel, at_once = build(few_rows.DOTS, stored, rows == 1), few_rows.dots_at_once(rows == 1)
-            each = _up(columns, parts * _ITEMS_A_THREAD * at_once) * at_once
+            each = _up(columns, (1 if parts == 1 else 2 * parts) * at_once) * at_once
             self._scratch = 0
         else:
             self._kernel = build(few_rows.SCALED_ROWS, stored)

@@ -58,7 +58,7 @@ def _attention(
     result, log_sums = engine.attention(_in_rows(query), _in_rows(key), _in_rows(value), mask, causal, scale)
     result = (result[..., :value_width] if value_width % SCORE_CHAINS else result).transpose(1, 2)
     # torch lays its result out as the query is.
-    if value_width == width and result.stride() != query.stride():
+    if queries > 1 and value_width == width and result.stride() != query.stride():
         result = torch.empty_like(query).copy_(result)
     return rounded(result, dtype), log_sums.transpose(1, 2)
 
