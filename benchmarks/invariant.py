@@ -2,8 +2,10 @@
 
 import copy
 import functools
+import statistics
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any
@@ -48,18 +50,18 @@ print(times[1] - times[0], 2 * times[2] - times[1] - times[3])
 
 
 def _ratio(
-    call: Callable[..., object], prepare: Callable[[], tuple[Any, ...]] = tuple, seconds: float = 2
+    call: Callable[..., object], prepare: Callable[[], tuple[Any, ...]] = tuple, seconds: float = 3
 ) -> float:
-    """Time the two in turn, at least 4 times, and compare their quickest calls."""
+    """Time the two in turn, and take the median of the ratios. Page faults make single calls vary by a tenth."""
     times: list[list[float]] = [[], []]
-    while len(times[0]) < 4 or sum(map(sum, times)) < seconds:
+    while len(times[0]) < 12 or sum(map(sum, times)) < seconds:
         for own, context in zip(times, (bitsweep.invariant, nullcontext), strict=True):
             given = prepare()
             with context():
                 start = time.perf_counter()
                 call(*given)
                 own.append(time.perf_counter() - start)
-    return min(times[0]) / min(times[1])
+    return statistics.median(ours / stock for ours, stock in zip(*times, strict=True))
 
 
 def _by_threads(*arguments: Any) -> Iterator[str]:
@@ -146,6 +148,8 @@ def _errors() -> Iterator[list[str]]:
 
 def run() -> str:
     logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    warnings.simplefilter("ignore", FutureWarning)
     torch.manual_seed(0)
     entering, building = map(float, timed([sys.executable, "-c", FIRST_USE])[1].split())
     with torch.no_grad():

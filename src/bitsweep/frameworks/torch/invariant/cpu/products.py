@@ -99,7 +99,9 @@ class _Panels:
         repeating_last = np.concatenate([lines, np.full(width + tiles.STRIP, lines[-1])])
         self._tables = offsets(factor.batch), repeating_last, term_offsets, tiles.places(terms, chains)
         *sources, places = (table.ctypes.data for table in self._tables)
-        self.arguments = (*sources, adjoin, terms, chains, steps, places, self.bytes)
+        # Terms that lie apart are packed a few at a time while the next are fetched. A window's are in the cache.
+        at_once = 8 if len(factor.terms) == 1 else 64
+        self.arguments = (*sources, adjoin, at_once, terms, chains, steps, places, self.bytes)
 
 
 class _Cut(NamedTuple):
@@ -110,11 +112,13 @@ class _Cut(NamedTuple):
     right_at_once: int
 
 
-def _cut(left: _Panels, right: _Panels, parts: int, right_bytes: int) -> _Cut:
-    """Cut one product into at least `parts` items, by columns if there are enough."""
+def _cut(left: _Panels, right: _Panels, parts: int, right_bytes: int, in_long_runs: bool) -> _Cut:
+    """Cut one product into at least `parts` items, by columns if there are enough.
+
+    Short items let a thread that is ahead take more. In long runs, each group of panels is fetched during the last.
+    """
     at_once = max(min(right_bytes // right.bytes, 16), 1)
-    has_plenty = parts > 1 and right.count >= 4 * parts * at_once
-    across = _up(right.count, 2 * parts if has_plenty else parts)
+    across = _up(right.count, parts) if in_long_runs else _share(right.count, at_once, parts)
     down = _share(left.count, _LEFT_BYTES // left.bytes, _up(parts, _up(right.count, across)))
     return _Cut(down, across, _share(across, at_once, 1))
 
@@ -133,7 +137,7 @@ class Tiled:
         is_matrix, term_stride = shape.bias_by == "column", shape.right.terms[0][1]
         packing_shows = is_matrix and rows <= _MOST_WHERE_PACKING_SHOWS
         right_bytes = _WIDE_BYTES if packing_shows and term_stride != 1 else _RIGHT_BYTES
-        cut = _cut(left, right, _up(self._threads, batch), right_bytes)
+        cut = _cut(left, right, _up(self._threads, batch), right_bytes, packing_shows or self._threads == 1)
         self._items = batch * _up(right.count, cut.right_an_item) * _up(left.count, cut.left_an_item)
         panel_bytes = _up(cut.right_at_once * right.bytes, LINE) * LINE
         self._scratch = tiles.stack_bytes(target.tile_rows, target.tile_columns) + panel_bytes

@@ -19,8 +19,6 @@ from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, Job, Kernel, S
 
 # Lines are packed this many at a time. It is also the width of the left factor's panels.
 STRIP = 8
-# Terms that lie apart are packed this many at a time, while the next are fetched.
-_TERMS_AT_ONCE = 8
 # A tile's partial sums: one for each halving of the chains.
 _LEVELS = order.CHAINS.bit_length()
 
@@ -77,10 +75,10 @@ class _Packer:
             for term in code.loop(0, in_blocks, 8):
                 for strip in code.loop(0, self._width, STRIP):
                     self._block(panel, strip, term)
-        for first in code.loop(in_blocks, job.terms, _TERMS_AT_ONCE):
+        for first in code.loop(in_blocks, job.terms, job.terms_at_once):
             for panel in code.loop(0, panels):
                 for strip in code.loop(0, self._width, STRIP):
-                    self._one_by_one(panel, strip, first, (first + _TERMS_AT_ONCE).at_most(job.terms))
+                    self._one_by_one(panel, strip, first, (first + job.terms_at_once).at_most(job.terms))
         for panel in code.loop(0, panels):
             for term in code.loop(job.terms, job.steps * job.chains):
                 code.store(self._place(panel, 0, term), code.constant(vector(F32, self._width), 0))
@@ -124,7 +122,7 @@ class _Packer:
         with code.either(is_in_runs) as (then, otherwise):
             with then:
                 for term in code.loop(start, stop):
-                    code.prefetch(source((term + _TERMS_AT_ONCE).at_most(job.terms - 1), first_run))
+                    code.prefetch(source((term + job.terms_at_once).at_most(job.terms - 1), first_run))
                     runs = [stored.load(code, source(term, run), STRIP) for run in (first_run, last_run)]
                     code.store(self._place(panel, strip, term), in_first.where(*runs))
             with otherwise:
@@ -135,7 +133,7 @@ class _Packer:
                     code.store(self._place(panel, strip, term), stored.widened(code.join(values)))
 
 
-_FACTOR = "source batch_offsets line_offsets term_offsets terms_adjoin terms chains steps places panel_bytes"
+_FACTOR = "source batch_offsets line_offsets term_offsets terms_adjoin terms_at_once terms chains steps places panel_bytes"
 
 
 def _matrix(code: Code, job: Job, stored: Stored, batch: Value) -> Value:
