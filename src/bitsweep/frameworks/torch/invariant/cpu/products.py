@@ -112,15 +112,11 @@ class _Cut(NamedTuple):
     right_at_once: int
 
 
-def _cut(left: _Panels, right: _Panels, parts: int, right_bytes: int, in_long_runs: bool) -> _Cut:
-    """Cut one product into at least `parts` items, by columns if there are enough.
-
-    Short items let a thread that is ahead take more. In long runs, each group of panels is fetched during the last.
-    """
-    at_once = max(min(right_bytes // right.bytes, 16), 1)
-    across = _up(right.count, parts) if in_long_runs else _share(right.count, at_once, parts)
+def _cut(left: _Panels, right: _Panels, parts: int, right_bytes: int, by_rows: bool) -> _Cut:
+    """Cut one product into at least `parts` items. They are large, so that threads seldom write side by side."""
+    across = right.count if by_rows else _up(right.count, parts)
     down = _share(left.count, _LEFT_BYTES // left.bytes, _up(parts, _up(right.count, across)))
-    return _Cut(down, across, _share(across, at_once, 1))
+    return _Cut(down, across, _share(across, min(right_bytes // right.bytes, 16), 1))
 
 
 class Tiled:
@@ -137,7 +133,7 @@ class Tiled:
         is_matrix, term_stride = shape.bias_by == "column", shape.right.terms[0][1]
         packing_shows = is_matrix and rows <= _MOST_WHERE_PACKING_SHOWS
         right_bytes = _WIDE_BYTES if packing_shows and term_stride != 1 else _RIGHT_BYTES
-        cut = _cut(left, right, _up(self._threads, batch), right_bytes, packing_shows or self._threads == 1)
+        cut = _cut(left, right, _up(self._threads, batch), right_bytes, by_rows=rows >= columns)
         self._items = batch * _up(right.count, cut.right_an_item) * _up(left.count, cut.left_an_item)
         panel_bytes = _up(cut.right_at_once * right.bytes, LINE) * LINE
         self._scratch = tiles.stack_bytes(target.tile_rows, target.tile_columns) + panel_bytes
