@@ -43,6 +43,8 @@ def test_every_thread_count_gives_the_stored_digests(threads, request):
     [
         {"ATEN_CPU_CAPABILITY": "default", "MKL_CBWR": "COMPATIBLE", "ONEDNN_MAX_CPU_ISA": "SSE41"},
         {"ATEN_CPU_CAPABILITY": "avx2", "LD_PRELOAD": "blis"},
+        {"LD_PRELOAD": "openblas"},
+        {"LD_PRELOAD": "reference"},
     ],
     ids=str,
 )
