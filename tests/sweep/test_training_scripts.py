@@ -68,3 +68,16 @@ def test_other_ways_to_the_same_steps_do_not_hide_a_fault_or_take_its_blame():
         commands.line("awkward.py", "scale"),
     )
     assert crossing.verdict == "not_rounding" and "are 2 times" in crossing.evidence
+
+
+def test_no_operator_is_blamed_for_what_it_read_from_a_tensor_that_cannot_be_followed(tmp_path):
+    (tmp_path / "sparse.py").write_text(
+        "import sys, torch\n"
+        "class Model(torch.nn.Module):\n"
+        "    def forward(self, x):\n"
+        "        return (x.to_sparse() * float(sys.argv[1])).to_dense() + 1\n"
+        "torch.save(Model()(torch.eye(3)), sys.argv[2])\n"
+    )
+    plan = commands.plan_for(f"python {tmp_path}/sparse.py {{scale}} {{out}}/y.pt", "variant.scale", [2, 3])
+    summary = commands.crossings(plan)[3].cause.summary
+    assert "cannot be followed" in summary and "equal inputs" not in summary

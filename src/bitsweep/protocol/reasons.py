@@ -39,6 +39,7 @@ ReasonKind = Literal[
     "compiled_code",
     "other_ranks",
     "sharded",
+    "opaque_tensor",
     "to_no_effect",
     "other_weights",
     "not_torch",

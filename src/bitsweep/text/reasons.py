@@ -34,6 +34,7 @@ CLAUSES: dict[ReasonKind, str] = {
     "other_ranks": "the sides share the work among other numbers of processes",
     "other_weights": "the sides' optimizers hold other weights, or other pieces of them",
     "to_no_effect": "the first one that differs does so by more than rounding, and the step's result does not",
+    "opaque_tensor": "the values in a sparse, quantized or nested tensor, or in a subclass, cannot be followed",
     "sharded": "weights that are sharded among ranks cannot be followed",
     "not_torch": "no process of the command was seen to use torch",
     "too_many_operators": "the step runs more than {most:,} operators",

@@ -65,6 +65,8 @@ class Recorder(internals.ScriptMode):
         self._count = 0
         self._calls: list[tuple[Traced, _Site, list[int], int | None]] = []
         self._writers: dict[Any, int] = {}
+        # The places of the calls that took a tensor whose values cannot be read.
+        self._blind: set[int] = set()
         # Memory that holds nothing yet.
         self._blank: set[Any] = set()
         # By the number of an autograd node: where the forward operator that made it was called.
@@ -99,6 +101,8 @@ class Recorder(internals.ScriptMode):
         elif _draws(call):
             kind = "random"
         inputs = {key: x for key, x in call.inputs().items() if _plain(x)}
+        if any(map(tensors.is_opaque, _flat(args))):
+            self._blind.add(len(self._calls))
         traced = replace(
             self._before(name, index, inputs),
             kind=kind,
@@ -229,6 +233,8 @@ class Recorder(internals.ScriptMode):
             for place in reversed(range(len(self._calls))):
                 if place in needed:
                     needed.update(self._calls[place][2])
+        if needed & self._blind:  # Such a call would seem to give other bits from equal inputs.
+            raise NoFinding(because("opaque_tensor"))
         names = tensors.Names()
         places = {old: new for new, old in enumerate(sorted(needed))}
         trace = []
@@ -250,11 +256,14 @@ class Recorder(internals.ScriptMode):
         return tuple(trace)
 
 
-def _plain(value: Any) -> list[Any]:
-    """List the tensors in a value that have memory of their own. A subclass's operators come round again."""
+def _flat(value: Any) -> list[Any]:
     items = value if isinstance(value, (tuple, list)) else [value]
-    nested = [x for item in items for x in (item if isinstance(item, (tuple, list)) else [item])]
-    return list(filter(tensors.is_plain, nested))
+    return [x for item in items for x in (item if isinstance(item, (tuple, list)) else [item])]
+
+
+def _plain(value: Any) -> list[Any]:
+    """List the tensors in a value that have memory of their own."""
+    return list(filter(tensors.is_plain, _flat(value)))
 
 
 def _digest(x: Any) -> str:

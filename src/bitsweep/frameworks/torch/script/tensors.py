@@ -42,6 +42,14 @@ def is_plain(x: Any) -> bool:
         return False
 
 
+def is_opaque(x: Any) -> bool:
+    """Tell whether a tensor keeps its values where a trace cannot read them. A subclass computes unseen, too."""
+    if not isinstance(x, torch.Tensor):
+        return False
+    is_subclass = type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return bool(is_subclass or x.is_quantized or x.is_nested or x.layout != torch.strided)
+
+
 def on_host(x: Any) -> Host:
     # Memory that NumPy has seen can never be resized, which FSDP does. So NumPy is shown an alias.
     is_shared = x.is_cpu and not (x.is_conj() or x.is_neg()) and x.dtype in _ALIASED
