@@ -192,6 +192,18 @@ def test_a_compiled_region_is_listed_however_it_is_entered_and_still_gives_its_r
     assert printed_by(script) == "True True\nTrue True\n['compiled region']\n[]"
 
 
+def test_a_card_with_a_number_is_still_a_card():
+    """Otherwise every `x + 1` on a GPU would be listed."""
+    cpu, cuda = (torch.DispatchKeySet(key) for key in (torch.DispatchKey.CPU, torch.DispatchKey.CUDA))
+    found = [internals.destination(keys)[1:] for keys in (cpu, cuda, cuda | cpu)]
+    assert found == [("cpu", False), ("cuda", False), ("cuda", True)]
+
+
+def test_a_model_can_be_built_and_run_without_memory_inside_a_block():
+    with bitsweep.invariant(strict=True), torch.device("meta"):
+        assert torch.nn.Linear(3, 5)(torch.empty(2, 3)).softmax(0).shape == (2, 5)
+
+
 def test_every_name_in_the_lists_is_one_of_torchs():
     overloads = {name.removeprefix("aten::") for name in internals.operator_names()}
     operators = {name.partition(".")[0].removesuffix("_") for name in overloads}

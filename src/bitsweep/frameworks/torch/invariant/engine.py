@@ -21,7 +21,7 @@ def count(loops: Loops) -> int:
     return math.prod(size for size, _ in loops)
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=128)
 def offsets(loops: Loops) -> NDArray[np.int64]:
     """List where each pass of some loops is, in elements."""
     table = np.zeros(1, np.int64)

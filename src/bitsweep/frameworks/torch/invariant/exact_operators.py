@@ -73,7 +73,9 @@ def _is_plain_product(x: Any, y: Any, rounding_mode: str | None = None, out: Any
     return not (rounding_mode or is_by_integers or x.dtype.is_complex or y.dtype.is_complex)
 
 
-def _does_not_accumulate(_x: Any, _indices: Any, _values: Any, accumulate: bool = False, *_: Any) -> bool:
+def _does_not_accumulate(
+    _x: Any, _indices: Any, _values: Any, accumulate: bool = False, *_: Any, **__: Any
+) -> bool:
     return not accumulate
 
 

@@ -1,6 +1,6 @@
-"""The private parts of torch that the switch uses. tests/frameworks/test_internals.py fails when one goes.
+"""The private parts of torch that the switch uses. tests/invariant/ fails when one goes.
 
-A dispatch mode would send every operator through Python, views too, which doubles the time of a small model. So the
+A dispatch mode would send every operator through Python, views too, and most of a small model's are. So the
 switch registers kernels with torch's dispatcher, under keys that come after autograd, autocast, modes and tensor
 subclasses, and before torch's own kernels. An exact operator falls through such a key at no cost.
 """
@@ -73,16 +73,19 @@ class Destination(NamedTuple):
     """Where a call would go with no switch."""
 
     keys: Any
-    # "cpu" or "cuda" for ordinary tensors that are all there, "meta" for tensors with no values, or else None.
+    # "cpu" or "cuda" for ordinary tensors, "meta" for tensors with no values, or else None.
     device: str | None
+    # Some are on a card and some are not. A number counts as a tensor on the CPU.
+    is_mixed: bool
 
 
 def destination(keys: Any) -> Destination:
     rest = keys - _OURS
-    key = rest.highestPriorityTypeId()
-    on_cuda = key == _C.DispatchKey.CUDA and not rest.has(_C.DispatchKey.CPU) and not torch.version.hip
-    plain = {_C.DispatchKey.CPU: "cpu", _C.DispatchKey.Meta: "meta"}
-    return Destination(rest, "cuda" if on_cuda else plain.get(key))
+    devices = {_C.DispatchKey.CPU: "cpu", _C.DispatchKey.CUDA: "cuda", _C.DispatchKey.Meta: "meta"}
+    device = devices.get(rest.highestPriorityTypeId())
+    if device == "cuda" and torch.version.hip:
+        device = None
+    return Destination(rest, device, device == "cuda" and rest.has(_C.DispatchKey.CPU))
 
 
 def stock_call(name: str) -> Callable[..., Any]:

@@ -150,12 +150,8 @@ class Router:
         short = name.removeprefix("aten::")
         replacement = _replacement(short) if short != name else None
         is_exact = exact_operators.SOMETIMES.get(short.partition(".")[0].removesuffix("_"))
-        stock, destinations, engines, note = (
-            internals.stock_call(name),
-            self._destinations,
-            self._engines,
-            self._note,
-        )
+        stock = internals.stock_call(name)
+        destinations, engines, note = self._destinations, self._engines, self._note
 
         @internals.never_compiled
         def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
@@ -169,14 +165,13 @@ class Router:
                 return stock(to, *args, **kwargs)
             if device and is_exact and is_exact(*args, **kwargs):
                 return stock(to, *args, **kwargs)
-            if device and replacement:
+            if device and replacement and not to.is_mixed:
                 result = replacement(engines[device], *args, **kwargs)
                 if result is not NotImplemented:
                     return result
             result = stock(to, *args, **kwargs)
-            if uncovered := _uncovered(
-                name, bool(replacement), list(_tensors(args, list(kwargs.values()), result))
-            ):
+            tensors = list(_tensors(args, list(kwargs.values()), result))
+            if uncovered := _uncovered(name, bool(replacement), tensors):
                 note(uncovered)
             return result
 

@@ -26,7 +26,7 @@ class CpuEngine:
     def __init__(self, target: Target, built: Callable[..., Callable[..., None]] = Built) -> None:
         self._target, self._new, self._lock = target, built, threading.Lock()
         self._kernel = functools.cache(self._build)
-        self._plan = functools.lru_cache(maxsize=1024)(self._new_plan)
+        self._plan = functools.lru_cache(maxsize=256)(self._new_plan)
 
     def _build(self, kernel: Kernel, *options: Any) -> Callable[..., None]:
         with self._lock:

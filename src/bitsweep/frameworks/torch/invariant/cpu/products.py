@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from bitsweep.frameworks.torch.invariant import order
-from bitsweep.frameworks.torch.invariant.cpu import few_rows, tiles, weights
+from bitsweep.frameworks.torch.invariant.cpu import few_rows, packing, tiles, weights
 from bitsweep.frameworks.torch.invariant.cpu.kernels import LINE, Memory, Scratch, Stored, stored_as
 from bitsweep.frameworks.torch.invariant.cpu.targets import Target
 from bitsweep.frameworks.torch.invariant.engine import Factor, Product, Tensor, count, offsets
@@ -92,12 +92,12 @@ class _Panels:
 
     def __init__(self, factor: Factor, chains: int, width: int, lines_a_panel: int) -> None:
         terms, lines = count(factor.terms), offsets(factor.lines)
-        steps, self.pitch = tiles.steps_and_pitch(terms, chains)
+        steps, self.pitch = packing.steps_and_pitch(terms, chains)
         self.count, self.bytes = _up(len(lines), lines_a_panel), chains * self.pitch * width * 4
         term_offsets = offsets(factor.terms)
         adjoin = bool((np.diff(term_offsets) == 1).all())
-        repeating_last = np.concatenate([lines, np.full(width + tiles.STRIP, lines[-1])])
-        self._tables = offsets(factor.batch), repeating_last, term_offsets, tiles.places(terms, chains)
+        repeating_last = np.concatenate([lines, np.full(width + packing.STRIP, lines[-1])])
+        self._tables = offsets(factor.batch), repeating_last, term_offsets, packing.places(terms, chains)
         *sources, places = (table.ctypes.data for table in self._tables)
         # Terms that lie apart are packed a few at a time while the next are fetched. A window's are in the cache.
         at_once = 8 if len(factor.terms) == 1 else 64
@@ -122,11 +122,11 @@ def _cut(left: _Panels, right: _Panels, parts: int, right_bytes: int, by_rows: b
 class Tiled:
     def __init__(self, shape: Product, stored: Stored, threads: int, build: Build, target: Target) -> None:
         self._shape, self._stored, self._build = shape, stored, build
-        self._pack_left, self._multiply = build(tiles.PACK, stored, True), build(tiles.MULTIPLY, stored)
+        self._pack_left, self._multiply = build(packing.PACK, stored, True), build(tiles.MULTIPLY, stored)
         batch, rows, columns, terms = shape.sizes
         self._threads = threads if math.prod(shape.sizes) >= _WORTH_THREADS else 1
         self._left_matrices, distinct = count(shape.left_batch), shape.left._replace(batch=shape.left_batch)
-        self._left = left = _Panels(distinct, shape.chains, tiles.STRIP, target.tile_rows)
+        self._left = left = _Panels(distinct, shape.chains, packing.STRIP, target.tile_rows)
         self._right = right = _Panels(shape.right, shape.chains, target.tile_columns, target.tile_columns)
 
         # A convolution's windows overlap, so they are in the cache already, and need no fetching.
@@ -149,7 +149,7 @@ class Tiled:
 
     def _kept(self, x: Tensor) -> Memory | None:
         def pack(x: Tensor, address: int) -> None:
-            self._pack(self._build(tiles.PACK, self._stored, False), self._right, 1, x, address)
+            self._pack(self._build(packing.PACK, self._stored, False), self._right, 1, x, address)
 
         def digest(x: Tensor) -> bytes:
             return weights.hashed(self._build(weights.HASH), self._threads, x)

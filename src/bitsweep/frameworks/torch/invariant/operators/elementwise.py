@@ -91,13 +91,15 @@ def _pow(engine: Engine, base: Any, exponent: Any) -> Any:
     return rounded(out, dtype)
 
 
-def _by_integers(operate: Callable[[Tensor, Tensor], Tensor], engine: Engine, x: Tensor, y: Any) -> Any:
+def _by_integers(operate: Callable[[Tensor, Tensor], Tensor], engine: Engine, x: Any, y: Any) -> Any:
     """torch rounds many integers to a half type, but not a single one, such as the count in a batch of 1."""
-    return (
-        operate(x, y.to(x.dtype))
-        if x.dtype in COVERED and isinstance(y, torch.Tensor) and not y.is_complex()
-        else NotImplemented
-    )
+    if (
+        not (isinstance(x, torch.Tensor) and isinstance(y, torch.Tensor))
+        or x.dtype not in COVERED
+        or y.is_complex()
+    ):
+        return NotImplemented
+    return operate(x, y.to(x.dtype))
 
 
 REPLACEMENTS: dict[str, Replacement] = {
