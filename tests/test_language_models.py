@@ -102,7 +102,8 @@ def test_the_bundled_sweep_gives_the_loops_token_and_names_the_first_layer(loop,
 
 
 def test_a_users_own_generate_keeps_its_model_as_loaded_and_gets_remedies_that_a_loop_confirms(loop):
-    [series] = fixed(f"task={TASKS}:generate", f"params.new={NEW}", "size=1..2", "dtype=bfloat16").series
+    arguments = f"task={TASKS}:generate", f"params.new={NEW}", "size=1..2", "dtype=bfloat16"
+    [series] = fixed(*arguments, settings=[{"invariant": True}]).series
     assert_flips_as_the_loop_does(series.thresholds[0], loop)
     assert not series.casts
     held, failed = by_name(series.remedies), by_name(series.failed_remedies)
