@@ -16,3 +16,8 @@ def is_macos() -> bool:
 
 def is_apple_silicon() -> bool:
     return is_macos() and platform.machine() == "arm64"
+
+
+def flushes_subnormals() -> bool:
+    """Tell whether this thread's floating-point unit has been told to take subnormal numbers for zero."""
+    return sys.float_info.min / 2 == 0

@@ -12,14 +12,13 @@ import json
 import os
 import signal
 import sys
-import tempfile
 
 from bitsweep.axes import snippets
 from bitsweep.core import bundled, values
+from bitsweep.probe.compiled_code import compiled_apart
 from bitsweep.protocol.settings import VARIABLE, Settings
 from bitsweep.workload import Unsupported
 
-_COMPILED = "TORCHINDUCTOR_CACHE_DIR"
 _SERVE = "import sys; sys.path[0] = sys.argv[1]; from bitsweep.probe.serve import main; main(*sys.argv[2:])"
 
 
@@ -35,11 +34,9 @@ def environment(settings: Settings) -> dict[str, str]:
     for _, control, value in snippets.requested(settings, names):
         if control.environment:
             variables |= control.environment(value)
-    # Inductor's cache does not tell instruction sets apart, and would hand one the code of another.
     capability = variables.get("ATEN_CPU_CAPABILITY") or ""
-    if capability.isalnum() and VARIABLE + _COMPILED not in settings:
-        default = os.path.join(tempfile.gettempdir(), f"torchinductor_bitsweep_{os.getuid()}")
-        variables[_COMPILED] = os.path.join(variables.get(_COMPILED) or default, capability)
+    if capability.isalnum():
+        variables |= compiled_apart(settings, variables, capability)
     return {name: text for name, text in variables.items() if text is not None}
 
 

@@ -6,13 +6,13 @@ import gc
 import inspect
 import logging
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
+from bitsweep.core import system
 from bitsweep.core.errors import TaskError
 from bitsweep.method import draws
 from bitsweep.probe import tasks
@@ -53,7 +53,7 @@ class Probe:
         self._before = self._state()
 
     def _state(self) -> object:
-        flushes = sys.float_info.min / 2 == 0
+        flushes = system.flushes_subnormals()
         return settings.read(self.backend, computing=False), self.backend.state(), dict(os.environ), flushes
 
     def unchanged(self) -> bool:

@@ -2,8 +2,7 @@
 
 The invariant switch is tried first. Each series is then measured again with no remedy (its baseline), and under each
 wrapper that suits it, all in one probe. Remedies that are settings come from the axes' declarations, and each takes a
-probe of its own.
- Each answer is journalled as it comes, and only what the journal lacks is asked for.
+probe of its own. Each answer is journalled as it comes, and only what the journal lacks is asked for.
 """
 
 from __future__ import annotations
@@ -91,8 +90,6 @@ class _Fixer:
         self._ledger, self._herald = Ledger(sweep), _Herald(sweep)
         # How many settings each series still waits for.
         self._unanswered: Counter[str] = Counter()
-        # The attempts with the invariant switch, of the series whose wrappers are being tried.
-        self._with_switch: dict[str, Attempt] = {}
 
     def try_wrappers(self, changing: list[Series]) -> None:
         requests = {}
@@ -120,7 +117,7 @@ class _Fixer:
                 self._sweep.record(WrappersAttempted(series=name, symptoms=asked, found=outcome.reply))
                 if self._take_wrappers(name, outcome.reply):
                     self._ledger.record_with_partners(name)
-                    if attempt := self._with_switch.get(name):
+                    if attempt := self._switch_attempt(name):
                         self._herald.of_attempt(name, SWITCH_ON, attempt, outcome.reply.baseline)
             else:
                 self._ledger.tried.pop(name, None)
@@ -130,23 +127,25 @@ class _Fixer:
         """Try it where wrappers are about to be. A series that is left out gets it with the other settings."""
         requests = {}
         for name, request in coming.items():
-            series, asked = self._state.observed(name).series, _identify(request.symptoms)
+            series = self._state.observed(name).series
             offered = catalog.remedies(series.settings["framework"], series.settings["device"])
             is_due = SWITCH_ON.changes in offered and would_change(series, SWITCH_ON)
-            stored = [each for each in self._state.settings_attempted.get(name, ()) if each.ahead_of == asked]
-            if stored:
-                self._with_switch[name] = stored[0].attempt
-            elif is_due and not _by_process(self._state, series):
+            if is_due and not _by_process(self._state, series) and not self._switch_attempt(name):
                 requests[name] = SettingsRequest(
                     series=name, symptoms=request.symptoms, remedy=SWITCH_ON, baseline_seconds={}
                 )
         for name, outcome in self._sweep.ask(CAPTION, requests):
             if isinstance(outcome, (Ok, Unsupported)):
-                attempt = self._with_switch[name] = _attempt(outcome)
-                asked = _identify(requests[name].symptoms)
+                attempt, asked = _attempt(outcome), _identify(requests[name].symptoms)
                 self._sweep.record(
                     SettingsAttempted(series=name, remedy=SWITCH_ON, attempt=attempt, ahead_of=asked)
                 )
+
+    def _switch_attempt(self, name: str) -> Attempt | None:
+        """Find the attempt that was journalled ahead of a series' wrappers, for its present symptoms."""
+        asked = _identify(_symptoms(self._state, self._state.observed(name).series))
+        made = self._state.settings_attempted.get(name, ())
+        return next((each.attempt for each in made if each.ahead_of == asked), None)
 
     def _give_up(self, name: str, reason: Reason) -> None:
         self._ledger.open.discard(name)
@@ -161,8 +160,8 @@ class _Fixer:
         """Keep a remedy that has held, while a probe tries the other wrappers."""
         so_far = records.decode(WrapperAttempts, encoded)
         own = self._ledger.tried[name] = self._tried(name, so_far)
-        if name in self._with_switch:
-            own.attempts.insert(0, (SWITCH_ON, self._with_switch[name]))
+        if first := self._switch_attempt(name):
+            own.attempts.insert(0, (SWITCH_ON, first))
         self._ledger.record(name)
         for remedy, attempt in own.attempts:
             self._herald.of_attempt(name, remedy, attempt, so_far.baseline)

@@ -21,14 +21,14 @@ from bitsweep.probe import tasks
 from bitsweep.probe.command import instructions, process, startup, turns
 from bitsweep.probe.command.instructions import Instructions
 from bitsweep.probe.command.leavings import Run, read_run
+from bitsweep.probe.compiled_code import compiled_apart
 from bitsweep.protocol import placeholders
 from bitsweep.protocol.commands import Look
 from bitsweep.protocol.jobs import Job
-from bitsweep.protocol.settings import KEYWORDS, VARIABLE
+from bitsweep.protocol.settings import KEYWORDS
 from bitsweep.workload import Unsupported
 
 _TELL_EVERY = 1.0
-_COMPILED = "TORCHINDUCTOR_CACHE_DIR"
 # A rank that exits without `destroy_process_group` aborts now and then, with these words. It gets this many more tries.
 _ABORTED_AT_EXIT, _ABORTS = "terminate called without an active exception", 2
 # An unwatched run shows no steps, so it has this many times as long as a watched one took, and then the timeout.
@@ -148,20 +148,16 @@ class Launcher:
         python_path = [str(folder / "start"), *filter(None, [own.get("PYTHONPATH")])]
         variables = _on_loopback() | own | {"PYTHONPATH": os.pathsep.join(python_path)}
         variables[instructions.VARIABLE] = str(folder / "notes" / "instructions.json")
-        if VARIABLE + _COMPILED not in self.job.settings:
-            variables[_COMPILED] = self._compiled_code(own.get(_COMPILED))
+        of_process = {
+            name: value for name, value in self.job.settings.items() if not name.startswith(KEYWORDS)
+        }
+        variables |= compiled_apart(self.job.settings, own, records.identify([self.job.hardware, of_process]))
         # `python` is the one that was asked for, or else that of the environment which is active, or else bitsweep's.
         if "python" in self.job.settings or not (own.get("VIRTUAL_ENV") or own.get("CONDA_PREFIX")):
             variables["PATH"] = os.path.dirname(sys.executable) + os.pathsep + own.get("PATH", os.defpath)
         if self.job.settings.device == "cpu":
             variables["CUDA_VISIBLE_DEVICES"] = ""
         return variables
-
-    def _compiled_code(self, users_own: str | None) -> str:
-        """Inductor's cache does not tell instruction sets apart, so each choice of settings has a folder in it."""
-        cache = users_own or os.path.join(tempfile.gettempdir(), f"torchinductor_bitsweep_{os.getuid()}")
-        settings = {name: value for name, value in self.job.settings.items() if not name.startswith(KEYWORDS)}
-        return os.path.join(cache, records.identify([self.job.hardware, settings]))
 
 
 def _on_loopback() -> dict[str, str]:

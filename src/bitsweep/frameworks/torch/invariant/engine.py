@@ -63,6 +63,19 @@ class Product:
         return count(self.left.batch), count(self.left.lines), count(self.right.lines), count(self.left.terms)
 
 
+class Attention(NamedTuple):
+    """Only each tensor's last dimension need be contiguous."""
+
+    # [batch, head, position, width]. Widths are multiples of 8, and several heads may share a key and a value.
+    query: Tensor
+    key: Tensor
+    value: Tensor
+    # [batch, head, query, key]
+    mask: Tensor | None
+    causal: bool
+    scale: float
+
+
 class Engine(Protocol):
     """Every result is float32. So is every argument, and contiguous, unless it says otherwise. None is empty."""
 
@@ -88,11 +101,5 @@ class Engine(Protocol):
     ) -> Tensor:
         """With stored statistics, for channels along dimension 1."""
 
-    def attention(
-        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, scale: float
-    ) -> tuple[Tensor, Tensor]:
-        """Give the result as [batch, query, head, width], and each softmax's log-sum as [batch, query, head].
-
-        The arguments are [batch, head, position, width], and the mask is [batch, head, query, key]. Only their last
-        dimension need be contiguous. Widths are multiples of 8, and several heads may share a key and a value.
-        """
+    def attention(self, out: Tensor, log_sums: Tensor, inputs: Attention) -> None:
+        """Write the result as [batch, query, head, width], and each softmax's log-sum as [batch, query, head]."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import torch
 
+from bitsweep.core import system
 from bitsweep.frameworks.torch import dynamo_internals
 from bitsweep.frameworks.torch.invariant import internals
 from bitsweep.frameworks.torch.invariant.engine import Engine
@@ -139,7 +140,7 @@ def _begin(use: _Use) -> None:
         _uses.append(use)
         internals.turn_on_in_this_thread(True)
     try:
-        if sys.float_info.min / 2 == 0:
+        if system.flushes_subnormals():
             _note(FLUSHED_SUBNORMALS)
         is_compiling = dynamo_internals.is_loaded() and not dynamo_internals.is_forced_eager()
         if is_compiling and dynamo_internals.is_within_compile(sys._getframe()):

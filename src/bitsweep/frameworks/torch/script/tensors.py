@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from bitsweep.core import trees
-from bitsweep.frameworks.torch import steps
 from bitsweep.frameworks.torch.adapter import tensor_to_host
 from bitsweep.interop.adapter import Host
 
@@ -31,10 +30,7 @@ def dense(x: Any) -> Any:
 
 def is_plain(x: Any) -> bool:
     """Tell whether a tensor's values lie in memory of its own. Under vmap they do not, and FSDP frees a weight's."""
-    if (
-        not (isinstance(x, torch.Tensor) and steps.tensors(x))
-        or type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    ):
+    if not isinstance(x, torch.Tensor) or x.is_meta or is_opaque(x):
         return False
     try:
         return bool(x.untyped_storage().nbytes() or not x.numel())

@@ -153,13 +153,13 @@ class Value:
         second = self if other is None else other
         return Value(self.code, self.code.builder.shuffle_vector(self.raw, second.raw, mask))
 
-    def by_halves(self, combine: Callable[[Value, Value], Value] = operator.add, down_to: int = 0) -> Value:
-        """Combine the first half of the lanes with the second, until a scalar or `down_to` lanes are left."""
+    def by_halves(self, combine: Callable[[Value, Value], Value] = operator.add) -> Value:
+        """Combine the first half of the lanes with the second, until a scalar is left."""
         left = self
-        while left.lanes > max(down_to, 1):
+        while left.lanes > 1:
             half = left.lanes // 2
             left = combine(left.pick(range(half)), left.pick(range(half, 2 * half)))
-        return left if down_to else left.lane(0)
+        return left.lane(0)
 
     def in_all_lanes(self) -> Value:
         return self.code.call(f"llvm.vector.reduce.and.{_in_name(self.type)}", ir.IntType(1), [self])

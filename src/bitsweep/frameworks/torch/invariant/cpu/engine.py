@@ -12,7 +12,7 @@ import torch
 from bitsweep.frameworks.torch.invariant.cpu import attention, products, rows
 from bitsweep.frameworks.torch.invariant.cpu.kernels import Built, Kernel, float_bits
 from bitsweep.frameworks.torch.invariant.cpu.targets import Target
-from bitsweep.frameworks.torch.invariant.engine import Product, Tensor, Terms
+from bitsweep.frameworks.torch.invariant.engine import Attention, Product, Tensor, Terms
 
 # The entries that a thread takes at a time. Fewer than two such items are not worth a second thread.
 _ENTRIES_AN_ITEM = 4096
@@ -87,15 +87,10 @@ class CpuEngine:
         self._by_rows(self._kernel(rows.BATCH_NORM), out, x, x.numel() // (batch * channels), *more)
         return out
 
-    def attention(
-        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, scale: float
-    ) -> tuple[Tensor, Tensor]:
+    def attention(self, out: Tensor, log_sums: Tensor, inputs: Attention) -> None:
+        query, key, value, mask, causal, scale = inputs
         batch, heads, queries, width = query.shape
         _, key_heads, keys, value_width = value.shape
-        out, log_sums = (
-            query.new_empty((batch, queries, heads, value_width)),
-            query.new_empty((batch, queries, heads)),
-        )
         each = attention.bytes_a_query(keys, value_width)
         self._kernel(attention.ATTENTION, width, value_width, mask is not None)(
             batch * heads * -(-queries // attention.QUERIES_AN_ITEM),
@@ -118,4 +113,3 @@ class CpuEngine:
             *(value.const_data_ptr(), *value.stride()[:3]),
             *((0, 0, 0, 0) if mask is None else (mask.const_data_ptr(), *mask.stride()[:3])),
         )
-        return out, log_sums

@@ -185,10 +185,8 @@ def plan(shape: Product, dtype: Any, threads: int, build: Build, target: Target)
     left, right, stored = shape.left, shape.right, stored_as(dtype, target)
     is_plain = all(len(loops) <= 1 for loops in (*left, *right)) and shape.bias_by == "column"
     if is_plain and shape.chains == order.CHAINS and left.terms[0][1] == 1:
-        rows, (columns, column_stride) = count(left.lines), right.lines[0]
-        is_few = rows <= _ALWAYS_DOTS or (
-            rows <= _FEW_ROWS and rows * count(left.terms) <= _MOST_ENTRIES_FOR_DOTS
-        )
+        (_, rows, columns, terms), column_stride = shape.sizes, right.lines[0][1]
+        is_few = rows <= _ALWAYS_DOTS or (rows <= _FEW_ROWS and rows * terms <= _MOST_ENTRIES_FOR_DOTS)
         if is_few and right.terms[0][1] == 1:
             return FewRows(shape, stored, threads, build, dots=True)
         if rows <= _FEW_ROWS and column_stride == 1 and columns >= few_rows.LANES:

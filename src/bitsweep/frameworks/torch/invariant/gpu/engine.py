@@ -8,10 +8,19 @@ from typing import Any
 
 import torch
 
-from bitsweep.frameworks.torch.invariant.engine import Loops, Product, Tensor, Terms, count, offsets
+from bitsweep.frameworks.torch.invariant.engine import (
+    Attention,
+    Loops,
+    Product,
+    Tensor,
+    Terms,
+    count,
+    offsets,
+)
 from bitsweep.frameworks.torch.invariant.gpu import source
 from bitsweep.frameworks.torch.invariant.gpu.source import TILE
 from bitsweep.frameworks.torch.invariant.order import CHAINS
+from bitsweep.interop.adapter import dtype_name
 
 # Given a source, the number of groups, the threads in each, and the arguments. An integer is passed in 64 bits, a
 # float as a double, and a tensor as the address of its first entry.
@@ -32,7 +41,7 @@ class GpuEngine:
     def product(self, shape: Product, left: Tensor, right: Tensor, bias: Tensor | None) -> Tensor:
         out = left.new_empty(shape.shape, dtype=torch.float32)
         batch, rows, columns, terms = shape.sizes
-        stored = str(right.dtype).removeprefix("torch.").upper()
+        stored = dtype_name(right.dtype).upper()
         self._launch(
             source.of("PRODUCT", f"STORED_{stored}", f"OWN_CHAINS {shape.chains}"),
             batch * -(-rows // TILE) * -(-columns // TILE),
@@ -96,15 +105,10 @@ class GpuEngine:
         self._launch(source.of("BATCH_NORM"), -(-entries // _GROUP), _GROUP, arguments)
         return out
 
-    def attention(
-        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, causal: bool, scale: float
-    ) -> tuple[Tensor, Tensor]:
-        batch, heads, queries, width = query.shape
+    def attention(self, out: Tensor, log_sums: Tensor, inputs: Attention) -> None:
+        query, key, value, mask, causal, scale = inputs
+        _, heads, queries, width = query.shape
         _, key_heads, keys, value_width = value.shape
-        out, log_sums = (
-            query.new_empty((batch, queries, heads, value_width)),
-            query.new_empty((batch, queries, heads)),
-        )
         self._launch(
             source.of("ATTENTION", f"WIDTH {width}", f"VALUE_WIDTH {value_width}"),
             log_sums.numel(),
@@ -119,4 +123,3 @@ class GpuEngine:
                 *(heads, heads // key_heads, queries, keys, mask is not None, causal, float(scale)),
             ],
         )
-        return out, log_sums

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from bitsweep.frameworks.torch.invariant.engine import Engine, Tensor
+from bitsweep.frameworks.torch.invariant.engine import Attention, Engine, Tensor
 from bitsweep.frameworks.torch.invariant.operators.common import COVERED, FLOAT32, Replacement, rounded
 from bitsweep.frameworks.torch.invariant.order import SCORE_CHAINS
 
@@ -55,7 +55,10 @@ def _attention(
         return NotImplemented
     mask = None if attn_mask is None else _full_mask(attn_mask, (batch, heads, queries, keys))
     scale = 1 / math.sqrt(width) if scale is None else scale
-    result, log_sums = engine.attention(_in_rows(query), _in_rows(key), _in_rows(value), mask, causal, scale)
+    inputs = Attention(_in_rows(query), _in_rows(key), _in_rows(value), mask, causal, scale)
+    result = inputs.value.new_empty((batch, queries, heads, inputs.value.shape[-1]))
+    log_sums = result.new_empty((batch, queries, heads))
+    engine.attention(result, log_sums, inputs)
     result = (result[..., :value_width] if value_width % SCORE_CHAINS else result).transpose(1, 2)
     # torch lays its result out as the query is.
     if queries > 1 and value_width == width and result.stride() != query.stride():

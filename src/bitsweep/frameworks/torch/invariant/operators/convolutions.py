@@ -163,7 +163,7 @@ def _adaptive_avg_pool2d(engine: Engine, x: Tensor, sizes: Sequence[int]) -> Any
         for n, parts in ((height, down), (width, across))
     )
     windows = [x[..., row, column] for row in rows for column in columns]
-    means = [sums.along(engine, w, (-2, -1), divisor=w.shape[-2] * w.shape[-1]) for w in windows]
+    means = [sums.along(engine, w, (-2, -1), less=0) for w in windows]
     return torch.stack(means, -1).unflatten(-1, sizes).contiguous(memory_format=internals.layout_of_result(x))
 
 

@@ -30,7 +30,7 @@ def _shape(rank: int, left: Sizes, left_strides: Sizes, right: Sizes, right_stri
 
 
 def _product(engine: Engine, rank: int, left: Tensor, right: Tensor, bias: Tensor | None = None) -> Any:
-    """This and the three after it give float32."""
+    """This and the four after it give float32."""
     shape, dtype = _shape(rank, left.shape, left.stride(), right.shape, right.stride()), left.dtype
     if shape is None or dtype not in COVERED or right.dtype is not dtype:
         return NotImplemented
@@ -39,6 +39,10 @@ def _product(engine: Engine, rank: int, left: Tensor, right: Tensor, bias: Tenso
         return zeros if bias is None else zeros + bias
     # Offloading frees the memory of weights that keep their shape.
     return engine.product(shape, left, right, bias) if right.const_data_ptr() else NotImplemented
+
+
+def _mm(engine: Engine, left: Tensor, right: Tensor) -> Any:
+    return _product(engine, 2, left, right)
 
 
 def _bmm(engine: Engine, left: Tensor, right: Tensor) -> Any:
@@ -84,12 +88,7 @@ def _adding(multiply: Replacement) -> Replacement:
     return replacement
 
 
-def mm(engine: Engine, left: Tensor, right: Tensor) -> Any:
-    product = _product(engine, 2, left, right)
-    return product if product is NotImplemented else rounded(product, left.dtype)
-
-
-_scaled_addmm = _adding(lambda engine, left, right: _product(engine, 2, left, right))
+mm, _scaled_addmm = _rounding(_mm), _adding(_mm)
 
 
 def addmm(engine: Engine, plus: Tensor, left: Tensor, right: Tensor, **scales: Any) -> Any:

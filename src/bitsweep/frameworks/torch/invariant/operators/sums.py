@@ -44,17 +44,16 @@ def along(
     dimensions: Dimensions,
     keep: bool = False,
     terms: Terms = "values",
-    divisor: float = 1,
     root: bool = False,
     less: float | None = None,
 ) -> Any:
-    """Sum and divide: by `divisor`, or if `less` is given, by the number of terms less that."""
+    """Sum, and if `less` is given, divide by the number of terms less that."""
     rows = _rows(x.shape, tuple(dimensions or ()), keep)
     if rows is None or x.dtype not in COVERED or not x.numel():
         return NotImplemented
     out = x.new_empty(rows.result, dtype=FLOAT32)
     in_rows = plain(x.permute(rows.permutation) if rows.permutation else x)
-    engine.add_up(in_rows, out, terms, divisor if less is None else max(rows.length - less, 0), root)
+    engine.add_up(in_rows, out, terms, 1 if less is None else max(rows.length - less, 0), root)
     return rounded(out, x.dtype)
 
 
