@@ -30,6 +30,27 @@ from bitsweep.sweep import measuring
 measuring._observation = lambda blank, outcome: 1 / 0
 app.main()
 """
+# Is slow to publish and to leave, as on a busy machine, while a thread uses Ray's object store.
+SLOW_TO_STOP = """
+import os, sys, threading, time
+from bitsweep.cli import app
+from bitsweep.driver import publishing
+
+def use_the_store():
+    while True:
+        time.sleep(0.01)
+        sys.modules["ray"].put(0)
+
+def late(function):
+    return lambda *arguments: (time.sleep(1), function(*arguments))[1]
+
+def publish_beside_ray(*arguments, publish=late(publishing.publish)):
+    threading.Thread(target=use_the_store).start()
+    publish(*arguments)
+
+publishing.publish, os.execv, os._exit = publish_beside_ray, late(os.execv), late(os._exit)
+app.main()
+"""
 ASK_THE_HEAD = (
     "import sys, ray; print(ray._raylet.GcsClient(address=sys.argv[1]).internal_kv_keys(b'', None))"
 )
@@ -192,6 +213,19 @@ def test_a_ray_that_fails_to_start_is_started_again(tmp_path):
         assert run.returncode == 0, run.stderr
         assert faulty.thresholds(json.loads(run.stdout)) == faulty.planted([0])
         assert sweep.survivors() == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda n: n.name)
+def test_a_signal_to_the_group_ends_with_the_results_and_130_however_busy_ray_is(tmp_path, number):
+    gates = Gates(tmp_path)
+    gates.hold(1)
+    arguments = ["run", *gates.arguments(2), "cluster.cpus=1", "--out=out"]
+    with Running(*arguments, cwd=tmp_path, command=[sys.executable, "-c", SLOW_TO_STOP]) as sweep:
+        sweep.until(lambda: gates.visits(1) and faulty.journalled(tmp_path / "out"))
+        os.killpg(sweep.process.pid, number)
+        run = sweep.end()
+        assert (run.returncode, sweep.survivors()) == (130, []), run.stderr
+    assert faulty.thresholds(json.loads((tmp_path / "out/results.json").read_text())) == faulty.planted([0])
 
 
 def test_an_unexpected_error_shows_its_traceback_and_ends_everything(tmp_path):

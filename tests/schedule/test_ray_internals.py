@@ -51,6 +51,17 @@ def test_every_daemon_is_started_by_the_function_that_takes_our_variables(monkey
     assert (inside["HOME"], inside["OWN"], after["HOME"]) == ("/private", "kept", str(Path.home()))
 
 
+def test_a_daemon_can_be_started_in_a_process_group_of_its_own(monkeypatch):
+    from ray._private import services
+
+    monkeypatch.setattr(services, "ConsolePopen", services.ConsolePopen)  # To be put back.
+    ray_internals.keep_daemons_from_signals()
+    with services.start_ray_process(["cat"], "test", False, pipe_stdin=True).process as daemon:
+        assert os.getpgid(daemon.pid) == daemon.pid
+        # The watchdog would leave the leader of a session alone.
+        assert os.getsid(daemon.pid) == os.getsid(0)
+
+
 def test_no_daemon_starts_if_that_function_has_gone(monkeypatch):
     monkeypatch.delattr("ray._private.services.start_ray_process")
     with pytest.raises(AttributeError), ray_internals.daemon_variables({}):

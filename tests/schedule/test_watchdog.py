@@ -39,6 +39,41 @@ def test_a_sudden_death_ends_descendants_alone_shows_the_last_words_and_removes_
     assert not tmp_path.exists()
 
 
+# Exits with 1 as soon as it misses its child, as Ray's C++ does. It is slow to leave, as on a busy machine.
+HASTY_PARENT = """
+import os, signal, subprocess, sys, threading, time
+from bitsweep.schedule import watchdog
+watchdog.guard_until_exit(os.environ, sys.argv[1])
+child = subprocess.Popen(["sleep", "600"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+threading.Thread(target=lambda: (child.stdout.read(), os._exit(1))).start()
+sys.setprofile(lambda frame, event, called: called in (os.execv, os._exit) and time.sleep(0.3))
+{more}
+print(flush=True)
+sys.stdin.read()
+watchdog.exit_now(130)
+"""
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        pytest.param("", id="plainly"),
+        pytest.param("signal.signal(signal.SIGCHLD, signal.SIG_IGN)", id="where children are not waited for"),
+        pytest.param("os.fork() or time.sleep(600)", id="with the pipe held open", marks=pytest.mark.slow),
+    ],
+)
+def test_an_exit_keeps_its_status_and_comes_after_the_descendants_have_ended(tmp_path, more):
+    command = [sys.executable, "-c", HASTY_PARENT.format(more=more), tmp_path]
+    with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        family = parent.children(recursive=True)
+        parent.stdin.close()
+        assert parent.wait(60) == 130
+    assert len(family) >= 2
+    assert not any(map(faulty.alive, family))
+    assert not tmp_path.exists()
+
+
 # The watchdog as `guard` starts it, after a line that takes pidfds away. It has seen the family when it prints.
 WITHOUT_PIDFDS = """
 import os, sys

@@ -20,6 +20,7 @@ from bitsweep.core import streams
 from bitsweep.core.errors import UserError
 from bitsweep.core.redaction import redact
 from bitsweep.publish import terminal
+from bitsweep.schedule import watchdog
 
 app = typer.Typer(
     help="Find where floating-point results change bits, whether it matters, why, and how to stop it.",
@@ -101,8 +102,8 @@ def _exit(status: int | str | None) -> NoReturn:
     if failure := streams.failure(sys.stdout):
         terminal.say(f"bitsweep: cannot write standard output: {failure.strerror}", error=True)
         status = status or options.INCOMPLETE
-    # Ray's exit handlers wait a minute for processes that the watchdog has ended, and a thread may be stuck in it.
-    if isinstance(status, int) and ("ray" in sys.modules or threading.active_count() > 1):
-        os._exit(status)
+    # Ray's exit handlers can wait a minute for its daemons, and a thread may be stuck in it.
+    if isinstance(status, int) and (watchdog.is_guarding() or threading.active_count() > 1):
+        watchdog.exit_now(status)
     gc.freeze()  # What was imported need not be collected at exit either.
     sys.exit(status)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from bitsweep.core import records
 from bitsweep.protocol.plan import Plan
@@ -60,11 +59,10 @@ def _hang_up(number: int, frame: object) -> None:
     raise KeyboardInterrupt
 
 
-@contextlib.contextmanager
-def cluster_thread(plan: Plan, environment: Mapping[str, str]) -> Iterator[ClusterThread]:
-    """Make this process a driver of the plan's cluster. On leaving, every process started for it has ended.
+def cluster_thread(plan: Plan, environment: Mapping[str, str]) -> ClusterThread:
+    """Make this process a driver of the plan's cluster, until `watchdog.exit_now` ends it and all that it started.
 
-    Enter it once, on the main thread and before any other thread starts. From then on SIGTERM and SIGHUP act as Ctrl-C.
+    Call it once, on the main thread and before any other thread starts. From then on SIGTERM and SIGHUP act as Ctrl-C.
     """
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -73,7 +71,7 @@ def cluster_thread(plan: Plan, environment: Mapping[str, str]) -> Iterator[Clust
     threading.excepthook = _log_thread_error
     config = records.decode(connection.ClusterConfig, plan.cluster)
     scratch = connection.scratch_folder()
-    with watchdog.guard(environment, scratch):
-        to_ray = connection.Connection(config, environment, scratch)
-        to_ray.prepare()
-        yield ClusterThread(Cluster(to_ray))
+    watchdog.guard_until_exit(environment, scratch)
+    to_ray = connection.Connection(config, environment, scratch)
+    to_ray.prepare()
+    return ClusterThread(Cluster(to_ray))

@@ -31,7 +31,8 @@ def plan_for(overrides: Sequence[str]) -> Plan:
 def survey_cluster(plan: Plan, environment: Mapping[str, str]) -> ClusterSurvey:
     """Try every framework on each class of the plan's cluster. `environment` is the user's own."""
     classes: list[survey.Survey] = []
-    with background.cluster_thread(plan, dict(environment)) as thread, Bar() as bar:
+    thread = background.cluster_thread(plan, dict(environment))
+    with Bar() as bar:
         thread.start(lambda: classes.extend(survey.take(thread.cluster, bar)))
         thread.wait()
     return ClusterSurvey(classes, thread.cluster.left_out)

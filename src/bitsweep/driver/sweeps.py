@@ -125,7 +125,8 @@ class Driver:
     ) -> Ending:
         state, plan = journal.state, journal.state.plan
         logger.info("sweep %s, in %s", plan.id, self._folder)
-        with background.cluster_thread(plan, self._environment) as thread, contextlib.ExitStack() as stack:
+        thread = background.cluster_thread(plan, self._environment)
+        with contextlib.ExitStack() as stack:
             tracker, error, bar = None, None, Bar()
             sweep = Sweep(journal, thread.cluster, files, bar)
 

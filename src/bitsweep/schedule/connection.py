@@ -184,6 +184,7 @@ class Connection:
             )
         self._token.write_text(secrets.token_hex(32))
         size = {"num_cpus": self.config.cpus or usable_cores(), "object_store_memory": _OBJECT_STORE}
+        ray_internals.keep_daemons_from_signals()
         with starting_nodes(self.scratch):
             try:
                 _init(address="local", include_dashboard=False, **size)

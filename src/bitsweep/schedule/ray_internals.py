@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 logger = logging.getLogger(__name__)
@@ -79,6 +80,27 @@ def daemon_variables(variables: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         services.start_ray_process = start
+
+
+def keep_daemons_from_signals() -> None:
+    """Start each daemon in a process group of its own, so that a signal to the driver's group reaches the driver alone.
+
+    A closing terminal and `timeout` signal the group, and Ray ends a driver that has lost its raylet before the results
+    are written. Off Linux nothing changes, since there Ray ends its daemons through that group.
+    """
+    from ray._private import services
+
+    start = services.ConsolePopen
+
+    def start_apart(*args: Any, preexec_fn: Callable[[], None], **options: Any) -> Any:
+        def prepare() -> None:
+            os.setpgid(0, 0)
+            preexec_fn()
+
+        return start(*args, preexec_fn=prepare, **options)
+
+    if sys.platform == "linux":
+        services.ConsolePopen = start_apart
 
 
 def skip_unused_daemons() -> None:
@@ -194,6 +216,7 @@ def _start_passing_node() -> None:
     from ray.scripts import scripts
 
     skip_unused_daemons()
+    keep_daemons_from_signals()
     utils.write_ray_address = lambda *_: None
     scripts.start(sys.argv[1:])
 

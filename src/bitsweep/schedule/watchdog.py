@@ -1,8 +1,8 @@
 """Ending every process that this one started when it ends, even by `kill -9`.
 
 Two of Ray's agents otherwise outlive their driver by a minute. The watchdog is this file, run on its own:
-it notes each descendant of its parent, and ends them all when its standard input closes. A child that leads a
-session of its own, as the one that logs to MLflow does, is left to end by itself.
+it notes each descendant of its parent, stops them all when it hears goodbye, and ends them when its standard input
+closes. A child that leads a session of its own, as the one that logs to MLflow does, is left to end by itself.
 
 A process's number may be given to a stranger once it has ended, so each is held by a pidfd. Where Python was built
 without those, as uv's and conda's may be, or the kernel has none, it is known by its number and the time it started.
@@ -19,25 +19,74 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 # A file in the scratch folder, whose end is shown if the parent dies: it may say why.
 NATIVE_LOG = "native.log"
 
 _SCAN_EVERY = 0.05
+_GOODBYE = b"goodbye"
+# Seconds that standard input has to close after goodbye. A child that was stopped before its `exec` holds it open.
+_LONGEST_GOODBYE = 5.0
+_WAIT_AND_EXIT = """
+import os, sys
+try:
+    os.waitpid(int(sys.argv[1]), 0)
+finally:
+    os._exit(int(sys.argv[2]))
+"""
+
+# The watchdog of `guard_until_exit`.
+_until_exit: subprocess.Popen[bytes] | None = None
 
 
 @contextlib.contextmanager
 def guard(environment: Mapping[str, str], scratch: str = "") -> Iterator[None]:
     """End this process's descendants and remove `scratch`, on leaving the block or on this process's death."""
-    command = [sys.executable, "-I", "-S", __file__, str(os.getpid()), scratch]
-    watchdog = subprocess.Popen(
-        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
-    )
+    watchdog = _start(environment, scratch)
     try:
         yield
     finally:
-        watchdog.communicate(b"goodbye")
+        watchdog.communicate(_GOODBYE)
+
+
+def guard_until_exit(environment: Mapping[str, str], scratch: str) -> None:
+    """Do as `guard` for the rest of this process's life, which `exit_now` ends."""
+    global _until_exit
+    _until_exit = _start(environment, scratch)
+
+
+def is_guarding() -> bool:
+    return _until_exit is not None
+
+
+def exit_now(status: int) -> NoReturn:
+    """Exit with no exit handlers, once all that `guard_until_exit` watches has ended.
+
+    Ray's C++ exits with 1 as soon as one of its threads misses the raylet. So the descendants are only stopped at
+    first. Then a program that merely waits takes this one's place, which ends every thread and closes the pipe.
+    """
+    try:
+        if _until_exit:
+            assert _until_exit.stdin and _until_exit.stdout
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            os.write(_until_exit.stdin.fileno(), _GOODBYE)
+            _until_exit.stdout.readline()
+            os.execv(sys.executable, _bare_python("-c", _WAIT_AND_EXIT, str(_until_exit.pid), str(status)))
+    finally:
+        os._exit(status)
+
+
+def _bare_python(*arguments: str) -> list[str]:
+    return [sys.executable, "-I", "-S", *arguments]
+
+
+def _start(environment: Mapping[str, str], scratch: str) -> subprocess.Popen[bytes]:
+    command = _bare_python(__file__, str(os.getpid()), scratch)
+    return subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    )
 
 
 class _Status(NamedTuple):
@@ -110,6 +159,8 @@ class _Descendants:
 
     def scan(self) -> None:
         """Take in the processes that are new since the last scan, and let go of those that have ended."""
+        if not os.path.isdir("/proc"):
+            return
         present = {int(name) for name in os.listdir("/proc") if name.isdigit()}
         new = {pid: status for pid in present - self._seen if (status := _status(pid))}
         self._seen = present
@@ -131,6 +182,12 @@ class _Descendants:
         for process in self.members.values():
             process.signal(number)
 
+    def stop(self) -> None:
+        """Stop them all, so that none can start another that would be orphaned unseen."""
+        for _ in range(2):
+            self.scan()
+            self.signal(signal.SIGSTOP)
+
     def wait(self, within: float) -> None:
         deadline = time.monotonic() + within
         while any(process.is_running() for process in self.members.values()) and time.monotonic() < deadline:
@@ -139,16 +196,17 @@ class _Descendants:
 
 def _watch(root: int, scratch: str) -> None:
     descendants = _Descendants(root)
-    if os.path.isdir("/proc"):
-        while not select.select([sys.stdin], [], [], _SCAN_EVERY)[0]:
-            descendants.scan()
-        # Stopped first, so that none can start another that would be orphaned unseen.
-        for _ in range(2):
-            descendants.scan()
-            descendants.signal(signal.SIGSTOP)
-        descendants.signal(signal.SIGKILL)
-        descendants.wait(10)
-    if not sys.stdin.read() and scratch:
+    while not select.select([sys.stdin], [], [], _SCAN_EVERY)[0]:
+        descendants.scan()
+    descendants.stop()
+    if said_goodbye := os.read(sys.stdin.fileno(), len(_GOODBYE)):
+        with contextlib.suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), b"stopped\n")
+        select.select([sys.stdin], [], [], _LONGEST_GOODBYE)
+        descendants.stop()
+    descendants.signal(signal.SIGKILL)
+    descendants.wait(10)
+    if not said_goodbye and scratch:
         with contextlib.suppress(OSError), open(os.path.join(scratch, NATIVE_LOG), errors="replace") as log:
             sys.stderr.writelines(log.readlines()[-40:])
     if scratch:
