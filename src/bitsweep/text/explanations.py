@@ -101,12 +101,13 @@ def _kernels(kernels: Sequence[Kernel], names: Names) -> str:
     """Name the kernels. What both sides run is said once, so a name under one side is one that the other lacks."""
     a, b = kernels
     library = a.library or b.library
-    same_library = None in (a.library, b.library) or a.library == b.library
-    both = _on_both_sides(kernels) if same_library else []
+    both = _on_both_sides(kernels) if None in (a.library, b.library) or a.library == b.library else []
+    # A side with no library may be a GPU's kernel, or generated code.
+    same_library = a.library == b.library or bool(both)
     own = []
     for kernel in kernels:
         functions = phrases.listed(name for name in kernel.names if name not in both)
-        where = f" in {kernel.library}" if functions and not same_library else ""
+        where = f" in {kernel.library}" if functions and kernel.library and not same_library else ""
         text = ", ".join(filter(None, [kernel.backend and f"backend {kernel.backend}", functions + where]))
         why = kernel.reason and not both and f"no name, since {reasons.clause(kernel.reason)}"
         own.append(text or why or "")
