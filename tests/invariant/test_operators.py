@@ -244,6 +244,33 @@ def test_wrong_arguments_raise_as_they_do_in_torch(call):
         call()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        torch.exp,
+        lambda x: x.softmax(-1),
+        lambda x: x.sum(-1),
+        lambda x: x @ torch.ones(8, 8),
+        lambda x: F.layer_norm(torch.ones(x.shape), x.shape, x),
+        lambda x: F.scaled_dot_product_attention(torch.ones(x.shape), x, x),
+    ],
+)
+def test_a_tensor_whose_memory_was_freed_raises(call):
+    x = torch.ones(1, 1, 8, 8)
+    x.untyped_storage().resize_(0)
+    with bitsweep.invariant(), pytest.raises(RuntimeError):
+        call(x)
+
+
+@pytest.mark.parametrize("number", [3, 0.1, -(2**63), 2**63, 2**64 - 1])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64])
+def test_an_operator_that_is_left_to_torch_takes_any_number_that_torch_does(number, dtype):
+    x = torch.arange(1, 7).to(dtype)
+    with bitsweep.invariant():
+        results = x // number, x % number, number // x
+    torch.testing.assert_close(results, (x // number, x % number, number // x), rtol=0, atol=0)
+
+
 def test_empty_tensors_scalars_and_integers_give_torchs_results_and_count_as_covered():
     none, one, whole = torch.ones(0, 3), torch.tensor(2.0), torch.arange(1, 7).view(2, 3)
 

@@ -115,7 +115,8 @@ def stock_call(name: str) -> Callable[..., Any]:
 def _number_as_tensor(number: Any, args: Any) -> Any:
     """Wrap again a number that torch unwrapped on its way to Python, in a type that leads to the same result."""
     other = next((x for x in args if isinstance(x, torch.Tensor)), None)
-    usual = torch.tensor(number, device="cpu")
+    is_unsigned = isinstance(number, int) and number > torch.iinfo(torch.int64).max
+    usual = torch.tensor(number, dtype=torch.uint64 if is_unsigned else None, device="cpu")
     if other is None:
         return usual
     whole = torch.tensor(number, dtype=torch.float64, device="cpu") if isinstance(number, float) else usual

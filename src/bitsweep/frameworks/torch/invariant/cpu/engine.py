@@ -19,7 +19,11 @@ _ENTRIES_AN_ITEM = 4096
 
 
 def _address(x: Tensor | None) -> int:
-    return 0 if x is None else int(x.const_data_ptr())
+    if x is None:
+        return 0
+    if not (address := x.const_data_ptr()):
+        raise RuntimeError(f"a tensor of shape {tuple(x.shape)} has had its memory freed, as offloading does")
+    return int(address)
 
 
 class CpuEngine:
@@ -47,8 +51,8 @@ class CpuEngine:
             torch.get_num_threads(),
             0,
             out.data_ptr(),
-            inputs[0].const_data_ptr(),
-            inputs[-1].const_data_ptr(),
+            _address(inputs[0]),
+            _address(inputs[-1]),
             entries,
             _ENTRIES_AN_ITEM,
         )
@@ -57,7 +61,7 @@ class CpuEngine:
     def _by_rows(kernel: Callable[..., None], out: Tensor, x: Tensor, length: int, *more: int) -> None:
         count, each = x.numel() // length, -(-_ENTRIES_AN_ITEM // length)
         items, threads = -(-count // each), torch.get_num_threads()
-        kernel(items, threads, 0, out.data_ptr(), x.const_data_ptr(), count, length, each, *more)
+        kernel(items, threads, 0, out.data_ptr(), _address(x), count, length, each, *more)
 
     def add_up(self, x: Tensor, out: Tensor, terms: Terms, divisor: float, root: bool) -> None:
         self._by_rows(
@@ -108,8 +112,8 @@ class CpuEngine:
                 attention.room_for(keys),
                 each,
             ),
-            *(query.const_data_ptr(), *query.stride()[:3]),
-            *(key.const_data_ptr(), *key.stride()[:3]),
-            *(value.const_data_ptr(), *value.stride()[:3]),
-            *((0, 0, 0, 0) if mask is None else (mask.const_data_ptr(), *mask.stride()[:3])),
+            *(_address(query), *query.stride()[:3]),
+            *(_address(key), *key.stride()[:3]),
+            *(_address(value), *value.stride()[:3]),
+            *((0, 0, 0, 0) if mask is None else (_address(mask), *mask.stride()[:3])),
         )

@@ -38,7 +38,9 @@ def _product(engine: Engine, rank: int, left: Tensor, right: Tensor, bias: Tenso
         zeros = left.new_zeros(shape.shape, dtype=FLOAT32)
         return zeros if bias is None else zeros + bias
     # Offloading frees the memory of weights that keep their shape.
-    return engine.product(shape, left, right, bias) if right.const_data_ptr() else NotImplemented
+    if not (left.const_data_ptr() and right.const_data_ptr()):
+        return NotImplemented
+    return engine.product(shape, left, right, bias)
 
 
 def _mm(engine: Engine, left: Tensor, right: Tensor) -> Any:
