@@ -34,6 +34,7 @@ from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges, common, without
 from bitsweep.core.redaction import redact
 from bitsweep.method import hashing
+from bitsweep.protocol.commands import of_files, without_files
 from bitsweep.protocol.settings import VARIABLE
 from bitsweep.results import Command, Results, Series, Status, Threshold, Verdict
 
@@ -247,7 +248,7 @@ def _of_commands(unchanged: SeriesChange, pair: Pair, commands: tuple[Command, C
     a, b = pair
     if commands[0].step != commands[1].step:
         return replace(unchanged, unknown="step_kinds")
-    first, second = ({step: d.partition("+")[0] for step, d in side.digests.items()} for side in pair)
+    first, second = ({step: without_files(d) for step, d in side.digests.items()} for side in pair)
     lengths = ranges.count(a.measured), ranges.count(b.measured)
     ends_sooner = lengths[0] != lengths[1] and not commands[lengths[1] < lengths[0]].stopped
     # A run that was ended before the other's first varying step cannot show that it would have repeated there.
@@ -260,7 +261,7 @@ def _of_commands(unchanged: SeriesChange, pair: Pair, commands: tuple[Command, C
     )
     if "nondeterministic" in (a.verdict, b.verdict):
         return replace(change, unknown="nondeterministic") if a.verdict == b.verdict else change
-    files = {side.digests.get(len(side.digests), "").partition("+")[2] for side in pair}
+    files = {of_files(side.digests.get(len(side.digests), "")) for side in pair}
     if len(files) == 1 or not end_alike(a, b):
         return change
     # One digest covers all the entries that were steady, so it shows nothing where those are not the same ones.

@@ -13,6 +13,7 @@ from bitsweep.core import ranges
 from bitsweep.core.ranges import Ranges
 from bitsweep.method import bits, fields, hashing
 from bitsweep.method.bits import Change
+from bitsweep.protocol.commands import without_files
 from bitsweep.protocol.measuring import Observation, Sample
 from bitsweep.protocol.reasons import Reason, because
 from bitsweep.protocol.settings import VARIANT
@@ -94,9 +95,7 @@ def unlike_files(sides: tuple[Series, Series], digests: tuple[dict[str, str], di
 def _unlike_steps(a: Observation, b: Observation) -> Ranges:
     """A step that only one run of a command takes differs. So does the last step, if the files do."""
     assert a.run and b.run
-    first, second = (
-        {step: d.partition("+")[0] for step, d in side.series.digests.items()} for side in (a, b)
-    )
+    first, second = ({step: without_files(d) for step, d in side.series.digests.items()} for side in (a, b))
     steps = [step for step in first | second if first.get(step) != second.get(step)]
     files = unlike_files((a.series, b.series), (a.run.file_digests, b.run.file_digests))
     return ranges.of([*steps, *[len(first | second)] * bool(files)])

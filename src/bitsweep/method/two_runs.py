@@ -21,7 +21,17 @@ from bitsweep.method.bits import Change
 from bitsweep.method.run_files import FilePair
 from bitsweep.method.step_gaps import StepPair
 from bitsweep.method.suspects import Pair
-from bitsweep.protocol.commands import Jump, Look, Looked, Origin, Parted, Replayed, RunFacts, Suspect
+from bitsweep.protocol.commands import (
+    Jump,
+    Look,
+    Looked,
+    Origin,
+    Parted,
+    Replayed,
+    RunFacts,
+    Suspect,
+    without_files,
+)
 from bitsweep.protocol.evidence import Evidence
 from bitsweep.protocol.experiments import Experiment
 from bitsweep.protocol.measuring import Observation
@@ -67,7 +77,7 @@ class Study:
 
     def steps(self) -> Looks:
         step = self.parted.step
-        a, b = (series.digests.get(step, "").partition("+")[0] for series in self._series)
+        a, b = (without_files(series.digests.get(step, "")) for series in self._series)
         first, second = (len(series.digests) for series in self._series)
         self.parted = replace(self.parted, lengths=None if first == second else (first, second))
         if not (a and b):

@@ -19,6 +19,15 @@ Phase = Literal["setup", "forward", "backward", "optimizer", "between"]
 Quantity = Literal["start", "gradients", "weights", "state", "output"]
 
 
+def without_files(digest: str) -> str:
+    """Give a step's own digest. The last step's is followed by a plus and that of the files that the run left."""
+    return digest.partition("+")[0]
+
+
+def of_files(digest: str) -> str:
+    return digest.partition("+")[2]
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunFacts:
     """What the second pass needs of a command's series, besides its digests."""

@@ -13,7 +13,7 @@ from bitsweep.core import ranges
 from bitsweep.method import two_runs
 from bitsweep.method.two_runs import Study
 from bitsweep.protocol import reasons
-from bitsweep.protocol.commands import Look, Looked, LookedAhead, LookRequest, Parted
+from bitsweep.protocol.commands import Look, Looked, LookedAhead, LookRequest, Parted, without_files
 from bitsweep.protocol.journal import CrossingCause, CrossingMeasured, Repeat
 from bitsweep.protocol.outcomes import Failed, Ok
 from bitsweep.protocol.reasons import Reason, because
@@ -94,7 +94,7 @@ def _request(sweep: Sweep, name: str, look: Look) -> LookRequest:
         series=name,
         look=look,
         steps_by=command.step,
-        digests=tuple(series.digests[step].partition("+")[0] for step in steps),
+        digests=tuple(without_files(series.digests[step]) for step in steps),
         files=run.file_digests if look.step > len(steps) else {},
     )
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from bitsweep.core import ranges
 from bitsweep.core.redaction import redact
+from bitsweep.protocol.commands import of_files
 from bitsweep.protocol.settings import as_typed
 from bitsweep.results import Results, Series
 from bitsweep.text import phrases
@@ -30,8 +31,8 @@ def steps(series: Series) -> int:
 
 
 def has_files(series: Series) -> bool:
-    """Tell whether a command's files were compared. Their digest follows the last step's, after a plus."""
-    return "+" in series.digests.get(len(series.digests), "")
+    """Tell whether a command's files were compared."""
+    return bool(of_files(series.digests.get(len(series.digests), "")))
 
 
 def extent(group: Sequence[Series], with_files: bool = True) -> str:

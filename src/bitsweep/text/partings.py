@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
+from bitsweep.protocol.commands import without_files
 from bitsweep.results import Crossing, Series
 from bitsweep.text import command_runs, details, phrases
 
@@ -44,7 +45,7 @@ def of(crossing: Crossing, by_id: Mapping[str, Series]) -> Parting | None:
     if crossing.status != "differs" or not sides[0].command:
         return None
     step = crossing.differs[0][0]
-    first, second = (side.digests.get(step, "").partition("+")[0] for side in sides)
+    first, second = (without_files(side.digests.get(step, "")) for side in sides)
     if not (first and second):
         return Parting("length", step - 1)
     return Parting("files", command_runs.steps(sides[0])) if first == second else Parting("step", step)

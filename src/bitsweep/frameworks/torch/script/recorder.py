@@ -7,7 +7,6 @@ depends on, which leaves out logging and evaluation, and shows which values came
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -37,7 +36,6 @@ _NOT_THE_SCRIPTS = (
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _LOADER = torch.utils.data.dataloader.__file__
 _PACKAGES = "-packages" + os.sep
-_COLLECTIVES = re.compile("c10d")
 # Arguments that say where a result lies, or that differ in each process.
 _NO_NUMBERS = ("device", "pin_memory", "non_blocking", "generator", "layout", "memory_format")
 _LONGEST_NUMBER = 200
@@ -96,7 +94,7 @@ class Recorder(internals.ScriptMode):
         if not self._look.trace or index >= MOST_OPERATORS:
             return call.run()
         kind: Literal["plain", "random", "collective"] = "plain"
-        if _COLLECTIVES.search(operator.namespace):
+        if "c10d" in operator.namespace:
             kind = "collective"
         elif _draws(call):
             kind = "random"
